@@ -1,0 +1,1 @@
+//! A local control plane, and the scenarios that lull is judged by.
