@@ -1,0 +1,94 @@
+{{- $v := include "lull.values" . | fromJson -}}
+{{- $d := $v.reloader.deployment -}}
+{{- /* Reloader's stock labels give its version, which would be false here. */ -}}
+{{- if and $d.labels.version (eq (toString $d.labels.provider) "stakater") -}}
+{{- $_ := set $d.labels "version" .Chart.AppVersion -}}
+{{- end -}}
+{{- $podAnnotations := include "lull.strings" (list . $d.pod.annotations) | fromJson -}}
+{{- /* Variables are read once, so a changed Secret needs a new pod. */ -}}
+{{- with include "lull.secretEnv" . | fromJson -}}
+{{- $_ := set $podAnnotations "checksum/env" (toJson . | sha256sum) -}}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "lull.metadata" (list . (pick $d "labels" "annotations")) }}
+spec:
+  replicas: {{ int $d.replicas }}
+  revisionHistoryLimit: {{ include "lull.text" $d.revisionHistoryLimit | default "2" }}
+  strategy:
+    {{- if $v.ha }}
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 1
+    {{- else }}
+    # Without an election, two pods must never run at once.
+    type: Recreate
+    {{- end }}
+  selector:
+    matchLabels:
+      {{- include "lull.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "lull.labels" (list . $d.labels) | nindent 8 }}
+      {{- with $podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "lull.serviceAccountName" . | quote }}
+      # A Service named lull would otherwise add LULL_* variables, which are lull's settings.
+      enableServiceLinks: false
+      {{- with $v.global.imagePullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ if kindIs "map" . }}{{ quote .name }}{{ else }}{{ quote . }}{{ end }}
+        {{- end }}
+      {{- end }}
+      {{- range $field, $value := pick $d "affinity" "automountServiceAccountToken" "dnsConfig" "hostUsers" "priorityClassName" "runtimeClassName" "schedulerName" "securityContext" "tolerations" "topologySpreadConstraints" "volumes" }}
+      {{- if or $value (kindIs "bool" $value) }}
+      {{- dict $field $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- with $d.nodeSelector }}
+      nodeSelector:
+        {{- include "lull.strings" (list $ .) | fromJson | toYaml | nindent 8 }}
+      {{- end }}
+      {{- if and $v.ha (not $d.affinity) }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "lull.selector" . | nindent 20 }}
+      {{- end }}
+      containers:
+        - name: lull
+          image: {{ (include "lull.image" . | fromJson).reference | quote }}
+          imagePullPolicy: {{ $v.image.pullPolicy | default "IfNotPresent" }}
+          args:
+            {{- include "lull.args" . | nindent 12 }}
+          env:
+            {{- include "lull.env" . | nindent 12 }}
+          ports:
+            - name: http
+              containerPort: 9090
+          {{- range $probe, $path := dict "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
+          {{ $probe }}:
+            httpGet:
+              path: {{ $path }}
+              port: http
+            {{- $timings := pick (get $d $probe) "failureThreshold" "initialDelaySeconds" "periodSeconds" "successThreshold" "timeoutSeconds" }}
+            {{- range $timing, $value := merge $timings (dict "failureThreshold" 5 "timeoutSeconds" 5) }}
+            {{ $timing }}: {{ int $value }}
+            {{- end }}
+          {{- end }}
+          {{- range $field, $value := dict "resources" $d.resources "securityContext" $d.containerSecurityContext "volumeMounts" $d.volumeMounts }}
+          {{- if $value }}
+          {{- dict $field $value | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}

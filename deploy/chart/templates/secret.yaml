@@ -1,0 +1,10 @@
+{{- with include "lull.secretEnv" . | fromJson -}}
+apiVersion: v1
+kind: Secret
+{{ include "lull.metadata" (list $ dict) }}
+type: Opaque
+data:
+  {{- range $name, $value := . }}
+  {{ quote $name }}: {{ b64enc $value | quote }}
+  {{- end }}
+{{- end }}
