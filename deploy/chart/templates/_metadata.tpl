@@ -32,7 +32,7 @@
 {{- merge $more (dict "app" (include "lull.fullname" .) "release" .Release.Name) | toYaml -}}
 {{- end -}}
 
-{{/* Takes the root and further labels, which may override all but the selector. */}}
+{{/* Takes the root and further labels. They win, since Prometheus often picks monitors by `release`. */}}
 {{- define "lull.labels" -}}
 {{- $root := first . -}}
 {{- $standard := dict
@@ -41,7 +41,7 @@
   "app.kubernetes.io/version" $root.Chart.AppVersion
   "app.kubernetes.io/managed-by" $root.Release.Service
   "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_") -}}
-{{- merge (include "lull.selector" $root | fromYaml) (include "lull.strings" . | fromJson) $standard | toYaml -}}
+{{- merge (include "lull.strings" . | fromJson) (include "lull.selector" $root | fromYaml) $standard | toYaml -}}
 {{- end -}}
 
 {{/* Takes the root and a map, whose `name`, `namespace`, `labels` and `annotations` are used if present. */}}

@@ -7,8 +7,13 @@
 {{- /* Always given: without the permission, lull must not look for DeploymentConfigs. */ -}}
 {{- $flags := dict "deployment-configs" $r.isOpenshift -}}
 
-{{- range list "debounce" "debounceMax" "settle" "maxHold" "maxConcurrent" "progressDeadline" "holdNotice" "loopLimit" "loopWindow" "loopDelay" -}}
-{{- $_ := set $flags (kebabcase .) (get $v .) -}}
+{{- range list "maxConcurrent" "loopLimit" }}{{ $_ := set $flags (kebabcase .) (get $v .) }}{{ end -}}
+{{- range list "debounce" "debounceMax" "settle" "maxHold" "progressDeadline" "holdNotice" "loopWindow" "loopDelay" -}}
+{{- $duration := get $v . | include "lull.text" | trim -}}
+{{- if not (regexMatch `^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))*)$` $duration) -}}
+{{- printf "%s is %q, which is not a duration: write a number and a unit (ms, s, m or h), as in 90s or 1h30m" . $duration | fail -}}
+{{- end -}}
+{{- $_ := set $flags (kebabcase .) $duration -}}
 {{- end -}}
 
 {{- range $flag, $on := dict

@@ -31,7 +31,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "lull.labels" (list . $d.labels) | nindent 8 }}
+        {{- include "lull.labels" (list . (merge (include "lull.selector" . | fromYaml) $d.labels)) | nindent 8 }}
       {{- with $podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

@@ -1,0 +1,76 @@
+# A tag such as v0.2.0 publishes binaries, the image and the chart, under this repository's owner.
+name: Release
+
+on:
+  push:
+    tags: ["v[0-9]+.[0-9]+.[0-9]+*"]
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    uses: ./.github/workflows/ci.yaml
+
+  binary:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Build, and check that the tag is the binary's version
+        run: |
+          binary=$(deploy/build-static)
+          test "$("$binary" --version)" = "lull ${GITHUB_REF_NAME#v}"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: lull-${{ matrix.runner }}
+          path: dist/
+
+  publish:
+    needs: [ci, binary]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: write
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: lull-*
+          path: dist
+          merge-multiple: true
+      - uses: docker/setup-buildx-action@v3
+      - uses: azure/setup-helm@v4
+      - name: Log in
+        run: |
+          echo "REGISTRY=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >> "$GITHUB_ENV"
+          echo "VERSION=${GITHUB_REF_NAME#v}" >> "$GITHUB_ENV"
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+      - name: Publish the image
+        run: |
+          # Artifacts lose their file modes.
+          chmod +x dist/lull-*
+          docker buildx build --platform linux/amd64,linux/arm64 --build-arg BINARY=prebuilt \
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
+            --tag "$REGISTRY/lull:$VERSION" --push .
+      - name: Publish the chart, with that image as its default
+        run: |
+          sed -i "s|lull.dev/image: .*|lull.dev/image: $REGISTRY/lull|" deploy/chart/Chart.yaml
+          helm package deploy/chart --version "$VERSION" --app-version "$VERSION" --destination dist
+          helm push "dist/lull-$VERSION.tgz" "oci://$REGISTRY/charts"
+      - name: Publish the release
+        run: |
+          (cd dist && sha256sum lull-* > SHA256SUMS)
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*

@@ -1,0 +1,274 @@
+# Made from the chart by deploy/render-manifests. Do not edit.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "lull"
+  namespace: "lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "lull-in-lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+rules:
+  # Notice changes to config. Values become digests as they arrive. Helm's records are among these.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [list, watch]
+  # Learn who reads which config, read again after a conflict, and restart by patching the template.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch, patch]
+  # Tell the current revision from older ones during a rollout.
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [list]
+  # Find stale pods, and follow those that were released from their ReplicaSet.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Release a pod so that its replacement starts first. Remove a surplus released pod, or the stale pod
+  # that blocks a StatefulSet's rollout.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch, delete]
+  # Replace pods within their disruption budget, where the template must not change.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # A Job runs again by being deleted and created. Helm's hooks are Jobs too.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  # Learn which config a CronJob reads. It is never written.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get, list, watch]
+  # Report restarts, holds and failures on the workload.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # Ask a Flux Kustomization whether it is applying.
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get]
+  # Ask a Flux HelmRelease whether it is upgrading.
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get]
+  # See whether Flux has fetched a revision that it has yet to apply.
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [gitrepositories, ocirepositories, buckets, helmcharts, externalartifacts]
+    verbs: [get]
+  # Find the Argo CD Application that owns a workload, and ask whether it is syncing.
+  - apiGroups: [argoproj.io]
+    resources: [applications]
+    verbs: [get, list]
+  # Read lull.dev/mode and lull.dev/window, and follow the namespace selector.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "lull-in-lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "lull-in-lull"
+subjects:
+  - kind: ServiceAccount
+    name: "lull"
+    namespace: "lull"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "lull-state"
+  namespace: "lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+rules:
+  # Find the ledger's shards and add one. Kubernetes cannot limit these two verbs to several names.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, create]
+  # Keep the ledger, from which lull knows what changed while it was down.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, update]
+    resourceNames:
+      - "lull-ledger-0"
+      - "lull-ledger-1"
+      - "lull-ledger-2"
+      - "lull-ledger-3"
+      - "lull-ledger-4"
+      - "lull-ledger-5"
+      - "lull-ledger-6"
+      - "lull-ledger-7"
+      - "lull-ledger-8"
+      - "lull-ledger-9"
+      - "lull-ledger-10"
+      - "lull-ledger-11"
+      - "lull-ledger-12"
+      - "lull-ledger-13"
+      - "lull-ledger-14"
+      - "lull-ledger-15"
+      - "lull-ledger-16"
+      - "lull-ledger-17"
+      - "lull-ledger-18"
+      - "lull-ledger-19"
+      - "lull-ledger-20"
+      - "lull-ledger-21"
+      - "lull-ledger-22"
+      - "lull-ledger-23"
+      - "lull-ledger-24"
+      - "lull-ledger-25"
+      - "lull-ledger-26"
+      - "lull-ledger-27"
+      - "lull-ledger-28"
+      - "lull-ledger-29"
+      - "lull-ledger-30"
+      - "lull-ledger-31"
+  # Make the key for the digests, once.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  # Read that key.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["lull-key"]
+    verbs: [get]
+  # Make the Lease, once.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # Record up to when lull has watched, and elect a leader.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["lull"]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "lull-state"
+  namespace: "lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "lull-state"
+subjects:
+  - kind: ServiceAccount
+    name: "lull"
+    namespace: "lull"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "lull"
+  namespace: "lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+spec:
+  replicas: 1
+  revisionHistoryLimit: 2
+  strategy:
+    # Without an election, two pods must never run at once.
+    type: Recreate
+  selector:
+    matchLabels:
+      app: lull
+      release: lull
+  template:
+    metadata:
+      labels:
+        app: lull
+        app.kubernetes.io/instance: lull
+        app.kubernetes.io/name: lull
+        app.kubernetes.io/version: 0.1.0
+        release: lull
+    spec:
+      serviceAccountName: "lull"
+      # A Service named lull would otherwise add LULL_* variables, which are lull's settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65534
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: lull
+          image: "lull:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - --deployment-configs=false
+          env:
+            - name: LULL_INSTANCE
+              value: lull
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+          ports:
+            - name: http
+              containerPort: 9090
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            failureThreshold: 5
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            failureThreshold: 5
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
