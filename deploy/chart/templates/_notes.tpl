@@ -23,6 +23,11 @@
 {{- if and $v.scope (or $r.ignoreNamespaces $r.namespaceSelector) }}
 - reloader.ignoreNamespaces and reloader.namespaceSelector are ignored: they apply only when all namespaces are watched.
 {{- end }}
+{{- range $r.ignoreNamespaces }}
+{{- if not (regexMatch "^[-a-z0-9]+$" .) }}
+- {{ quote . }} in reloader.ignoreNamespaces matches nothing: give exact names, separated by commas.
+{{- end }}
+{{- end }}
 {{- if and $v.ownerNamespaces (not $v.scope) }}
 - ownerNamespaces is not needed when all namespaces are watched.
 {{- end }}
