@@ -1,0 +1,82 @@
+//! The harness itself. Every other test trusts its judgement, so it is checked without lull.
+
+use lull_e2e::api::Verb;
+use lull_e2e::kubelet::{EXIT_CODE, STOP_AFTER};
+use lull_e2e::*;
+
+#[test]
+fn the_kubelet_stand_in_knows_what_each_pod_has_read() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "one"), ("unread", "one")]));
+    for kind in [DEPLOYMENT, STATEFUL_SET, DAEMON_SET] {
+        t.set(&db, "password", "one");
+        let app = t.deploy(workload(kind, &kind.plural()).env(&db, "password"));
+        t.set(&db, "unread", kind.name);
+        assert!(t.stale_pods(&app).is_empty());
+
+        t.set(&db, "password", "two");
+        assert_eq!(t.stale_pods(&app).len(), t.pods(&app).len());
+        t.set_image(&app, "app:2");
+        assert_eq!(t.wait_fresh(&app)[0].value("password"), Some("two"));
+        assert_eq!(t.rollouts(&app), 1);
+    }
+}
+
+#[test]
+fn a_pod_waits_for_its_source_and_stays_unready_on_a_bad_value() {
+    let t = Scenario::new();
+    let db = t.object(SECRET, "db");
+    let web = t.create(deployment("web").volume(&db, &[]).annotate_pods(STOP_AFTER, "200ms"));
+    let pod = eventually("there is a pod", || t.pods(&web).pop()).object;
+    eventually("it waits", || t.get(&pod)["status"]["containerStatuses"][0]["state"]["waiting"].is_object());
+
+    t.create(secret("db", &[("password", "bad")]));
+    eventually("it runs", || t.get(&pod)["status"]["phase"] == "Running");
+    assert!(!t.pods(&web)[0].ready);
+
+    t.set(&db, "password", "good");
+    t.cluster.kubelet.restart_containers(&t.pods(&web)[0]);
+    assert_eq!(t.wait_fresh(&web)[0].object, pod);
+
+    let before = Timestamp::now();
+    t.delete(&pod);
+    eventually("it is gone", || t.find(&pod).is_none());
+    t.wait_fresh(&web);
+    assert_eq!(t.min_ready(&web, before), 0);
+}
+
+#[test]
+fn a_job_finishes_when_its_gate_opens() {
+    let t = Scenario::new();
+    let gate = t.gate(&t.object(JOB, "slow"), Stage::Ready);
+    let slow = t.create(job("slow"));
+    let failing = t.create(job("failing").annotate_pods(EXIT_CODE, "3"));
+    eventually("one has failed", || t.get(&failing)["status"]["failed"] == 1);
+    assert!(t.get(&slow)["status"]["succeeded"].is_null());
+    drop(gate);
+    eventually("the other has succeeded", || t.get(&slow)["status"]["succeeded"] == 1);
+}
+
+#[test]
+#[should_panic(expected = "the chart's RBAC refused lull")]
+fn a_request_that_the_chart_does_not_allow_fails_the_test() {
+    let t = Scenario::new();
+    let proxy = Proxy::start(&t.cluster, |request, upstream| async move { upstream.forward(request).await });
+    let lull = t.lull().server(&proxy.url).install();
+    let request =
+        http::Request::get(NODE.path("")).header("authorization", format!("Bearer {}", lull.install.token()));
+    let answer = block_on(t.cluster.anonymous_client().request_text(request.body(Vec::new()).unwrap()));
+    assert!(answer.is_err());
+    assert_eq!(lull::http_get(proxy.url.trim_start_matches("http://"), "/readyz").unwrap().0, 200);
+}
+
+#[test]
+fn pods_start_again_after_the_api_server_has_been_down() {
+    let t = Scenario::private();
+    let web = t.deploy(deployment("web"));
+    t.cluster.stop_api_server();
+    assert!(t.try_request(Verb::Get, &web.path(), &Value::Null).is_err());
+    t.cluster.start_api_server(&[]);
+    t.scale(&web, 2);
+    assert_eq!(t.wait_ready(&web).len(), 2);
+}
