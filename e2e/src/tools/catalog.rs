@@ -59,6 +59,7 @@ macro_rules! kubernetes {
 pub const API_SERVER: Tool = kubernetes!("kube-apiserver", "kubernetes-server");
 pub const CONTROLLER_MANAGER: Tool = kubernetes!("kube-controller-manager", "kubernetes-server");
 pub const KUBELET: Tool = kubernetes!("kubelet", "kubernetes-server");
+pub const SCHEDULER: Tool = kubernetes!("kube-scheduler", "kubernetes-server");
 pub const KUBECTL: Tool = kubernetes!("kubectl", "kubernetes-client");
 
 pub const ETCD: Tool = Tool {
@@ -144,8 +145,33 @@ pub const KUBERNETES_PROVIDER: Tool = Tool {
     }),
 };
 
+pub const PROMETHEUS: Tool = Tool {
+    name: "prometheus",
+    version: Version::Fixed("2.34.0"),
+    package: "prometheus",
+    path: "bin/prometheus",
+    release: Some(prometheus_release("prometheus-{version}.{os}-{arch}/prometheus")),
+};
+
+/// conda-forge does not have it, so the monitoring tests provide it in a way of their own.
+pub const PROMTOOL: Tool = Tool {
+    name: "promtool",
+    version: Version::Fixed("2.42.0"),
+    package: "promtool",
+    path: "usr/bin/promtool",
+    release: Some(prometheus_release("prometheus-{version}.{os}-{arch}/promtool")),
+};
+
+const fn prometheus_release(member: &str) -> Release<'_> {
+    Release {
+        url: "https://github.com/prometheus/prometheus/releases/download/v{version}/prometheus-{version}.{os}-{arch}.tar.gz",
+        checksums: "https://github.com/prometheus/prometheus/releases/download/v{version}/sha256sums.txt",
+        member: Some(member),
+    }
+}
+
 /// What `cargo test --workspace` uses.
-pub const ALL: [Tool; 11] = [
+pub const ALL: [Tool; 12] = [
     ETCD,
     API_SERVER,
     CONTROLLER_MANAGER,
@@ -157,4 +183,5 @@ pub const ALL: [Tool; 11] = [
     REDIS,
     OPENTOFU,
     KUBERNETES_PROVIDER,
+    PROMETHEUS,
 ];

@@ -1,0 +1,118 @@
+//! What Helm, kustomize and the API server make of the chart.
+
+use std::fs;
+
+use lull_e2e::api::Verb;
+use lull_e2e::process::{run, scratch_dir};
+use lull_e2e::*;
+
+use super::EVERYTHING;
+use super::render::*;
+
+#[test]
+fn helm_3_and_4_lint_each_example_and_render_it_alike() {
+    let chart = path("deploy/chart");
+    let examples = fs::read_dir(path("deploy/examples")).unwrap();
+    let examples = examples.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    for yaml in examples.chain([EVERYTHING.to_owned()]) {
+        let [three, four] = HELMS.map(|version| {
+            helm(version).run(&["lint", "--strict", &chart, &values(&yaml)]);
+            Rendered::by(version, &chart, &yaml).unwrap()
+        });
+        assert_eq!(three, four);
+        assert_eq!(four.container()["image"], concat!("lull:", env!("CARGO_PKG_VERSION")));
+    }
+}
+
+#[test]
+fn the_plain_manifests_are_the_charts_and_kustomize_builds_them() {
+    let t = Scenario::new();
+    let mut script = t.cluster.command(path("deploy/render-manifests"));
+    let rendered = run(script.env("HELM", tools::HELM_4.path())).unwrap();
+    let committed = fs::read_to_string(path("deploy/manifests/lull.yaml")).unwrap();
+    assert!(rendered == committed, "run: deploy/render-manifests > deploy/manifests/lull.yaml");
+
+    let built = parse_yaml(&t.kubectl(&["kustomize", &path("deploy/manifests")]));
+    for object in parse_yaml(&rendered) {
+        assert!(built.contains(&object), "kustomize lost or changed {object}");
+    }
+    assert_eq!(Rendered(built).one("Namespace")["metadata"]["name"], "lull");
+}
+
+#[test]
+fn the_api_server_knows_every_field_and_admits_the_pod_as_restricted() {
+    let t = Scenario::new();
+    t.label(&t.object(NAMESPACE, &t.namespace), "pod-security.kubernetes.io/enforce", "restricted");
+    let try_create = |object: &Value| {
+        let path = format!("{}?dryRun=All&fieldValidation=Strict", Kind::of(object).path(&t.namespace));
+        t.try_request(Verb::Post, &path, object)
+    };
+    let pod_of = |rendered: &Rendered| manifest(POD, "lull").merge(rendered.pod().clone()).0;
+
+    // The control comes first: admission works from a cache, which has to have seen the label.
+    let lax = pod_of(&render(
+        "reloader: {deployment: {containerSecurityContext: {allowPrivilegeEscalation: true}}}",
+    ));
+    eventually("a lax pod is refused", || {
+        try_create(&lax).is_err_and(|error| error.message.contains("PodSecurity"))
+    });
+    try_create(&pod_of(&render(""))).unwrap();
+
+    let everything = render(&format!("namespace: {}\n{EVERYTHING}", t.namespace));
+    try_create(&pod_of(&everything)).unwrap();
+    let built_in =
+        ["ServiceAccount", "Role", "RoleBinding", "Secret", "Service", "Deployment", "PodDisruptionBudget"];
+    for object in built_in.iter().flat_map(|kind| everything.all(kind)) {
+        try_create(object).unwrap();
+    }
+    let policies = format!("/apis/networking.k8s.io/v1/namespaces/{}/networkpolicies", t.namespace);
+    t.request(
+        Verb::Post,
+        &format!("{policies}?dryRun=All&fieldValidation=Strict"),
+        everything.one("NetworkPolicy"),
+    );
+}
+
+#[test]
+fn a_release_can_gain_and_lose_leader_election_on_a_cluster_without_optional_apis() {
+    for version in HELMS {
+        let t = Scenario::new();
+        let lull = t.object(DEPLOYMENT, "lull");
+        for replicas in [1, 2, 1] {
+            let replicas_value = format!("--set=reloader.deployment.replicas={replicas}");
+            let args =
+                ["upgrade", "--install", "lull", &path("deploy/chart"), &values(EVERYTHING), &replicas_value];
+            let notes = t.helm(version).run(&args);
+            assert!(notes.contains("the cluster lacks monitoring.coreos.com/v1"), "{notes}");
+            let strategy = if replicas == 1 { "Recreate" } else { "RollingUpdate" };
+            assert_eq!(t.get(&lull)["spec"]["strategy"]["type"], strategy);
+        }
+    }
+}
+
+#[test]
+fn as_a_subchart_it_takes_its_parents_globals() {
+    let parent = scratch_dir("parent");
+    let dependency =
+        json!({"name": "lull", "version": "*", "alias": "reloader", "condition": "reloader.enabled"});
+    let chart =
+        json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
+    fs::write(parent.join("Chart.yaml"), chart.to_string()).unwrap();
+    let charts = parent.join("charts").display().to_string();
+    helm(HelmVersion::V4).run(&["package", &path("deploy/chart"), "--destination", &charts]);
+
+    let yaml = "
+        global: {imageRegistry: mirror.test, imagePullSecrets: [plain, {name: object}], domain: example.com}
+        reloader:
+          enabled: true
+          reloader: {ignoreJobs: true, deployment: {securityContext: {runAsUser: null}}}";
+    for version in HELMS {
+        let rendered = Rendered::by(version, &parent.display().to_string(), yaml).unwrap();
+        assert_eq!(rendered.one("Deployment")["metadata"]["name"], "prod-reloader");
+        assert_eq!(rendered.container()["image"], concat!("mirror.test/lull:", env!("CARGO_PKG_VERSION")));
+        let pod = &rendered.pod()["spec"];
+        assert_eq!(pod["imagePullSecrets"], json!([{"name": "plain"}, {"name": "object"}]));
+        assert_eq!(pod["securityContext"].get("runAsUser"), None);
+        assert!(rendered.args().contains(&"--ignored-workload-types=jobs"));
+    }
+}
