@@ -7,6 +7,9 @@ use crate::process::{Process, run};
 use crate::tools::{HELM_3, HELM_4};
 use crate::{Cluster, Timestamp, text};
 
+/// The path of the chart `e2e/charts/app`: a Deployment, its Secret, and a hook if asked for.
+pub const APP_CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/app");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HelmVersion {
     V3,

@@ -27,6 +27,7 @@
 pub mod api;
 pub mod audit;
 pub mod cluster;
+pub mod demo;
 pub mod helm;
 pub mod kubelet;
 pub mod lull;

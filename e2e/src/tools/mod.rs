@@ -44,6 +44,10 @@ impl Toolbox {
         {
             return Ok(own);
         }
+        // A program that can be neither installed nor downloaded may have come with the system.
+        if let Some(own) = on_path(tool.name).filter(|_| self.conda.is_none() && tool.release.is_none()) {
+            return Ok(own);
+        }
         let package = format!("{}-{}", tool.package, tool.version());
         let prefix = self.cache.join(&package);
         let program = prefix.join(tool.fill(tool.path));

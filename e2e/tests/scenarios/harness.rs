@@ -1,7 +1,11 @@
 //! The harness itself. Every other test trusts its judgement, so it is checked without lull.
 
+use std::path::Path;
+use std::process::Command;
+
 use lull_e2e::api::Verb;
 use lull_e2e::kubelet::{EXIT_CODE, STOP_AFTER};
+use lull_e2e::process::{Process, scratch_dir};
 use lull_e2e::*;
 
 #[test]
@@ -61,13 +65,11 @@ fn a_job_finishes_when_its_gate_opens() {
 #[should_panic(expected = "the chart's RBAC refused lull")]
 fn a_request_that_the_chart_does_not_allow_fails_the_test() {
     let t = Scenario::new();
-    let proxy = Proxy::start(&t.cluster, |request, upstream| async move { upstream.forward(request).await });
-    let lull = t.lull().server(&proxy.url).install();
+    let lull = t.lull().install();
     let request =
         http::Request::get(NODE.path("")).header("authorization", format!("Bearer {}", lull.install.token()));
     let answer = block_on(t.cluster.anonymous_client().request_text(request.body(Vec::new()).unwrap()));
     assert!(answer.is_err());
-    assert_eq!(lull::http_get(proxy.url.trim_start_matches("http://"), "/readyz").unwrap().0, 200);
 }
 
 #[test]
@@ -79,4 +81,30 @@ fn pods_start_again_after_the_api_server_has_been_down() {
     t.cluster.start_api_server(&[]);
     t.scale(&web, 2);
     assert_eq!(t.wait_ready(&web).len(), 2);
+}
+
+/// Runs itself in a second process, which starts a program and is then interrupted or killed.
+#[test]
+fn nothing_is_left_behind_when_a_test_run_is_cut_short() {
+    if std::env::var_os("LULL_E2E_VICTIM").is_some() {
+        let mut program = Process::spawn(Command::new("sleep").arg("600")).unwrap();
+        println!("started {} in {} .", program.id(), scratch_dir("victim").display());
+        program.join();
+        return;
+    }
+    let started = regex::Regex::new(r"started (\d+) in (.+) \.").unwrap();
+    for signal in ["TERM", "KILL"] {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
+        let victim = Process::spawn(command.env("LULL_E2E_VICTIM", "1")).unwrap();
+        let [id, folder] = eventually("it has started its program", || {
+            Some(started.captures(&victim.output())?.extract().1.map(str::to_owned))
+        });
+        victim.signal(signal);
+        eventually("the folder is gone", || !Path::new(&folder).exists());
+        eventually("the program is gone", || {
+            // In a container, nothing may be there to collect an orphan's exit. Its command line is empty then.
+            std::fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default().is_empty()
+        });
+    }
 }

@@ -1,0 +1,28 @@
+{{- if .Values.deployment }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}
+  annotations:
+    reloader.stakater.com/auto: "true"
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app: {{ .Release.Name }}
+  template:
+    metadata:
+      labels:
+        app: {{ .Release.Name }}
+    spec:
+      containers:
+        - name: app
+          image: {{ .Values.image }}
+          envFrom:
+            - secretRef:
+                name: {{ .Release.Name }}-db
+            {{- range .Values.externalSecrets }}
+            - secretRef:
+                name: {{ . }}
+            {{- end }}
+{{- end }}

@@ -1,0 +1,15 @@
+image: app:1
+password: one
+
+# Writes the Secret in a hook, ahead of the Job and long before the Deployment, as charts with migrations do.
+earlySecret: false
+# Secrets that the pods require, and that something else creates.
+externalSecrets: []
+# Without it, the release is only the Secret.
+deployment: true
+
+job:
+  # When the Job runs, such as "pre-upgrade". Empty for never.
+  hooks: ""
+  duration: 0s
+  exitCode: 0

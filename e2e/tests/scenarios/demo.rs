@@ -1,0 +1,32 @@
+//! `cargo demo`.
+
+#[test]
+fn the_demo_shows_one_restart_by_lull_and_why_there_was_no_other() {
+    let mut output = Vec::new();
+    lull_e2e::demo::run(&mut output, false).unwrap();
+    let output = String::from_utf8(output).unwrap();
+    println!("{output}");
+
+    let results: Vec<_> = output.lines().map(str::trim).filter(|line| line.starts_with("Rollouts")).collect();
+    let expected = [
+        "Rollouts: 0. Writes by lull: 0. Stale pods: 0.",
+        "Rollouts: 1. Writes by lull: 1. Stale pods: 0.",
+        "Rollouts: 1. Writes by lull: 0. Stale pods: 0.",
+    ];
+    assert_eq!(results, expected);
+
+    let mut rest = output.as_str();
+    for step in [
+        "revision 1 is pending-install",
+        "reads password=one",
+        "revision 2 is deployed",
+        "lull │ writes deployment/web",
+        "reads password=two",
+        "revision 3 is pending-upgrade",
+        "(helm)",
+        "helm │ writes deployment/web",
+        "starts app:2, reads password=three",
+    ] {
+        rest = rest.split_once(step).unwrap_or_else(|| panic!("{step:?} is missing or out of order")).1;
+    }
+}
