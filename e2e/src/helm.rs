@@ -21,7 +21,7 @@ pub enum HelmVersion {
 pub struct Helm {
     pub version: HelmVersion,
     pub namespace: String,
-    /// Where releases are stored: `secret`, `configmap` or `memory`.
+    /// Where releases are stored: `secret` or `configmap`.
     pub driver: &'static str,
     cluster: Arc<Cluster>,
 }

@@ -5,6 +5,8 @@ password: one
 earlySecret: false
 # Secrets that the pods require, and that something else creates.
 externalSecrets: []
+# Where the Secret and the Deployment go, if not beside the release.
+namespace: ""
 # Without it, the release is only the Secret.
 deployment: true
 

@@ -33,7 +33,7 @@ impl Release {
 
     /// Starts Helm, and returns once its hook runs. The hook goes on until the gate is dropped.
     fn start_until_hook(&self, args: &[&str]) -> (Process, Gate) {
-        let job = self.t.object(JOB, "web-migrate");
+        let job = Object::new(JOB, &self.helm.namespace, "web-migrate");
         let gate = self.t.gate(&job, Stage::Ready);
         let mut helm = self.helm.spawn(args);
         eventually("the hook runs", || {
@@ -132,15 +132,33 @@ fn a_release_stored_in_config_maps_is_waited_for(version: HelmVersion) {
 
 fn a_release_out_of_sight_is_given_time_to_settle(version: HelmVersion) {
     let mut r = Release::new(version, &["--settle=5s"]);
-    // Like the SQL driver, this one leaves no record in the cluster. Each run adopts the objects anew.
-    r.helm.driver = "memory";
-    let r = r.install(&[]);
+    r.helm.namespace = r.t.add_namespace("releases").namespace;
+    let target = format!("--set=namespace={}", r.t.namespace);
+    let r = r.install(&[&target]);
     next_second();
     let before = Timestamp::now();
-    r.upgrade(&["--install", "--set=password=two"]);
+    r.upgrade(&[&target, "--set=password=two"]);
     r.assert_ends_with("two", 1, 1);
     // The time in managedFields is rounded down to a second.
     assert!(r.t.wait_write(&r.web, 1).received.duration_since(before).as_secs() >= 4);
+}
+
+fn a_release_in_an_owner_namespace_is_waited_for(version: HelmVersion) {
+    let t = Scenario::new();
+    let scoped = t.lull().flag("--settle=10m");
+    let releases = t.add_namespace("releases").namespace;
+    let lull = scoped.set(&format!("ownerNamespaces={{{releases}}}")).start();
+    let target = format!("--set=namespace={}", t.namespace);
+    let r = Release {
+        lull,
+        helm: Helm::new(&t.cluster, version, &releases),
+        web: t.object(DEPLOYMENT, "web"),
+        t,
+    };
+    let r = r.install(&[&target]);
+    assert!(r.run_with_slow_hook(&upgrade(&[&target, "--set=password=two,job.hooks=post-upgrade"])));
+    r.assert_ends_with("two", 1, 1);
+    r.assert_no_write_while_pending();
 }
 
 fn a_pending_release_that_owns_only_the_source_is_waited_for(version: HelmVersion) {
@@ -258,6 +276,7 @@ on_both_versions! {
     an_upgrade_and_a_rollback_of_config_each_restart_once_afterwards,
     a_release_stored_in_config_maps_is_waited_for,
     a_release_out_of_sight_is_given_time_to_settle,
+    a_release_in_an_owner_namespace_is_waited_for,
     a_pending_release_that_owns_only_the_source_is_waited_for,
     thirty_forced_upgrades_all_succeed_and_end_on_fresh_pods,
     an_atomic_upgrade_whose_hook_fails_is_rolled_back_undisturbed,

@@ -3,6 +3,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ .Release.Name }}
+  namespace: {{ .Values.namespace | default .Release.Namespace }}
   annotations:
     reloader.stakater.com/auto: "true"
 spec:

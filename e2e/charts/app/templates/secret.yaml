@@ -2,6 +2,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: {{ .Release.Name }}-db
+  namespace: {{ .Values.namespace | default .Release.Namespace }}
   {{- if .Values.earlySecret }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
