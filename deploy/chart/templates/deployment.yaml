@@ -9,6 +9,12 @@
 {{- with include "lull.secretEnv" . | fromJson -}}
 {{- $_ := set $podAnnotations "checksum/env" (toJson . | sha256sum) -}}
 {{- end -}}
+{{- /*
+Server-side apply cannot go to Recreate from a strategy that was left at its default, as Reloader's is.
+The upgrade that takes over such a Deployment rolls without a surge, and the next one can.
+*/ -}}
+{{- $live := lookup "apps/v1" "Deployment" $v.namespace (include "lull.fullname" .) -}}
+{{- $takesOver := and $live (ne (first $live.spec.template.spec.containers).name "lull") -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "lull.metadata" (list . (pick $d "labels" "annotations")) }}
@@ -16,10 +22,10 @@ spec:
   replicas: {{ int $d.replicas }}
   revisionHistoryLimit: {{ include "lull.text" $d.revisionHistoryLimit | default "2" }}
   strategy:
-    {{- if $v.ha }}
+    {{- if or $v.ha $takesOver }}
     type: RollingUpdate
     rollingUpdate:
-      maxSurge: 1
+      maxSurge: {{ ternary 1 0 $v.ha }}
       maxUnavailable: 1
     {{- else }}
     # Without an election, two pods must never run at once.

@@ -18,6 +18,9 @@ done
 for folder in /run /var/lib /var/log; do
     mount -t tmpfs tmpfs "$folder"
 done
+# They also make folders in /etc, which has to stay readable.
+mkdir /run/etc /run/etc-work
+mount -t overlay overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc-work /etc
 
 # No `exec`: a first process has to collect orphans, which a shell does.
 "$@" || exit

@@ -91,6 +91,33 @@ fn a_release_can_gain_and_lose_leader_election_on_a_cluster_without_optional_api
 }
 
 #[test]
+fn a_release_with_reloaders_selector_is_upgraded_in_place() {
+    let labels = json!({"app": "reloader", "release": "prod"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    let old = scratch_dir("old-chart");
+    fs::create_dir(old.join("templates")).unwrap();
+    fs::write(old.join("Chart.yaml"), "{apiVersion: v2, name: reloader, version: 1.0.0}").unwrap();
+    fs::write(
+        old.join("templates/all.yaml"),
+        deployment("reloader").merge(json!({"spec": spec})).0.to_string(),
+    )
+    .unwrap();
+
+    for version in HELMS {
+        let t = Scenario::new();
+        t.helm(version).run(&["install", "prod", &old.display().to_string()]);
+        let own = values("{fullnameOverride: reloader, reloader: {watchGlobally: false}}");
+        for strategy in ["RollingUpdate", "Recreate"] {
+            t.helm(version).run(&["upgrade", "prod", &path("deploy/chart"), &own]);
+            let spec = t.get(&t.object(DEPLOYMENT, "reloader"))["spec"].take();
+            assert_eq!(spec["strategy"]["type"], strategy);
+            let containers = items(&spec["template"]["spec"]["containers"]);
+            assert_eq!(containers.iter().map(|it| text(&it["name"])).collect::<Vec<_>>(), ["lull"]);
+        }
+    }
+}
+
+#[test]
 fn as_a_subchart_it_takes_its_parents_globals() {
     let parent = scratch_dir("parent");
     let dependency =
