@@ -1,0 +1,239 @@
+//! The controller's own flags, and the configuration that all flags and variables add up to.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::{Args, builder::ArgAction};
+use tracing::level_filters::LevelFilter;
+
+use super::reloader::{self, Environment, List, ReloaderFlags, switch};
+use crate::{
+    model::{
+        digest::Key,
+        notice::quote,
+        settings::{Scope, Settings, Strategy},
+    },
+    policy::{duration, overrides},
+    report::logging::Format,
+    service::Config,
+};
+
+#[derive(Args)]
+pub struct Flags {
+    /// Quiet period per workload; 0s is allowed
+    #[arg(long, env = "LULL_DEBOUNCE", default_value = "5s", value_name = "DURATION", value_parser = duration::parse, allow_hyphen_values = true)]
+    debounce: Duration,
+    /// Longest that further changes can put a restart off
+    #[arg(long, env = "LULL_DEBOUNCE_MAX", default_value = "1m", value_name = "DURATION", value_parser = duration::parse)]
+    debounce_max: Duration,
+    /// Wait after a write by a deploy tool whose state is out of sight
+    #[arg(long, env = "LULL_SETTLE", default_value = "15s", value_name = "DURATION", value_parser = duration::parse)]
+    settle: Duration,
+    /// Longest wait for one deploy operation
+    #[arg(long, env = "LULL_MAX_HOLD", default_value = "15m", value_name = "DURATION", value_parser = duration::parse)]
+    max_hold: Duration,
+    /// How long a hold lasts before it gets an Event
+    #[arg(long, env = "LULL_HOLD_NOTICE", default_value = "30s", value_name = "DURATION", value_parser = duration::parse)]
+    hold_notice: Duration,
+    /// When a rollout without progress counts as stuck, for workloads that set no deadline of their own
+    #[arg(long, env = "LULL_PROGRESS_DEADLINE", default_value = "10m", value_name = "DURATION", value_parser = duration::parse)]
+    progress_deadline: Duration,
+    /// How to restart: auto, template, evict, env-vars or annotations
+    #[arg(long, env = "LULL_RELOAD_STRATEGY", default_value = "auto", value_name = "STRATEGY", value_parser = strategy)]
+    reload_strategy: Strategy,
+    /// Rollouts under way at once; 0 is no cap
+    #[arg(long, env = "LULL_MAX_CONCURRENT", default_value = "0", value_name = "COUNT")]
+    max_concurrent: usize,
+    /// Spread every source's changes in waves, as lull.dev/staged does for one
+    #[arg(long, env = "LULL_STAGED", default_value = "false", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    staged: bool,
+    /// Restarts of one workload within --loop-window after which further ones are spaced out; 0 is never
+    #[arg(long, env = "LULL_LOOP_LIMIT", default_value = "5", value_name = "COUNT", value_parser = clap::value_parser!(u8))]
+    loop_limit: u8,
+    /// The span in which restarts count towards --loop-limit
+    #[arg(long, env = "LULL_LOOP_WINDOW", default_value = "10m", value_name = "DURATION", value_parser = duration::parse)]
+    loop_window: Duration,
+    /// The first spacing in a loop; it doubles up to 30m
+    #[arg(long, env = "LULL_LOOP_DELAY", default_value = "30s", value_name = "DURATION", value_parser = duration::parse)]
+    loop_delay: Duration,
+    /// Decide and report; write nothing to workloads or pods
+    #[arg(long, env = "LULL_DRY_RUN", default_value = "false", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    dry_run: bool,
+    /// Where the ledger, key and Lease live [default: lull's own namespace]
+    #[arg(long, env = "LULL_STATE_NAMESPACE", value_name = "NAMESPACE")]
+    state_namespace: Option<String>,
+    /// Names the ledger, key and Lease [default: lull, with a hash of the scope if that is narrowed]
+    #[arg(long, env = "LULL_INSTANCE", value_name = "NAME")]
+    instance: Option<String>,
+    /// With --namespaces: further namespaces in which deploy tools' objects may be read
+    #[arg(long, env = "LULL_OWNER_NAMESPACES", value_name = "LIST", value_parser = reloader::list)]
+    owner_namespaces: Vec<List>,
+    /// Restart OpenShift DeploymentConfigs, where the cluster has them
+    #[arg(long, env = "LULL_DEPLOYMENT_CONFIGS", default_value = "true", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    deployment_configs: bool,
+    /// Address of /metrics, /healthz, /readyz and /live
+    #[arg(long, env = "LULL_LISTEN", default_value = ":9090", value_name = "ADDRESS", value_parser = listen)]
+    listen: Addresses,
+    /// The kubeconfig to use [default: KUBECONFIG, ~/.kube/config, or the pod's own account]
+    #[arg(long, env = "LULL_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, env = "LULL_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// text or json
+    #[arg(long, env = "LULL_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: String,
+    /// trace, debug, info, warn or error
+    #[arg(long, env = "LULL_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: String,
+    #[command(flatten, next_help_heading = "Reloader's flags")]
+    reloader: ReloaderFlags,
+}
+
+#[derive(Clone)]
+struct Addresses(Vec<SocketAddr>);
+
+/// `:9090` and `9090` mean all addresses: IPv6 with IPv4 where the machine has it, else IPv4.
+fn listen(text: &str) -> Result<Addresses, String> {
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
+        return Ok(Addresses(vec![
+            (Ipv6Addr::UNSPECIFIED, port).into(),
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+        ]));
+    }
+    let found = text.to_socket_addrs().map(|addresses| Addresses(addresses.collect()));
+    found.map_err(|error| format!("{error}; write an address and a port, such as 127.0.0.1:9090 or :9090"))
+}
+
+fn strategy(text: &str) -> Result<Strategy, String> {
+    overrides::one_of(text, Strategy::ALL)
+}
+
+/// A combination of flags and variables that lull cannot run with.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// The configuration, and what has to be said about it once there is a log.
+pub struct Resolved {
+    pub config: Config,
+    pub log_format: Format,
+    pub log_level: LevelFilter,
+    pub notes: Vec<String>,
+}
+
+/// Checks that `name` can be a namespace's or a label's value. `origin` is the flag or variable that gave it.
+pub(super) fn dns_label(origin: &str, name: &str) -> Result<String, Error> {
+    let inner = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    if (1..=63).contains(&name.len()) && name.bytes().all(inner) && name.trim_matches('-') == name {
+        return Ok(name.into());
+    }
+    Err(Error(format!(
+        "{origin}: {} is not a valid name; use at most 63 lower-case letters, digits and inner dashes",
+        quote(name)
+    )))
+}
+
+impl Flags {
+    pub fn resolve(self, environment: Environment<'_>) -> Result<Resolved, Error> {
+        let variable = |name: &str| environment(name).filter(|value| !value.is_empty());
+        let mut notes = Vec::new();
+        let mut scope = self.reloader.scope(environment, self.deployment_configs, &mut notes)?;
+        scope.owner_namespaces = reloader::namespaces("--owner-namespaces", &self.owner_namespaces)?;
+        let webhook = self.reloader.webhook(environment)?;
+        let settings = Settings {
+            debounce: self.debounce,
+            debounce_max: self.debounce_max,
+            settle: self.settle,
+            max_hold: self.max_hold,
+            hold_notice: self.hold_notice,
+            progress_deadline: self.progress_deadline,
+            strategy: self.reload_strategy,
+            max_concurrent: self.max_concurrent,
+            dry_run: self.dry_run,
+            staged: self.staged,
+            loop_limit: self.loop_limit.into(),
+            loop_window: self.loop_window,
+            loop_delay: self.loop_delay,
+            webhook_only: webhook.is_some(),
+            scope,
+            ..self.reloader.settings(&mut notes)
+        };
+        let state_namespace = self
+            .state_namespace
+            .or_else(|| variable("POD_NAMESPACE"))
+            .or_else(|| variable("RELOADER_NAMESPACE"));
+        let instance = self
+            .instance
+            .or_else(|| variable("RELOADER_DEPLOYMENT_NAME"))
+            .unwrap_or_else(|| default_instance(&settings.scope));
+        let unnamed =
+            || format!("{}-{:08x}", variable("HOSTNAME").unwrap_or_else(|| "lull".into()), fastrand::u32(..));
+        let config = Config {
+            settings,
+            kubeconfig: self.kubeconfig,
+            context: self.context,
+            listen: self.listen.0,
+            state_namespace: state_namespace.map(|name| dns_label("--state-namespace", &name)).transpose()?,
+            instance: dns_label("--instance", &instance.replace('.', "-")).map(|_| instance)?,
+            identity: self.reloader.enable_ha.then(|| variable("POD_NAME").unwrap_or_else(unnamed)),
+            metrics_by_namespace: environment("METRICS_COUNT_BY_NAMESPACE").as_deref() == Some("enabled"),
+            alerts: reloader::alerts(environment, &mut notes),
+            webhook,
+        };
+        let (log_format, log_level) = logging(&self.log_format, &self.log_level, &mut notes);
+        Ok(Resolved { config, log_format, log_level, notes })
+    }
+}
+
+/// Instances with different scopes get different state objects, so that they can share a namespace.
+fn default_instance(scope: &Scope) -> String {
+    let selectors = [&scope.namespace_selector, &scope.source_selector]
+        .map(|selector| selector.clone().unwrap_or_default());
+    let ignored = Scope::default()
+        .sources
+        .iter()
+        .filter(|kind| !scope.sources.contains(kind))
+        .map(ToString::to_string)
+        .collect();
+    let parts: Vec<String> = [scope.namespaces.join(","), scope.ignored_namespaces.join(","), ignored]
+        .into_iter()
+        .chain(selectors)
+        .collect();
+    if parts.iter().all(String::is_empty) {
+        return "lull".into();
+    }
+    let digest = parts
+        .iter()
+        .fold(Key::new(&[0; Key::LENGTH]).hasher("scope"), |hasher, part| hasher.part(part))
+        .finish();
+    format!("lull-{:08x}", digest.0 >> 32)
+}
+
+/// As in Reloader, a value that is not known is no reason to stay down.
+fn logging(format: &str, level: &str, notes: &mut Vec<String>) -> (Format, LevelFilter) {
+    if !["", "text", "json"].contains(&format) {
+        notes.push(format!(
+            "--log-format: {} is not known, so lull logs text; write text or json",
+            quote(format)
+        ));
+    }
+    let filter = match level.to_ascii_lowercase().as_str() {
+        "trace" => LevelFilter::TRACE,
+        "debug" => LevelFilter::DEBUG,
+        "info" | "" => LevelFilter::INFO,
+        "warn" | "warning" => LevelFilter::WARN,
+        "error" | "fatal" | "panic" => LevelFilter::ERROR,
+        _ => {
+            notes.push(format!(
+                "--log-level: {} is not known, so lull logs at info; write trace, debug, info, warn or error",
+                quote(level)
+            ));
+            LevelFilter::INFO
+        }
+    };
+    (if format == "json" { Format::Json } else { Format::Text }, filter)
+}

@@ -1,0 +1,60 @@
+//! Finds the cluster, as kubectl would.
+
+use std::{path::PathBuf, time::Duration};
+
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use the kubeconfig: {0}; check --kubeconfig, --context and KUBECONFIG")]
+    Kubeconfig(String),
+    #[error(
+        "found no cluster: there is no kubeconfig, and this is not a pod ({0}); pass --kubeconfig or set KUBECONFIG"
+    )]
+    NoCluster(String),
+    #[error("cannot set up a client for the cluster: {0}")]
+    Client(String),
+}
+
+/// An error with its causes, on one line.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    let mut source = error.source();
+    while let Some(cause) = source {
+        if !text.contains(&cause.to_string()) {
+            text = format!("{text}: {cause}");
+        }
+        source = cause.source();
+    }
+    text
+}
+
+/// A kubeconfig that is named or exists wins over the pod's own account.
+pub async fn config(path: Option<PathBuf>, context: Option<String>) -> Result<Config, Error> {
+    // The parser's message quotes the file, credentials and all, below its first line.
+    let unusable = |error| Error::Kubeconfig(describe(&error).lines().next().unwrap_or_default().into());
+    let named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+    let at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+    let file = match path {
+        Some(path) => Some(Kubeconfig::read_from(path)),
+        None => (named || at_home || context.is_some()).then(Kubeconfig::read),
+    };
+    let mut config = match file {
+        Some(file) => {
+            let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+            Config::from_custom_kubeconfig(file.map_err(unusable)?, &options).await.map_err(unusable)?
+        }
+        None => Config::incluster().map_err(|error| Error::NoCluster(describe(&error)))?,
+    };
+    // kube would retry for minutes, and so land a write long after it was decided.
+    config.default_retry = false;
+    config.connect_timeout = Some(Duration::from_secs(10));
+    // Compressing lists costs the API server more than sending them.
+    config.disable_compression = true;
+    let agent = http::HeaderValue::from_static(concat!("lull/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((http::header::USER_AGENT, agent));
+    Ok(config)
+}

@@ -1,0 +1,214 @@
+//! An object's metadata, borrowed from its JSON. It has no `Debug`: kubectl copies a Secret's data into an annotation.
+
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::Error;
+use crate::{
+    deployers::{self, Labelled},
+    model::{
+        Name,
+        owner::{Provenance, Tool, ToolWrite},
+        settings::AnnotationKeys,
+        time::Time,
+        workload::Annotations,
+    },
+};
+
+/// API servers' clocks differ a little. A write time further ahead than this was supplied by a client.
+const CLOCK_SKEW: Duration = Duration::from_secs(30);
+
+/// A string that is copied only if it has escapes.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+impl std::borrow::Borrow<str> for Text<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+pub(super) type TextMap<'a> = Option<BTreeMap<Text<'a>, Option<Text<'a>>>>;
+
+pub(super) fn entries<'m>(map: &'m TextMap<'_>) -> impl Iterator<Item = (&'m str, &'m str)> {
+    map.iter().flatten().map(|(key, value)| (&*key.0, text(value)))
+}
+
+pub(super) fn text<'m>(value: &'m Option<Text<'_>>) -> &'m str {
+    value.as_ref().map_or("", |value| &value.0)
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub(super) struct OwnerReference {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub controller: Option<bool>,
+}
+
+/// Which parts of an object a field manager owns.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub(super) struct Fields {
+    #[serde(rename = "f:data")]
+    data: Option<IgnoredAny>,
+    #[serde(rename = "f:binaryData")]
+    binary_data: Option<IgnoredAny>,
+    #[serde(rename = "f:stringData")]
+    string_data: Option<IgnoredAny>,
+    #[serde(rename = "f:spec")]
+    spec: Option<SpecFields>,
+    #[serde(rename = "f:status")]
+    status: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct SpecFields {
+    #[serde(rename = "f:template")]
+    template: Option<IgnoredAny>,
+    #[serde(rename = "f:jobTemplate")]
+    job_template: Option<IgnoredAny>,
+}
+
+impl Fields {
+    pub fn has_data(&self) -> bool {
+        self.data.or(self.binary_data).or(self.string_data).is_some()
+    }
+
+    pub fn has_template(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.template.or(spec.job_template).is_some())
+    }
+
+    pub fn has_status(&self) -> bool {
+        self.status.is_some()
+    }
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Manager<'a> {
+    manager: Option<Text<'a>>,
+    operation: Option<Text<'a>>,
+    subresource: Option<Text<'a>>,
+    time: Option<Text<'a>>,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<Fields>,
+}
+
+impl Manager<'_> {
+    pub fn name(&self) -> &str {
+        text(&self.manager)
+    }
+
+    pub fn tool(&self) -> Option<Tool> {
+        Tool::of_manager(self.name())
+    }
+
+    pub fn applies(&self) -> bool {
+        text(&self.operation) == "Apply"
+    }
+
+    pub fn time(&self, now: Time) -> Option<Time> {
+        Time::parse(text(&self.time)).filter(|time| *time <= now + CLOCK_SKEW)
+    }
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(super) struct Meta<'a> {
+    name: Option<Text<'a>>,
+    namespace: Option<Text<'a>>,
+    pub uid: Option<Text<'a>>,
+    pub resource_version: Option<Text<'a>>,
+    pub generation: Option<i64>,
+    creation_timestamp: Option<Text<'a>>,
+    pub deletion_timestamp: Option<Text<'a>>,
+    labels: TextMap<'a>,
+    annotations: TextMap<'a>,
+    owner_references: Option<Vec<OwnerReference>>,
+    managed_fields: Option<Vec<Manager<'a>>>,
+}
+
+/// The metadata of any object.
+pub(super) fn of(json: &str) -> Result<Meta<'_>, Error> {
+    #[derive(Deserialize)]
+    struct Any<'a> {
+        #[serde(borrow)]
+        metadata: Meta<'a>,
+    }
+    Ok(serde_json::from_str::<Any<'_>>(json)?.metadata)
+}
+
+impl Meta<'_> {
+    pub fn name(&self) -> &str {
+        text(&self.name)
+    }
+
+    pub fn namespace(&self) -> &str {
+        text(&self.namespace)
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        text(&self.resource_version).parse().ok()
+    }
+
+    pub fn created(&self) -> Time {
+        Time::parse(text(&self.creation_timestamp)).unwrap_or_default()
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn annotations(&self, keys: &AnnotationKeys) -> Annotations {
+        entries(&self.annotations).filter(|(key, _)| keys.concerns(key)).collect()
+    }
+
+    /// The field managers that own a part of the object.
+    pub fn managers(&self, owns: impl Fn(&Fields) -> bool) -> impl Iterator<Item = &Manager<'_>> {
+        self.managed_fields.iter().flatten().filter(move |manager| manager.fields.as_ref().is_some_and(&owns))
+    }
+
+    /// When a part was last written at the latest, and by whom. A manager's time also moves when it writes another
+    /// part, and managers that share the second cannot be told apart, so all are named.
+    pub fn last_write(&self, owns: impl Fn(&Fields) -> bool + Copy, now: Time) -> (Time, Option<Name>) {
+        let latest = self.managers(owns).filter_map(|manager| manager.time(now)).max();
+        let mut names: Vec<_> =
+            self.managers(owns).filter(|manager| manager.time(now) == latest).map(Manager::name).collect();
+        names.dedup();
+        (
+            latest.unwrap_or_default().max(self.created()),
+            (!names.is_empty()).then(|| names.join(" or ").into()),
+        )
+    }
+
+    pub fn provenance(&self, kind: &str, now: Time) -> Provenance {
+        let writers = self.managed_fields.iter().flatten().filter(|manager| manager.subresource.is_none());
+        let writes =
+            writers.filter_map(|manager| Some(ToolWrite { tool: manager.tool()?, at: manager.time(now)? }));
+        let unmarked = self.labels.is_none() && self.annotations.is_none();
+        let owners = if unmarked {
+            Box::default()
+        } else {
+            deployers::owners(self, &format!("{kind}:{}/{}", self.namespace(), self.name()))
+        };
+        Provenance { owners, last_write: writes.max_by_key(|write| write.at) }
+    }
+}
+
+impl Labelled for Meta<'_> {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.as_ref()?.get(key).map(text)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.as_ref()?.get(key).map(text)
+    }
+
+    fn is_managed_by(&self, tool: Tool) -> bool {
+        self.managed_fields.iter().flatten().any(|manager| manager.tool() == Some(tool))
+    }
+}

@@ -1,0 +1,65 @@
+//! JSON from the API server into the model. Values become digests here and go no further. Fields that lull does not
+//! know are skipped, so a newer cluster cannot break it.
+
+mod meta;
+mod pod;
+mod source;
+mod template;
+mod workload;
+
+use std::sync::Arc;
+
+pub use self::pod::{OwnedPod, pod};
+use crate::{
+    controller::protocol::{Object, Resource},
+    model::{
+        digest::Key,
+        id::{SourceKind, WorkloadId, WorkloadKind},
+        settings::Settings,
+        time::Time,
+    },
+};
+
+/// serde's messages can quote a value, so only the kind of fault and its place are kept.
+#[derive(Debug, thiserror::Error)]
+#[error("its JSON is not what lull expects ({category:?} error at byte {column})")]
+pub struct Error {
+    category: serde_json::error::Category,
+    column: usize,
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self { category: error.classify(), column: error.column() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Decoder {
+    pub key: Key,
+    pub settings: Arc<Settings>,
+}
+
+impl Decoder {
+    /// `None` is an object that lull has no use for. Write times later than `now` are not believed.
+    pub fn object(&self, resource: Resource, json: &str, now: Time) -> Result<Option<Object>, Error> {
+        Ok(match resource {
+            Resource::Source(SourceKind::SecretProviderClass) => Some(self.class(json)?),
+            Resource::Source(kind) => {
+                self.source(kind, json, now)?.map(|source| Object::Source(Box::new(source)))
+            }
+            Resource::Mounts => self.mount(json, now)?,
+            Resource::Workload(kind) => Some(Object::Workload(Box::new(self.workload(kind, json, now)?))),
+            Resource::Namespaces => {
+                let meta = meta::of(json)?;
+                Some(Object::Namespace(meta.name().into(), meta.annotations(&self.settings.keys)))
+            }
+            Resource::ReleasedPods => {
+                let meta = meta::of(json)?;
+                let owner = meta.controller().filter(|owner| owner.kind == "Deployment");
+                let id = |name: &str| WorkloadId::new(meta.namespace(), WorkloadKind::Deployment, name);
+                owner.map(|owner| Object::ReleasedPod(meta.name().into(), id(&owner.name)))
+            }
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! Pods.
+
+use serde::Deserialize;
+
+use super::{
+    Error,
+    meta::{self, Meta},
+};
+use crate::{
+    deployers::Labelled,
+    model::{
+        id::WorkloadKind,
+        pod::{Pod, RELEASED_FROM, RELEASED_LABEL, Release},
+        time::Time,
+    },
+};
+
+#[derive(Deserialize, Default)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Wire<'a> {
+    metadata: Meta<'a>,
+    status: Status,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    conditions: Option<Vec<Condition>>,
+    container_statuses: Option<Vec<Container>>,
+    init_container_statuses: Option<Vec<Container>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<String>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    state: State,
+    last_state: State,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct State {
+    running: Option<Started>,
+    terminated: Option<Started>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Started {
+    started_at: Option<String>,
+}
+
+impl Container {
+    fn starts(&self) -> impl Iterator<Item = Time> {
+        let runs = [&self.state, &self.last_state]
+            .into_iter()
+            .flat_map(|state| [&state.running, &state.terminated])
+            .flatten();
+        // A container that failed to start shows the epoch.
+        runs.filter_map(|run| Time::parse(run.started_at.as_deref()?))
+            .filter(|start| *start > Time::default())
+    }
+}
+
+/// A pod, with its controller's kind, name and UID.
+pub struct OwnedPod {
+    pub pod: Pod,
+    pub owner: Option<(String, String, String)>,
+}
+
+/// `kind` is the workload's, which decides the label that names the revision. `None` is a pod that has finished.
+pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
+    let Wire { metadata: meta, status } = serde_json::from_str(json)?;
+    if matches!(status.phase.as_str(), "Succeeded" | "Failed") && meta.label(RELEASED_LABEL).is_none() {
+        return Ok(None);
+    }
+    let revision = match kind {
+        WorkloadKind::Deployment => meta.label("pod-template-hash"),
+        WorkloadKind::Rollout => meta.label("rollouts-pod-template-hash"),
+        WorkloadKind::DeploymentConfig => {
+            meta.annotation("openshift.io/deployment.name").or_else(|| meta.label("deployment"))
+        }
+        _ => meta.label("controller-revision-hash"),
+    };
+    let released = meta.label(RELEASED_LABEL).map(|_| {
+        let (revision, replicas) =
+            meta.annotation(RELEASED_FROM).and_then(|from| from.split_once('/')).unwrap_or_default();
+        Release { revision: revision.into(), replicas: replicas.parse().unwrap_or(0) }
+    });
+    let containers = || status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
+    let all_started = status.container_statuses.is_some()
+        && containers().all(|container| container.starts().next().is_some());
+    let ready = status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.r#type == "Ready" && condition.status == "True");
+    let pod = Pod {
+        name: meta.name().into(),
+        uid: meta::text(&meta.uid).into(),
+        version: meta.version(),
+        created: meta.created(),
+        first_start: containers().flat_map(Container::starts).min(),
+        last_start: containers().flat_map(Container::starts).max().filter(|_| all_started),
+        ready_since: ready.map(|ready| {
+            ready.last_transition_time.as_deref().and_then(Time::parse).unwrap_or(meta.created())
+        }),
+        terminating: meta.deletion_timestamp.is_some(),
+        revision: revision.map(Into::into),
+        current: false,
+        released,
+    };
+    let owner = meta.controller().map(|owner| (owner.kind.clone(), owner.name.clone(), owner.uid.clone()));
+    Ok(Some(OwnedPod { pod, owner }))
+}

@@ -1,0 +1,133 @@
+//! ConfigMaps, Secrets and the CSI driver's objects.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::Deserialize;
+
+use super::{
+    Decoder, Error,
+    meta::{self, Fields, Meta, TextMap, entries},
+};
+use crate::{
+    controller::protocol::Object,
+    model::{
+        Name,
+        digest::{Digest, Hasher},
+        id::{SourceId, SourceKind},
+        settings::HELM_RECORD_PREFIX,
+        source::{Data, Source},
+        time::Time,
+    },
+    policy::overrides,
+};
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Wire<'a> {
+    metadata: Meta<'a>,
+    immutable: Option<bool>,
+    data: TextMap<'a>,
+    binary_data: TextMap<'a>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct MountWire<'a> {
+    metadata: Meta<'a>,
+    status: Option<MountStatus>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct MountStatus {
+    secret_provider_class_name: String,
+    objects: Option<Vec<MountedObject>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct MountedObject {
+    id: String,
+    version: String,
+}
+
+/// A value's digest depends on where it stands, so the ledger does not show that two sources hold the same one.
+struct Digester(Hasher);
+
+impl Digester {
+    fn entry(&self, key: &str, value: impl AsRef<[u8]>) -> (Name, Digest) {
+        (key.into(), self.0.clone().part(key).part(value).finish())
+    }
+}
+
+impl Decoder {
+    fn digester(&self, id: &SourceId) -> Digester {
+        Digester(self.key.hasher("value").part(id.kind.name()).part(&*id.namespace).part(&*id.name))
+    }
+
+    /// `None` is one of Helm's release records.
+    pub fn source(&self, kind: SourceKind, json: &str, now: Time) -> Result<Option<Source>, Error> {
+        let wire: Wire<'_> = serde_json::from_str(json)?;
+        if wire.metadata.name().starts_with(HELM_RECORD_PREFIX) {
+            return Ok(None);
+        }
+        let id = SourceId::new(wire.metadata.namespace(), kind, wire.metadata.name());
+        let digester = self.digester(&id);
+        // A Secret's values are digested as the base64 that they come in, and so never exist here as plain text. A
+        // ConfigMap's are decoded, since a key may move between `data` and `binaryData` with the same content.
+        let text = entries(&wire.data).map(|(key, value)| digester.entry(key, value));
+        let binary = entries(&wire.binary_data)
+            .map(|(key, value)| digester.entry(key, STANDARD.decode(value).unwrap_or_else(|_| value.into())));
+        let source = self.sighting(id, &wire.metadata, text.chain(binary).collect(), Fields::has_data, now);
+        Ok(Some(Source { immutable: wire.immutable == Some(true), ..source }))
+    }
+
+    pub(super) fn class(&self, json: &str) -> Result<Object, Error> {
+        let (meta, keys) = (meta::of(json)?, &self.settings.keys);
+        let id = SourceId::new(meta.namespace(), SourceKind::SecretProviderClass, meta.name());
+        Ok(Object::Class(id, overrides::marks(&meta.annotations(keys), keys)))
+    }
+
+    pub(super) fn mount(&self, json: &str, now: Time) -> Result<Option<Object>, Error> {
+        let MountWire { metadata, status } = serde_json::from_str(json)?;
+        let Some(status) = status.filter(|status| !status.secret_provider_class_name.is_empty()) else {
+            return Ok(None);
+        };
+        let id = SourceId::new(
+            metadata.namespace(),
+            SourceKind::SecretProviderClass,
+            status.secret_provider_class_name,
+        );
+        let digester = self.digester(&id);
+        let data = status
+            .objects
+            .iter()
+            .flatten()
+            .map(|object| digester.entry(&object.id, &object.version))
+            .collect();
+        let source = self.sighting(id, &metadata, data, Fields::has_status, now);
+        Ok(Some(Object::Mount(metadata.name().into(), Box::new(source))))
+    }
+
+    fn sighting(
+        &self,
+        id: SourceId,
+        meta: &Meta<'_>,
+        data: Data,
+        owns: fn(&Fields) -> bool,
+        now: Time,
+    ) -> Source {
+        let (written, writer) = meta.last_write(owns, now);
+        let keys = &self.settings.keys;
+        Source {
+            version: meta.version(),
+            created: meta.created(),
+            written,
+            writer,
+            immutable: false,
+            data,
+            marks: overrides::marks(&meta.annotations(keys), keys),
+            provenance: meta.provenance(id.kind.name(), now),
+            id,
+        }
+    }
+}

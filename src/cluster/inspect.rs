@@ -1,0 +1,144 @@
+//! Reads a workload's pods, and tells which of them its present template made.
+
+use serde_json::Value;
+
+use super::{
+    api::{Api, Error},
+    decode::{self, Decoder, OwnedPod},
+    resources::Path,
+};
+use crate::{
+    controller::protocol::{Inspection, Object, Resource},
+    model::{
+        Name,
+        id::{WorkloadId, WorkloadKind},
+        pod::Pod,
+        workload::Workload,
+    },
+};
+
+/// With `reread`, that object is read last, so that its resourceVersion is as young as it can be.
+pub async fn inspect(
+    api: &Api,
+    decoder: &Decoder,
+    workload: &Workload,
+    reread: Option<&WorkloadId>,
+) -> Result<Inspection, Error> {
+    let namespace = async {
+        if decoder.settings.scope.is_global() {
+            return Ok(None);
+        }
+        match api.get(&Path::of(Resource::Namespaces, None).join(&workload.id.namespace)).await {
+            Ok(json) => Ok(match decoder.object(Resource::Namespaces, &json, api.now())? {
+                Some(Object::Namespace(_, annotations)) => Some(annotations),
+                _ => None,
+            }),
+            Err(error) if error.code() == Some(403) => {
+                tracing::warn!(workload = %workload.id, %error, "lull may not read the namespace, so its mode and window do not apply");
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    };
+    let (pods, namespace) = futures::try_join!(pods(api, workload), namespace)?;
+    let workload = match reread {
+        Some(id) => {
+            Some(Box::new(decoder.workload(id.kind, &api.get(&Path::workload(id)).await?, api.now())?))
+        }
+        None => None,
+    };
+    Ok(Inspection { pods, workload, namespace })
+}
+
+/// The workload's pods that have not finished. Jobs and CronJobs are judged without any.
+pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
+    let kind = workload.id.kind;
+    if kind.is_batch() || workload.spec.selector.is_empty() {
+        return Ok(Vec::new());
+    }
+    let found =
+        api.list(&selected(workload, "v1", "pods"), false, |json| Ok(decode::pod(kind, json)?)).await?;
+    let mut revisions = Revisions { owned: Vec::new(), current: workload.status.revision.clone() };
+    if matches!(kind, WorkloadKind::Deployment | WorkloadKind::DaemonSet) && !found.is_empty() {
+        revisions = match only_revision(workload, &found) {
+            Some(revision) => Revisions { owned: Vec::new(), current: Some(revision) },
+            None => read_revisions(api, workload).await?,
+        };
+    }
+    let names_none =
+        matches!(kind, WorkloadKind::Rollout | WorkloadKind::DeploymentConfig) && revisions.current.is_none();
+    let own = found.into_iter().filter(|found| belongs(workload, found, &revisions.owned));
+    let current = |pod: &Pod| {
+        pod.released.is_none()
+            && (names_none || (pod.revision.is_some() && pod.revision == revisions.current))
+    };
+    Ok(own.map(|OwnedPod { pod, .. }| Pod { current: current(&pod), ..pod }).collect())
+}
+
+fn selected(workload: &Workload, api: &str, plural: &str) -> Path {
+    Path::collection(api, plural, Some(&workload.id.namespace)).with("labelSelector", &workload.spec.selector)
+}
+
+/// Selectors may overlap, so a pod must also lead back to the workload. `owned` holds the UIDs of its ReplicaSets.
+fn belongs(workload: &Workload, found: &OwnedPod, owned: &[String]) -> bool {
+    let (kind, name, uid) = found.owner.as_ref().map_or(("", "", ""), |(kind, name, uid)| (kind, name, uid));
+    let revision = found.pod.revision.as_deref();
+    let own_set = || {
+        name.strip_prefix(&*workload.id.name).and_then(|rest| rest.strip_prefix('-')) == revision
+            && revision.is_some()
+    };
+    uid == &*workload.uid
+        || match workload.id.kind {
+            WorkloadKind::Deployment | WorkloadKind::Rollout => {
+                kind == "ReplicaSet" && (own_set() || owned.iter().any(|own| own == uid))
+            }
+            WorkloadKind::DeploymentConfig => revision
+                .and_then(|revision| revision.rsplit_once('-'))
+                .is_some_and(|(own, _)| own == &*workload.id.name),
+            _ => false,
+        }
+}
+
+/// The current revision of a workload at rest, which saves a request: all its pods are up to date, and agree.
+fn only_revision(workload: &Workload, found: &[OwnedPod]) -> Option<Name> {
+    let live: Vec<_> =
+        found.iter().filter(|found| !found.pod.terminating && found.pod.released.is_none()).collect();
+    let revision = live.first()?.pod.revision.clone()?;
+    let status = &workload.status;
+    let at_rest = status.updated == status.total && live.len() == status.total as usize;
+    (at_rest
+        && live
+            .iter()
+            .all(|found| found.pod.revision.as_ref() == Some(&revision) && belongs(workload, found, &[])))
+    .then_some(revision)
+}
+
+struct Revisions {
+    owned: Vec<String>,
+    current: Option<Name>,
+}
+
+async fn read_revisions(api: &Api, workload: &Workload) -> Result<Revisions, Error> {
+    let is_deployment = workload.id.kind == WorkloadKind::Deployment;
+    let (plural, label) = if is_deployment {
+        ("replicasets", "pod-template-hash")
+    } else {
+        ("controllerrevisions", "controller-revision-hash")
+    };
+    let mut sets = api.list_values(&selected(workload, "apps/v1", plural), is_deployment).await?;
+    let is_own = |owner: &Value| owner["uid"] == *workload.uid;
+    sets.retain(|set| {
+        set["metadata"]["ownerReferences"].as_array().is_some_and(|owners| owners.iter().any(is_own))
+    });
+    let number = |set: &&Value| {
+        set["revision"].as_i64().or_else(|| {
+            set["metadata"]["annotations"]["deployment.kubernetes.io/revision"].as_str()?.parse().ok()
+        })
+    };
+    // Under Recreate, or while paused, a new template has no ReplicaSet yet, and the latest is an old one.
+    let latest = sets.iter().max_by_key(number).filter(|_| workload.status.updated > 0);
+    Ok(Revisions {
+        current: latest.and_then(|set| set["metadata"]["labels"][label].as_str()).map(Into::into),
+        owned: sets.iter().filter_map(|set| set["metadata"]["uid"].as_str().map(Into::into)).collect(),
+    })
+}

@@ -1,0 +1,232 @@
+//! The Lease. It elects the leader, and it carries the watermark, which moves too often to be written to the ledger.
+//!
+//! Every write is conditional, and expiry is counted on this machine's monotonic clock from when the record was last
+//! seen to change. A Lease fences nothing, so leadership is published as a deadline that each write checks.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use super::{
+    api::{Api, Error, JSON, Terms, found},
+    ledger::Home,
+    outage::backoff,
+};
+use crate::model::history::Watermark;
+
+/// How long a standby waits for a silent leader.
+const DURATION: Duration = Duration::from_secs(15);
+/// How long a leader goes on without a renewal. The rest of [`DURATION`] is its margin.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+const STANDBY_INTERVAL: Duration = Duration::from_secs(1);
+const TERMS: Terms = Terms { deadline: Duration::from_secs(4), urgent: true };
+const WATCHED: &str = "lull.dev/watched";
+
+/// Whether this replica may write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leadership {
+    /// There is no election.
+    Sole,
+    /// `term` differs from any earlier one after which another replica could have led.
+    Until {
+        deadline: Instant,
+        term: u64,
+    },
+    Standby,
+}
+
+impl Leadership {
+    /// The term, if this replica leads at this instant.
+    pub fn term(self) -> Option<u64> {
+        match self {
+            Self::Sole => Some(0),
+            Self::Until { deadline, term } => (Instant::now() < deadline).then_some(term),
+            Self::Standby => None,
+        }
+    }
+}
+
+/// The watermark on a Lease.
+pub fn watermark(lease: &Value) -> Option<Watermark> {
+    serde_json::from_str(lease["metadata"]["annotations"][WATCHED].as_str()?).ok()
+}
+
+fn holder(lease: &Value) -> &str {
+    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+fn version(lease: &Value) -> Option<u64> {
+    lease["metadata"]["resourceVersion"].as_str()?.parse().ok()
+}
+
+pub struct Elector {
+    api: Api,
+    home: Home,
+    /// This replica's name; `None` without an election.
+    identity: Option<String>,
+    leadership: watch::Sender<Leadership>,
+    watermark: watch::Receiver<Option<Watermark>>,
+    /// The Lease as last read or written, and since when its holder has been silent.
+    seen: Option<(Value, Instant)>,
+    /// The last write succeeded, so the next needs no read.
+    in_step: bool,
+    terms: u64,
+}
+
+impl Elector {
+    pub fn new(
+        api: &Api,
+        home: Home,
+        identity: Option<String>,
+        watermark: watch::Receiver<Option<Watermark>>,
+    ) -> Self {
+        let leadership =
+            watch::Sender::new(if identity.is_some() { Leadership::Standby } else { Leadership::Sole });
+        Self {
+            api: api.on(TERMS),
+            home,
+            identity,
+            leadership,
+            watermark,
+            seen: None,
+            in_step: false,
+            terms: 0,
+        }
+    }
+
+    pub fn leadership(&self) -> watch::Receiver<Leadership> {
+        self.leadership.subscribe()
+    }
+
+    /// Runs until the watermark's sender is dropped, then writes the last one and gives the Lease up.
+    pub async fn run(mut self) {
+        let delays = || backoff(RENEW_INTERVAL, Duration::from_secs(6));
+        let (mut delays_left, mut last_error) = (delays(), String::new());
+        loop {
+            let result = self.attempt(false).await;
+            let pause = match &result {
+                Err(error) if error.code() != Some(409) => {
+                    if last_error != error.to_string() {
+                        last_error = error.to_string();
+                        tracing::warn!(lease = %self.home.instance, %error, "the Lease cannot be kept up");
+                    }
+                    let hurry = matches!(*self.leadership.borrow(), Leadership::Until { deadline, .. } if Instant::now() < deadline);
+                    if hurry {
+                        RENEW_INTERVAL
+                    } else {
+                        delays_left.next().max(error.retry_after()).unwrap_or_default()
+                    }
+                }
+                _ => {
+                    (delays_left, last_error) = (delays(), String::new());
+                    if self.in_step { RENEW_INTERVAL } else { STANDBY_INTERVAL }
+                }
+            };
+            // A watermark that has passed new objects is written at once: pods younger than it are suspect.
+            let written =
+                self.seen.as_ref().and_then(|(lease, _)| watermark(lease)).and_then(|mark| mark.version);
+            let in_step = self.in_step;
+            let news =
+                self.watermark.wait_for(|mark| in_step && mark.is_some_and(|mark| mark.version != written));
+            tokio::select! {
+                () = sleep(pause) => {}
+                closed = async { news.await.is_err() } => if closed { break },
+            }
+        }
+        let was_leader = self.leadership.send_replace(Leadership::Standby).term().is_some();
+        if let (true, Err(error)) = (was_leader, if was_leader { self.attempt(true).await } else { Ok(()) }) {
+            tracing::warn!(lease = %self.home.instance, %error, "the Lease could not be released");
+        }
+    }
+
+    async fn attempt(&mut self, release: bool) -> Result<(), Error> {
+        let began = Instant::now();
+        if !std::mem::take(&mut self.in_step) {
+            self.read().await?;
+        }
+        let (mut lease, silent) = self
+            .seen
+            .as_ref()
+            .map_or((self.blank(), DURATION), |(lease, since)| (lease.clone(), since.elapsed()));
+        let now = format!("{:.6}", self.api.now().timestamp());
+        if let Some(identity) = &self.identity {
+            let taking = holder(&lease) != identity;
+            if taking && (release || (!holder(&lease).is_empty() && silent < DURATION)) {
+                self.leadership.send_replace(Leadership::Standby);
+                return Ok(());
+            }
+            if taking {
+                // Whatever this replica believed, another may have led since.
+                self.leadership.send_replace(Leadership::Standby);
+                let transitions = lease["spec"]["leaseTransitions"]
+                    .as_u64()
+                    .map_or(0, |count| (count + 1) % i32::MAX as u64);
+                lease["spec"] = json!({ "acquireTime": now, "leaseTransitions": transitions });
+            }
+            lease["spec"]["holderIdentity"] = if release { "" } else { identity }.into();
+            lease["spec"]["leaseDurationSeconds"] = DURATION.as_secs().into();
+        }
+        if self.identity.is_some() || holder(&lease).is_empty() {
+            lease["spec"]["renewTime"] = now.into();
+        }
+        // A mark from an earlier term of this replica's may be behind the one that stands.
+        let mark = self.watermark.borrow().filter(|own| {
+            watermark(&lease).is_none_or(|standing| standing.at <= own.at || standing.at > self.api.now())
+        });
+        if let Some(mark) = mark {
+            lease["metadata"]["annotations"][WATCHED] = json!(mark).to_string().into();
+        }
+        let written = match self.seen {
+            Some(_) => self.api.write(Method::PUT, &self.home.lease(), JSON, &lease).await?,
+            None => self.api.write(Method::POST, &self.home.leases(), JSON, &lease).await?,
+        };
+        (self.seen, self.in_step) = (Some((parse(&written)?, Instant::now())), true);
+        if self.identity.is_some() && !release {
+            self.terms += u64::from(self.leadership.borrow().term().is_none());
+            self.leadership
+                .send_replace(Leadership::Until { deadline: began + RENEW_DEADLINE, term: self.terms });
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<(), Error> {
+        let lease = found(self.api.get(&self.home.lease()).await)?.as_deref().map(parse).transpose()?;
+        match (self.seen.take(), lease) {
+            (Some((old, since)), Some(lease)) => {
+                if version(&lease).is_some_and(|own| Some(own) < version(&old)) {
+                    tracing::warn!(
+                        "the Lease has gone back to an earlier version, so the cluster's store has been restored"
+                    );
+                    self.api.report_restore();
+                }
+                let since = if old["spec"] == lease["spec"] { since } else { Instant::now() };
+                self.seen = Some((lease, since));
+            }
+            (Some((old, since)), None)
+                if self.identity.as_deref().is_some_and(|own| ![own, ""].contains(&holder(&old)))
+                    && since.elapsed() < DURATION =>
+            {
+                // Deleting the Lease does not stop its holder, who is given the usual time to make it again.
+                self.seen = Some((old, since));
+            }
+            (_, lease) => self.seen = lease.map(|lease| (lease, Instant::now())),
+        }
+        Ok(())
+    }
+
+    fn blank(&self) -> Value {
+        json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": self.home.metadata(&self.home.instance), "spec": {} })
+    }
+}
+
+/// Goes through the typed form, so that every part that is indexed above is a map or absent.
+fn parse(json: &str) -> Result<Value, Error> {
+    let lease: k8s_openapi::api::coordination::v1::Lease = serde_json::from_str(json)?;
+    Ok(serde_json::to_value(lease)?)
+}

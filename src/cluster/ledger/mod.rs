@@ -1,0 +1,226 @@
+//! The ledger and its key in the cluster: a few ConfigMaps and one Secret in lull's own namespace. No scope, selector
+//! or ignored resource applies to them.
+
+pub mod format;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::Method;
+use serde_json::{Value, json};
+
+use self::format::{Book, Contents, Flaw, StoredShard};
+use super::{
+    api::{Api, Error, JSON, found},
+    lease,
+    resources::Path,
+};
+use crate::model::{
+    digest::Key,
+    history::Watermark,
+    ledger::{Ledger, Updates},
+    settings::Settings,
+};
+
+/// The label on every state object. Its value is the instance's name.
+pub const INSTANCE_LABEL: &str = "lull.dev/instance";
+
+/// Where one instance of lull keeps its state.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Home {
+    pub namespace: String,
+    pub instance: String,
+}
+
+impl Home {
+    fn collection(&self, api: &str, plural: &str) -> Path {
+        Path::collection(api, plural, Some(&self.namespace))
+    }
+
+    pub fn leases(&self) -> Path {
+        self.collection("coordination.k8s.io/v1", "leases")
+    }
+
+    pub fn lease(&self) -> Path {
+        self.leases().join(&self.instance)
+    }
+
+    pub fn key_name(&self) -> String {
+        format!("{}-key", self.instance)
+    }
+
+    pub fn shard_name(&self, index: usize) -> String {
+        format!("{}-ledger-{index}", self.instance)
+    }
+
+    /// The metadata of a new state object.
+    pub(super) fn metadata(&self, name: &str) -> Value {
+        // Nobody's pattern or flag is to restart anything for lull's own writes.
+        let annotations = json!({ "reloader.stakater.com/ignore": "true" });
+        json!({ "name": name, "labels": { INSTANCE_LABEL: self.instance, "app.kubernetes.io/managed-by": "lull" }, "annotations": annotations })
+    }
+
+    fn shard(&self, object: &Value) -> Option<StoredShard> {
+        let name = object["metadata"]["name"].as_str()?;
+        let index = name.rsplit('-').next()?.parse().ok().filter(|index| self.shard_name(*index) == name)?;
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let data = &object["data"];
+        Some(StoredShard {
+            index,
+            version: text(&object["metadata"]["resourceVersion"]),
+            format: text(&data[format::FORMAT_KEY]),
+            json: text(&data[format::DATA_KEY]),
+        })
+    }
+
+    /// The ledger's ConfigMaps as they stand.
+    pub async fn read_shards(&self, api: &Api) -> Result<Vec<StoredShard>, Error> {
+        let path = self
+            .collection("v1", "configmaps")
+            .with("labelSelector", &format!("{INSTANCE_LABEL}={}", self.instance));
+        api.list(&path, false, |json| Ok(self.shard(&serde_json::from_str(json)?))).await
+    }
+
+    /// Reads the key, and makes one if there is none that can be used.
+    pub async fn key(&self, api: &Api) -> Result<Key, Error> {
+        let (secrets, name) = (self.collection("v1", "secrets"), self.key_name());
+        let standing = found(api.get_value(&secrets.clone().join(&name)).await)?;
+        let bytes = |secret: &Value| {
+            <[u8; Key::LENGTH]>::try_from(STANDARD.decode(secret["data"]["key"].as_str()?).ok()?).ok()
+        };
+        if let Some(bytes) = standing.as_ref().and_then(bytes) {
+            return Ok(Key::new(&bytes));
+        }
+        let mut bytes = [0; Key::LENGTH];
+        getrandom::fill(&mut bytes)
+            .map_err(|error| Error::Unreachable(format!("the system gives no random numbers: {error}")))?;
+        let mut secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": self.metadata(&name), "data": { "key": STANDARD.encode(bytes) } });
+        let written = match standing {
+            Some(damaged) => {
+                tracing::warn!(secret = %name, "the key is damaged, so lull makes a new one");
+                secret["metadata"]["resourceVersion"] = damaged["metadata"]["resourceVersion"].clone();
+                api.write(Method::PUT, &secrets.join(&name), JSON, &secret).await
+            }
+            None => api.write(Method::POST, &secrets, JSON, &secret).await,
+        };
+        // An admission webhook's message may quote what it refused.
+        let hide = |message: String| message.replace(&STANDARD.encode(bytes), "(the key)");
+        written.map(|_| Key::new(&bytes)).map_err(|error| match error {
+            Error::Status { code, reason, message, retry_after } => {
+                Error::Status { code, reason, message: hide(message), retry_after }
+            }
+            other => other,
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SaveError {
+    #[error(transparent)]
+    Api(#[from] Error),
+    #[error("it was written by a newer lull, and is left as it is")]
+    Newer,
+    #[error("this replica no longer leads")]
+    Deposed,
+}
+
+/// The leader's handle on the ledger.
+pub struct Store {
+    api: Api,
+    home: Home,
+    book: Book,
+    newer: bool,
+}
+
+impl Store {
+    /// Reads the ledger. One that cannot be trusted whole gives an empty one, which makes today's config the baseline.
+    pub async fn open(
+        api: &Api,
+        home: &Home,
+        key: &Key,
+        settings: &Settings,
+    ) -> Result<(Self, Ledger), Error> {
+        // Read first, so that it cannot be ahead of the shards. It is a refinement, and lull can do without.
+        let lease = match found(api.get_value(&home.lease()).await) {
+            Err(error) if error.code() == Some(403) => None,
+            other => other?,
+        };
+        let mark = lease.as_ref().and_then(lease::watermark);
+        let shards = home.read_shards(api).await?;
+        let (name, namespace) = (home.shard_name(0), &home.namespace);
+        let contents = Contents::read(&shards).and_then(|contents| contents.check_key(key));
+        let newer = matches!(contents, Err(Flaw::Newer(_)));
+        match &contents {
+            Ok(contents) => {
+                tracing::info!(%namespace, sources = contents.ledger.sources.len(), "read the ledger")
+            }
+            Err(Flaw::Absent) if mark.is_none() => {
+                tracing::info!(%namespace, "there is no ledger yet, so today's config is the baseline")
+            }
+            Err(flaw @ Flaw::Newer(_)) => tracing::error!(
+                %namespace, configmap = %name,
+                "the ledger {flaw}. It is left as it is, today's config is the baseline, and nothing is remembered across \
+                 a restart; run the newer lull again, or delete the ledger's ConfigMaps"
+            ),
+            Err(flaw) => tracing::warn!(
+                %namespace, configmap = %name,
+                "the ledger {flaw}, so today's config is the baseline and nothing restarts for earlier changes"
+            ),
+        }
+        let (book, mut ledger) = Book::open(&shards, contents.ok(), key, settings);
+        if !newer && ledger.watched.is_some() {
+            ledger.watched = ledger.watched.into_iter().chain(mark).max_by_key(|mark| mark.at);
+        }
+        Ok((Self { api: api.clone(), home: home.clone(), book, newer }, ledger))
+    }
+
+    pub fn book(&self) -> &Book {
+        &self.book
+    }
+
+    /// Takes in updates. Returns the entries for which there is newly no room.
+    pub fn stage(&mut self, updates: Updates) -> Vec<String> {
+        self.book.apply(updates)
+    }
+
+    /// Writes what has been staged. `mark` is the watermark that holds once all of it is written.
+    pub async fn save(&mut self, mark: Watermark, leads: impl Fn() -> bool) -> Result<(), SaveError> {
+        let mut conflicts = 0;
+        while let Some((index, version, json)) =
+            self.book.next_write(mark, self.api.now()).filter(|_| !self.newer)
+        {
+            if !leads() {
+                return Err(SaveError::Deposed);
+            }
+            let (name, collection) = (self.home.shard_name(index), self.home.collection("v1", "configmaps"));
+            let data = json!({ format::FORMAT_KEY: format::VERSION.to_string(), format::DATA_KEY: json });
+            let mut object = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": self.home.metadata(&name), "data": data });
+            let written = match version {
+                Some(version) => {
+                    object["metadata"]["resourceVersion"] = version.into();
+                    self.api.write(Method::PUT, &collection.clone().join(&name), JSON, &object).await
+                }
+                None => self.api.write(Method::POST, &collection, JSON, &object).await,
+            };
+            match written {
+                Ok(json) => self.book.written(
+                    index,
+                    self.home
+                        .shard(&serde_json::from_str(&json).map_err(Error::from)?)
+                        .map(|shard| shard.version),
+                ),
+                Err(error)
+                    if matches!(error.code(), Some(404 | 409))
+                        && conflicts < 2 * crate::model::limits::SHARDS =>
+                {
+                    conflicts += 1;
+                    let standing = found(self.api.get_value(&collection.join(&name)).await)?
+                        .and_then(|object| self.home.shard(&object));
+                    self.newer = standing.as_ref().is_some_and(StoredShard::is_newer);
+                    tracing::warn!(configmap = %name, "the ledger has been changed or deleted by someone else; lull writes it again from memory, unless it is a newer lull's");
+                    self.book.displaced(index, standing.map(|shard| shard.version));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if self.newer { Err(SaveError::Newer) } else { Ok(()) }
+    }
+}

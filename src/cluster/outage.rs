@@ -1,0 +1,85 @@
+//! One backoff for all callers while the API server cannot be reached, so that the request rate does not grow with
+//! the number of watches and workloads.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::{sync::watch, time::Instant};
+
+/// Failures in a row, by anyone, that make an outage.
+const THRESHOLD: u32 = 3;
+
+/// Delays that double from `first` to `most`, with jitter, and never run out.
+pub fn backoff(first: Duration, most: Duration) -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(first)
+        .with_max_delay(most)
+        .without_max_times()
+        .with_jitter()
+        .build()
+}
+
+struct State {
+    failures: u32,
+    next_probe: Instant,
+    delays: ExponentialBackoff,
+    cause: String,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let delays = backoff(Duration::from_secs(1), Duration::from_secs(4));
+        Self { failures: 0, next_probe: Instant::now(), delays, cause: String::new() }
+    }
+}
+
+#[derive(Default)]
+pub struct Outage(watch::Sender<State>);
+
+impl Outage {
+    /// Whether a request may go out. During an outage one at a time may, as a probe; the rest get its cause.
+    pub fn admit(&self) -> Result<(), String> {
+        let mut answer = Ok(());
+        self.0.send_if_modified(|state| {
+            if state.failures >= THRESHOLD && Instant::now() < state.next_probe {
+                answer = Err(state.cause.clone());
+            } else if state.failures >= THRESHOLD {
+                state.next_probe = Instant::now() + state.delays.next().unwrap_or_default();
+            }
+            false
+        });
+        answer
+    }
+
+    /// Waits until [`Self::admit`] is worth asking.
+    pub async fn wait(&self) {
+        let mut state = self.0.subscribe();
+        let next_probe = state.borrow().next_probe;
+        let _ = tokio::time::timeout_at(next_probe, state.wait_for(|state| state.failures < THRESHOLD)).await;
+    }
+
+    pub fn failed(&self, cause: &str) {
+        self.0.send_if_modified(|state| {
+            state.failures = state.failures.saturating_add(1);
+            cause.clone_into(&mut state.cause);
+            if state.failures == THRESHOLD {
+                state.next_probe = Instant::now() + state.delays.next().unwrap_or_default();
+                tracing::error!(%cause, "the API server is not answering; lull keeps trying, and will catch up");
+            }
+            false
+        });
+    }
+
+    pub fn answered(&self) {
+        self.0.send_if_modified(|state| {
+            let ended = state.failures >= THRESHOLD;
+            if state.failures > 0 {
+                *state = State::default();
+            }
+            if ended {
+                tracing::info!("the API server is answering again");
+            }
+            ended
+        });
+    }
+}

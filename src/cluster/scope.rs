@@ -1,0 +1,146 @@
+//! Starts the watches that the scope asks for, and no others. With a namespace selector they come and go with the
+//! namespaces, so that nothing is ever read from one that is not selected.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{api::Api, decode::Decoder, watch::Watch};
+use crate::{
+    controller::protocol::{Feed, FeedEvent, Input, Object, Resource},
+    model::{
+        Name,
+        id::SourceKind,
+        pod::RELEASED_LABEL,
+        settings::{Scope, Settings},
+    },
+};
+
+/// The namespaced resources that lull watches.
+pub fn resources(settings: &Settings) -> Vec<Resource> {
+    let scope = &settings.scope;
+    let mut resources: Vec<_> = scope.sources.iter().copied().map(Resource::Source).collect();
+    if scope.sources.contains(&SourceKind::SecretProviderClass) {
+        resources.push(Resource::Mounts);
+    }
+    if !settings.webhook_only {
+        resources
+            .extend(scope.workloads.iter().copied().map(Resource::Workload).chain([Resource::ReleasedPods]));
+    }
+    resources
+}
+
+/// The label and field selectors of a watch.
+fn selectors(scope: &Scope, feed: &Feed) -> (Option<String>, Option<String>) {
+    let labels = match feed.resource {
+        Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) | Resource::Mounts => {
+            scope.source_selector.clone()
+        }
+        Resource::Namespaces => scope.namespace_selector.clone(),
+        Resource::ReleasedPods => Some(RELEASED_LABEL.into()),
+        _ => None,
+    };
+    let field = if feed.resource == Resource::Namespaces { "metadata.name" } else { "metadata.namespace" };
+    let ignored = scope.ignored_namespaces.iter().filter(|_| feed.namespace.is_none());
+    let mut fields: Vec<_> = ignored.map(|namespace| format!("{field}!={namespace}")).collect();
+    if feed.resource == Resource::Source(SourceKind::Secret) {
+        fields.push("type!=helm.sh/release.v1".into());
+    }
+    (labels, (!fields.is_empty()).then(|| fields.join(",")))
+}
+
+struct Supervisor {
+    api: Api,
+    decoder: Decoder,
+    sink: mpsc::Sender<Input>,
+    /// Dropping a set ends its watches.
+    running: BTreeMap<Option<Name>, JoinSet<()>>,
+}
+
+/// Runs every watch until it is dropped.
+pub async fn watch(api: Api, decoder: Decoder, sink: mpsc::Sender<Input>) {
+    let settings = decoder.settings.clone();
+    let scope = &settings.scope;
+    let mut supervisor = Supervisor { api, decoder, sink, running: BTreeMap::new() };
+    let (namespace_sink, mut namespace_events) = mpsc::channel(16);
+    let namespaces = Feed { resource: Resource::Namespaces, namespace: None };
+    let selects = scope.namespace_selector.is_some();
+    let mut own = JoinSet::new();
+    if scope.is_global() && (selects || !settings.webhook_only) {
+        supervisor.emit(&namespaces, FeedEvent::Added).await;
+        own.spawn(supervisor.watch(namespaces, namespace_sink.clone()).run());
+    }
+    match &scope.namespaces[..] {
+        [] if selects => {}
+        [] => supervisor.start(vec![None]).await,
+        listed => {
+            supervisor.start(listed.iter().map(|namespace| Some(namespace.as_str().into())).collect()).await
+        }
+    }
+    let mut listed = BTreeSet::new();
+    while let Some(input) = namespace_events.recv().await {
+        if let (Input::Feed(_, event), true) = (&input, selects) {
+            supervisor.select(event, &mut listed).await;
+        }
+        let _ = supervisor.sink.send(input).await;
+    }
+}
+
+impl Supervisor {
+    async fn emit(&self, feed: &Feed, event: FeedEvent) {
+        let _ = self.sink.send(Input::Feed(feed.clone(), event)).await;
+    }
+
+    fn feeds(&self, namespace: &Option<Name>) -> Vec<Feed> {
+        resources(&self.decoder.settings)
+            .into_iter()
+            .map(|resource| Feed { resource, namespace: namespace.clone() })
+            .collect()
+    }
+
+    fn watch(&self, feed: Feed, sink: mpsc::Sender<Input>) -> Watch {
+        let (labels, fields) = selectors(&self.decoder.settings.scope, &feed);
+        Watch { api: self.api.clone(), decoder: self.decoder.clone(), feed, labels, fields, sink }
+    }
+
+    async fn start(&mut self, mut namespaces: Vec<Option<Name>>) {
+        namespaces.retain(|namespace| !self.running.contains_key(namespace));
+        let feeds: Vec<_> = namespaces.iter().flat_map(|namespace| self.feeds(namespace)).collect();
+        // All are announced before any lists, so that the first to finish is not taken for the last.
+        for feed in &feeds {
+            self.emit(feed, FeedEvent::Added).await;
+        }
+        for feed in feeds {
+            let watch = self.watch(feed.clone(), self.sink.clone());
+            self.running.entry(feed.namespace).or_default().spawn(watch.run());
+        }
+    }
+
+    async fn stop(&mut self, namespace: Option<Name>) {
+        let Some(mut watches) = self.running.remove(&namespace) else { return };
+        watches.shutdown().await;
+        tracing::info!(namespace = namespace.as_deref(), "a namespace has left the scope");
+        for feed in self.feeds(&namespace) {
+            self.emit(&feed, FeedEvent::Removed).await;
+        }
+    }
+
+    /// Follows the selected namespaces. `listed` holds those of the list under way.
+    async fn select(&mut self, event: &FeedEvent, listed: &mut BTreeSet<Option<Name>>) {
+        match event {
+            FeedEvent::Listing => listed.clear(),
+            FeedEvent::Listed(Object::Namespace(name, _)) => drop(listed.insert(Some(name.clone()))),
+            FeedEvent::Applied(Object::Namespace(name, _)) => self.start(vec![Some(name.clone())]).await,
+            FeedEvent::Deleted { name, .. } => self.stop(Some(name.clone())).await,
+            FeedEvent::Synced => {
+                let gone: Vec<_> =
+                    self.running.keys().filter(|namespace| !listed.contains(namespace)).cloned().collect();
+                for namespace in gone {
+                    self.stop(namespace).await;
+                }
+                self.start(std::mem::take(listed).into_iter().collect()).await;
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Running a Job again, and a CronJob once.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{child, put_marker};
+use crate::{
+    cluster::{
+        api::{Api, Error, JSON, found},
+        resources::Path,
+    },
+    controller::protocol::{Failure, Marker},
+    model::{Name, id::WorkloadId, ledger::JobRecord, limits},
+    policy::overrides,
+};
+
+/// The labels that the API server gives a Job, which tie it to one UID.
+const GENERATED_LABELS: [&str; 4] =
+    ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
+
+fn jobs(id: &WorkloadId) -> Path {
+    Path::collection("batch/v1", "jobs", Some(&id.namespace))
+}
+
+async fn read(api: &Api, id: &WorkloadId, uid: &str) -> Result<Value, Failure> {
+    let object = api.get_value(&Path::workload(id)).await?;
+    if object["metadata"]["uid"] == uid && object["metadata"]["deletionTimestamp"].is_null() {
+        Ok(object)
+    } else {
+        Err(Failure::Gone)
+    }
+}
+
+fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
+    if let Some(map) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
+        map.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+}
+
+/// A Job named `name`, from the labels, annotations and spec of `from`.
+fn job(name: &str, from: &Value, owners: &Value, marker: &Marker) -> Value {
+    let metadata = &from["metadata"];
+    let metadata = json!({ "name": name, "labels": metadata["labels"], "annotations": metadata["annotations"], "ownerReferences": owners });
+    let mut job =
+        json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": from["spec"] });
+    job.pointer_mut("/spec/template").into_iter().for_each(|template| put_marker(template, marker));
+    job
+}
+
+/// The Job as it is to be created again. Nothing is deleted until the API server has shown that it would take it.
+pub(super) async fn copy(api: &Api, id: &WorkloadId, uid: &str, marker: &Marker) -> Result<Name, Failure> {
+    let original = read(api, id, uid).await?;
+    let mut copy = job(&id.name, &original, &original["metadata"]["ownerReferences"], marker);
+    remove(&mut copy, "/metadata/annotations", &[overrides::APPROVED]);
+    if original["spec"]["manualSelector"] != true {
+        remove(&mut copy, "/spec", &["selector"]);
+        remove(&mut copy, "/metadata/labels", &GENERATED_LABELS);
+        remove(&mut copy, "/spec/template/metadata/labels", &GENERATED_LABELS);
+    }
+    let manifest = copy.to_string();
+    if manifest.len() > limits::JOB_BYTES {
+        return Err(Failure::Refused(format!(
+            "the Job is larger than the {} bytes that the ledger keeps of one",
+            limits::JOB_BYTES
+        )));
+    }
+    match api.write(Method::POST, &jobs(id).with("dryRun", "All"), JSON, &copy).await {
+        // The name is checked after admission, and the original's share of a quota is freed by its deletion.
+        Err(error) if error.code() != Some(409) && !error.to_string().contains("exceeded quota") => {
+            Err(error.into())
+        }
+        _ => Ok(manifest.into()),
+    }
+}
+
+pub(super) async fn replace(api: &Api, id: &WorkloadId, record: &JobRecord) -> Result<(), Failure> {
+    let path = Path::workload(id);
+    match found(api.get_value(&path).await)? {
+        Some(standing) if standing["metadata"]["uid"] != *record.uid => return Ok(()),
+        Some(_) => {
+            let options = json!({ "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", "preconditions": { "uid": record.uid } });
+            found(api.write(Method::DELETE, &path, JSON, &options).await)?;
+        }
+        None => {}
+    }
+    let manifest = serde_json::from_str(&record.manifest).map_err(Error::from)?;
+    // A 409 is the original, still held by a finalizer, or the copy from an earlier attempt; the next attempt tells.
+    api.write(Method::POST, &jobs(id), JSON, &manifest).await?;
+    Ok(())
+}
+
+pub(super) async fn run_cron_job(
+    api: &Api,
+    id: &WorkloadId,
+    uid: &str,
+    name: &str,
+    marker: &Marker,
+) -> Result<(), Failure> {
+    let cron_job = read(api, id, uid).await?;
+    if cron_job["spec"]["suspend"] == true {
+        return Err(Failure::Conflict);
+    }
+    let owners = json!([{ "apiVersion": "batch/v1", "kind": "CronJob", "name": id.name, "uid": uid, "controller": true }]);
+    let mut run = job(name, &cron_job["spec"]["jobTemplate"], &owners, marker);
+    if let Some(annotations) = child(&mut run["metadata"], "annotations").and_then(Value::as_object_mut) {
+        annotations.entry("cronjob.kubernetes.io/instantiate").or_insert("manual".into());
+    }
+    match api.write(Method::POST, &jobs(id), JSON, &run).await {
+        // A Job of that name is this change's run, from an attempt whose answer was lost.
+        Err(error) if error.code() != Some(409) => Err(error.into()),
+        _ => Ok(()),
+    }
+}

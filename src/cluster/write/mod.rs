@@ -1,0 +1,159 @@
+//! Every write to a workload or a pod. Each carries a precondition, so none lands on an object that has moved on.
+
+mod jobs;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{
+    api::{Api, Error, JSON, MERGE_PATCH},
+    resources::{self, Path},
+};
+use crate::{
+    controller::protocol::{Action, Done, Failure, Marker, Resource},
+    model::{
+        id::{WorkloadId, WorkloadKind},
+        pod::{RELEASED_FROM, RELEASED_LABEL},
+    },
+    policy::{eviction::Step, overrides},
+};
+
+pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> Result<Done, Failure> {
+    match action {
+        Action::Mark { target, version, marker, hash } => {
+            let written = mark(api, target, (target == id).then_some(uid), version, marker).await?;
+            return Ok(Done::Marked { generation: generation(&written)?, kept: written.contains(&**hash) });
+        }
+        Action::RestartAt { version, at } => {
+            let patch = json!({ "metadata": { "resourceVersion": version }, "spec": { "restartAt": at.to_string() } });
+            api.write(Method::PATCH, &Path::workload(id), MERGE_PATCH, &patch).await?;
+        }
+        Action::Pod(step) => take_step(api, id, uid, step).await?,
+        Action::CopyJob(marker) => return jobs::copy(api, id, uid, marker).await.map(Done::Copied),
+        Action::ReplaceJob(record) => jobs::replace(api, id, record).await?,
+        Action::RunCronJob { job, marker } => jobs::run_cron_job(api, id, uid, job, marker).await?,
+        Action::ClearApproval(approval) => {
+            let path = format!("/metadata/annotations/{}", overrides::APPROVED.replace('/', "~1"));
+            let patch =
+                json!([{ "op": "test", "path": path, "value": approval }, { "op": "remove", "path": path }]);
+            api.write(Method::PATCH, &Path::workload(id), "application/json-patch+json", &patch).await?;
+        }
+    }
+    Ok(Done::Other)
+}
+
+fn generation(object: &str) -> Result<i64, Error> {
+    #[derive(serde::Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
+    #[derive(serde::Deserialize)]
+    struct Metadata {
+        #[serde(default)]
+        generation: i64,
+    }
+    Ok(serde_json::from_str::<Object>(object)?.metadata.generation)
+}
+
+/// Returns the object as written.
+async fn mark(
+    api: &Api,
+    id: &WorkloadId,
+    uid: Option<&str>,
+    version: &str,
+    marker: &Marker,
+) -> Result<String, Failure> {
+    let (path, resource) = (Path::workload(id), Resource::Workload(id.kind));
+    let template = match marker {
+        Marker::Annotation { key, value } => json!({ "metadata": { "annotations": { *key: value } } }),
+        // A custom resource's list of containers may be atomic, and an apply would then replace all of it.
+        Marker::Variable { .. } if resources::is_optional(resource) => {
+            let mut object = api.get_value(&path).await?;
+            if object["metadata"]["resourceVersion"] != version {
+                return Err(Failure::Conflict);
+            }
+            object
+                .pointer_mut("/spec/template")
+                .into_iter()
+                .for_each(|template| put_marker(template, marker));
+            return Ok(api.write(Method::PUT, &path, JSON, &object).await?);
+        }
+        Marker::Variable { container, name, value } => {
+            json!({ "spec": { "containers": [{ "name": container, "env": [{ "name": name, "value": value }] }] } })
+        }
+    };
+    let mut metadata = json!({ "name": id.name, "namespace": id.namespace, "resourceVersion": version });
+    if let Some(uid) = uid {
+        // With a UID, an apply cannot create a workload that has just been deleted.
+        metadata["uid"] = uid.into();
+    }
+    let body = json!({ "apiVersion": resources::api_version(resource), "kind": id.kind, "metadata": metadata, "spec": { "template": template } });
+    // Forced, since `rollout undo` and Terraform come to own the marker by writing it back.
+    Ok(api.write(Method::PATCH, &path.with("force", "true"), "application/apply-patch+yaml", &body).await?)
+}
+
+/// The map under `key`, made if it is not there. `None` if `parent` is not a map.
+fn child<'a>(parent: &'a mut Value, key: &str) -> Option<&'a mut Value> {
+    let child = parent.as_object_mut()?.entry(key).or_insert(Value::Null);
+    if !child.is_object() {
+        *child = json!({});
+    }
+    Some(child)
+}
+
+/// Adds a marker to a whole pod template.
+fn put_marker(template: &mut Value, marker: &Marker) {
+    match marker {
+        Marker::Annotation { key, value } => {
+            if let Some(annotations) =
+                child(template, "metadata").and_then(|metadata| child(metadata, "annotations"))
+            {
+                annotations[*key] = value.as_str().into();
+            }
+        }
+        Marker::Variable { container, name, value } => {
+            let mut containers =
+                template.pointer_mut("/spec/containers").and_then(Value::as_array_mut).into_iter().flatten();
+            if let Some(container) = containers.find(|candidate| candidate["name"] == **container) {
+                let mut env = container["env"].as_array().cloned().unwrap_or_default();
+                env.retain(|variable| variable["name"] != *name);
+                env.push(json!({ "name": name, "value": value }));
+                container["env"] = env.into();
+            }
+        }
+    }
+}
+
+async fn take_step(api: &Api, id: &WorkloadId, uid: &str, step: &Step) -> Result<(), Failure> {
+    let pod = step.pod();
+    let path = Path::collection("v1", "pods", Some(&id.namespace)).join(&pod.name);
+    let options = json!({ "apiVersion": "v1", "kind": "DeleteOptions", "preconditions": { "uid": pod.uid } });
+    let result = match step {
+        Step::Release(_, release) => {
+            // One write marks the pod and hands it to the Deployment, so that no crash leaves it unowned.
+            let owner = json!({ "apiVersion": "apps/v1", "kind": WorkloadKind::Deployment, "name": id.name, "uid": uid, "controller": true });
+            let patch = json!({ "metadata": {
+                "uid": pod.uid,
+                "resourceVersion": pod.version.map(|version| version.to_string()),
+                "labels": { "pod-template-hash": null, RELEASED_LABEL: uid },
+                "annotations": { RELEASED_FROM: format!("{}/{}", release.revision, release.replicas) },
+                "ownerReferences": [owner],
+            } });
+            api.write(Method::PATCH, &path, MERGE_PATCH, &patch).await
+        }
+        Step::Evict(_) => {
+            let metadata = json!({ "name": pod.name, "namespace": id.namespace });
+            let eviction = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options });
+            api.write(Method::POST, &path.join("eviction"), JSON, &eviction).await
+        }
+        Step::Delete(_) => api.write(Method::DELETE, &path, JSON, &options).await,
+    };
+    match result {
+        Err(Error::Status { code: 429 | 500, message, .. })
+            if message.to_lowercase().contains("disruption") =>
+        {
+            Err(Failure::Blocked(message.trim_end_matches('.').into()))
+        }
+        other => other.map(drop).map_err(Failure::from),
+    }
+}

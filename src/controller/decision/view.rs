@@ -1,0 +1,129 @@
+//! When a workload's pods are read, and what the rule says of them.
+
+use std::time::Duration;
+
+use super::{Case, Decision, Stop};
+use crate::{
+    controller::{
+        protocol::Output,
+        slot::{Basis, Call, Slot},
+    },
+    model::{
+        hold::{Hold, Wait},
+        settings::Method,
+        time::Time,
+    },
+    policy::{
+        staleness::{self, Evidence, Verdict},
+        subscription,
+    },
+};
+
+/// How many generations back a marker is recognised. Each scaling since the patch adds one.
+const MARKER_REACH: i64 = 16;
+
+impl Decision<'_> {
+    /// Asks for the pods.
+    pub(super) fn inspect(&mut self) -> Stop {
+        let Slot { workload, stamp, lender, .. } = &*self.slot;
+        let basis = Basis {
+            serial: self.sources.serial(),
+            stamp: *stamp,
+            status: workload.status.clone(),
+            generation: workload.generation,
+        };
+        let written = lender
+            .as_ref()
+            .filter(|_| !self.slot.interest.overrides.restart_in_place)
+            .map_or(&workload.id, |lender| &lender.id);
+        let reread = self.slot.work.as_ref().is_some_and(|work| work.reread).then(|| written.clone());
+        let ticket = self.out.ticket();
+        self.out.push(Output::Inspect { ticket, workload: Box::new(workload.clone()), reread });
+        self.slot.work().call = Some((ticket, Call::Inspect(basis)));
+        Stop::Asked
+    }
+
+    /// A write rests only on pods that were read since the last wait.
+    pub(super) fn require_fresh_view(&mut self) -> Result<(), Stop> {
+        if self.slot.view().is_some_and(|view| !view.spent) { Ok(()) } else { Err(self.inspect()) }
+    }
+
+    fn is_replacing_pods(&self) -> bool {
+        let restart = self.slot.record.restart.as_ref();
+        self.has_released
+            || restart.is_some_and(|restart| restart.is_open() && restart.method == Method::Evict)
+    }
+
+    /// When a waiting workload's pods are read again. Most of what happens to pods shows in the workload's status,
+    /// so unless lull is replacing them itself, they are hardly polled.
+    pub(super) fn view_expiry(&self) -> Option<Time> {
+        let (view, workload) = (self.slot.view()?, &self.slot.workload);
+        let held = self.slot.record.pending.as_ref().and_then(|pending| pending.held.as_ref());
+        let moved = (&view.basis.status, view.basis.generation) != (&workload.status, workload.generation);
+        let millis = match held.map(|held| held.hold) {
+            _ if moved && (self.is_replacing_pods() || workload.has_rolled_out(workload.generation)) => 100,
+            _ if moved => 1_000,
+            _ if self.is_replacing_pods() => {
+                let stepped =
+                    self.slot.record.restart.as_ref().and_then(|restart| restart.progress).map(|(_, at)| at);
+                if stepped.is_some_and(|at| self.now.since(at) < Duration::from_secs(60)) {
+                    1_000
+                } else {
+                    10_000
+                }
+            }
+            // Without a watch on namespaces, only an inspection shows that theirs have changed.
+            Some(Hold::Notify | Hold::Approval | Hold::Window | Hold::BadAnnotation)
+                if view.guards.is_some() =>
+            {
+                10_000
+            }
+            Some(Hold::Rollout) => 15_000,
+            _ => 300_000,
+        };
+        Some(view.at + Duration::from_millis(millis))
+    }
+
+    pub(super) fn verdict(&mut self, case: &Case<'_>) -> Result<Verdict, Stop> {
+        let Slot { workload, stamp, .. } = &*self.slot;
+        if !workload.id.kind.is_batch() && workload.status.observed < stamp.generation && !self.has_released {
+            return Err(Wait::new(Hold::Rollout, "its controller has not seen its template yet").into());
+        }
+        let usable = self.slot.view().filter(|view| {
+            let outdated = view.basis.serial < case.latest
+                || self.view_expiry().is_some_and(|expiry| expiry <= self.now);
+            view.basis.stamp == *stamp && !(view.spent && outdated)
+        });
+        let Some(view) = usable else { return Err(self.inspect()) };
+        let evidence = self.evidence(case);
+        if workload.id.kind.is_batch() {
+            return Ok(Verdict::judge(&[staleness::batch_pod(workload, stamp)], &case.periods, &evidence));
+        }
+        if view.basis.status.observed < stamp.generation {
+            // Nobody can tell yet which pods the template has made.
+            let pods: Vec<_> = view
+                .pods
+                .iter()
+                .map(|pod| crate::model::pod::Pod { current: false, ..pod.clone() })
+                .collect();
+            return Ok(Verdict::judge(&pods, &case.periods, &evidence));
+        }
+        Ok(Verdict::judge(&view.pods, &case.periods, &evidence))
+    }
+
+    fn evidence(&self, case: &Case<'_>) -> Evidence {
+        let Slot { workload, stamp, .. } = &*self.slot;
+        let template = &workload.template;
+        let batch = workload.id.kind.is_batch();
+        let marked = template.marked.filter(|_| !batch).filter(|_| {
+            let config = subscription::config_digest(self.key, case.subscriptions);
+            let mut generations = (1..=MARKER_REACH).map(|back| workload.generation.saturating_sub(back));
+            generations.any(|generation| {
+                template.markers.contains(&subscription::marker(self.key, config, &workload.uid, generation))
+            })
+        });
+        // A CronJob's template may have been written by anyone since its creation.
+        let writer = template.writer.filter(|_| !batch || template.written == workload.created);
+        Evidence { template: *stamp, writer, marked, versions_agree: self.feeds.versions_agree() }
+    }
+}

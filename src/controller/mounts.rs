@@ -1,0 +1,131 @@
+//! Secrets Store CSI rotation. The driver reports versions pod by pod; a class changes when one pod's versions do.
+
+use std::collections::BTreeMap;
+
+use super::{
+    feeds::Epoch,
+    protocol::Feed,
+    sources::{News, SourceBook},
+};
+use crate::{
+    model::{
+        Name,
+        history::{Sighting, Watermark},
+        id::SourceId,
+        source::{Marks, Source},
+        time::Time,
+    },
+    policy::subscription::Sources,
+};
+
+#[derive(Default)]
+pub(super) struct Mounts {
+    classes: BTreeMap<SourceId, (Marks, Epoch)>,
+    /// By namespace and the status object's name.
+    statuses: BTreeMap<(Name, Name), (Source, Epoch)>,
+}
+
+impl Mounts {
+    pub fn set_class(&mut self, id: SourceId, marks: Option<Marks>, epoch: Epoch, book: &mut SourceBook) {
+        book.set_marks(&id, marks.clone().unwrap_or_default());
+        match marks {
+            Some(marks) => self.classes.insert(id, (marks, epoch)),
+            None => self.classes.remove(&id),
+        };
+    }
+
+    pub fn unseen_classes(&self, feed: &Feed, epoch: Epoch) -> Vec<SourceId> {
+        let unseen =
+            self.classes.iter().filter(|(id, (_, seen))| feed.covers(&id.namespace) && *seen < epoch);
+        unseen.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Stores a status, and returns the one that it replaces.
+    pub fn put(&mut self, name: Name, mount: Source, epoch: Epoch) -> Option<Source> {
+        self.statuses.insert((mount.id.namespace.clone(), name), (mount, epoch)).map(|(old, _)| old)
+    }
+
+    pub fn remove(&mut self, namespace: Name, name: Name) {
+        self.statuses.remove(&(namespace, name));
+    }
+
+    pub fn remove_unseen(&mut self, feed: &Feed, epoch: Epoch) {
+        self.statuses.retain(|(namespace, _), (_, seen)| !feed.covers(namespace) || *seen >= epoch);
+    }
+
+    pub fn of(&self, class: &SourceId) -> impl Iterator<Item = &Source> {
+        let from = self.statuses.range((class.namespace.clone(), Name::from(""))..);
+        let in_namespace = from.take_while(|((namespace, _), _)| *namespace == class.namespace);
+        in_namespace
+            .map(|(_, (mount, _))| mount)
+            .filter(move |mount| mount.id == *class && mount.data.iter().next().is_some())
+    }
+
+    /// Takes in a watch event. A new pod's status is no rotation: that pod has what it mounted.
+    pub fn applied(
+        &mut self,
+        name: Name,
+        mount: Source,
+        epoch: Epoch,
+        book: &mut SourceBook,
+        now: Time,
+    ) -> News {
+        let before = self.put(name, mount.clone(), epoch).filter(|old| old.data.iter().next().is_some());
+        match before {
+            _ if mount.data.iter().next().is_none() => News::Nothing,
+            Some(old) if old.data != mount.data => {
+                self.adopt(&old, book, now);
+                book.observe(self.with_marks(&mount), Sighting::Live, epoch, now)
+            }
+            _ => self.adopt(&mount, book, now),
+        }
+    }
+
+    /// Compares the mounts of every class in a watch's reach with the book, after a gap. Returns those that rotated.
+    pub fn reconcile(
+        &self,
+        feed: &Feed,
+        gap: Option<Watermark>,
+        book: &mut SourceBook,
+        now: Time,
+    ) -> Vec<SourceId> {
+        let mut latest: BTreeMap<&SourceId, &Source> = BTreeMap::new();
+        let rotated = |mount: &Source| {
+            mount.written > mount.created && gap.is_some_and(|gap| mount.written >= gap.at.floor())
+        };
+        for (mount, _) in self.statuses.values().filter(|(mount, _)| feed.covers(&mount.id.namespace)) {
+            let best = latest.entry(&mount.id).or_insert(mount);
+            if (rotated(mount), mount.written) > (rotated(best), best.written) {
+                *best = mount;
+            }
+        }
+        let mut changed = Vec::new();
+        for (id, mount) in latest.into_iter().filter(|(_, mount)| mount.data.iter().next().is_some()) {
+            if rotated(mount) && book.find(id).is_some_and(|record| record.history.data != mount.data) {
+                book.observe(self.with_marks(mount), Sighting::Listed(gap), 0, now);
+                changed.push(id.clone());
+            } else {
+                self.adopt(mount, book, now);
+            }
+        }
+        changed
+    }
+
+    /// Makes a mount the class's baseline, unless a pod still has the versions that the book knows.
+    fn adopt(&self, mount: &Source, book: &mut SourceBook, now: Time) -> News {
+        let Some(record) = book.find(&mount.id) else {
+            return book.observe(self.with_marks(mount), Sighting::Listed(None), 0, now);
+        };
+        if record.history.data != mount.data
+            && !self.of(&mount.id).any(|other| other.data == record.history.data)
+        {
+            book.rebase(mount);
+        }
+        News::Nothing
+    }
+
+    fn with_marks(&self, mount: &Source) -> Source {
+        let marks = self.classes.get(&mount.id).map(|(marks, _)| marks.clone()).unwrap_or_default();
+        Source { marks, ..mount.clone() }
+    }
+}

@@ -1,0 +1,245 @@
+//! What goes into the controller and what comes out. The cluster layer and the simulation both speak it.
+
+use std::{fmt, time::Duration};
+
+use crate::{
+    model::{
+        Name,
+        hold::Hold,
+        id::{SourceId, SourceKind, WorkloadId, WorkloadKind},
+        ledger::{JobRecord, Ledger, Outcome},
+        named_enum,
+        notice::Notice,
+        owner::{Owner, Reading},
+        pod::Pod,
+        settings::Method,
+        source::{Marks, Source},
+        time::Time,
+        workload::{Annotations, Workload},
+    },
+    policy::eviction::Step,
+};
+
+/// What a watch is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Source(SourceKind),
+    /// The CSI driver's record of what it has mounted in each pod.
+    Mounts,
+    Workload(WorkloadKind),
+    Namespaces,
+    /// Pods that lull has taken out of their ReplicaSet.
+    ReleasedPods,
+}
+
+/// One watch.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Feed {
+    pub resource: Resource,
+    /// `None` is all namespaces.
+    pub namespace: Option<Name>,
+}
+
+impl Feed {
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|own| own == namespace)
+    }
+}
+
+/// An object from a watch, decoded.
+#[derive(Clone, Debug)]
+pub enum Object {
+    Source(Box<Source>),
+    /// A SecretProviderClass, which has annotations and no data of its own.
+    Class(SourceId, Marks),
+    /// A pod's mount of a class, named after its status object, as a sighting of that class.
+    Mount(Name, Box<Source>),
+    Workload(Box<Workload>),
+    Namespace(Name, Annotations),
+    ReleasedPod(Name, WorkloadId),
+}
+
+/// What happens on a watch.
+#[derive(Clone, Debug)]
+pub enum FeedEvent {
+    /// It is about to start.
+    Added,
+    /// A list begins. It may begin again before it ends.
+    Listing,
+    Listed(Object),
+    /// The list is whole: what it did not name is gone.
+    Synced,
+    Applied(Object),
+    Deleted {
+        namespace: Name,
+        name: Name,
+        version: Option<u64>,
+    },
+    /// It has failed, and was last known to be current at this time. A list follows.
+    Behind(Time),
+    /// Its namespace has left the scope.
+    Removed,
+}
+
+/// Joins an answer to its request.
+pub type Ticket = u64;
+
+/// Why a call failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("someone else changed the object first")]
+    Conflict,
+    #[error("the object is gone")]
+    Gone,
+    /// A disruption budget forbids an eviction for now.
+    #[error("{0}")]
+    Blocked(String),
+    /// RBAC, admission or validation: trying again soon will not help.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{detail}")]
+    Unavailable { detail: String, retry_after: Option<Duration> },
+    /// It was not sent, since the decision had grown old or lull no longer leads.
+    #[error("the decision grew old before it could be carried out")]
+    Expired,
+}
+
+/// What an inspection found.
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    pub pods: Vec<Pod>,
+    /// The workload as read after the pods, if that was asked for.
+    pub workload: Option<Box<Workload>>,
+    /// The namespace's annotations, where namespaces are not watched.
+    pub namespace: Option<Annotations>,
+}
+
+/// What goes into a pod template to cause a rollout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Marker {
+    Annotation { key: &'static str, value: String },
+    Variable { container: Name, name: String, value: String },
+}
+
+/// One write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// `target` is the workload, or the Deployment whose template it borrows. `hash` is the hash in the marker.
+    Mark {
+        target: WorkloadId,
+        version: Name,
+        marker: Marker,
+        hash: Name,
+    },
+    RestartAt {
+        version: Name,
+        at: Time,
+    },
+    Pod(Step),
+    /// Read the Job, and check that the API server would accept it again with this marker. Writes nothing.
+    CopyJob(Marker),
+    /// Delete the Job and create the copy. It can be repeated after any failure.
+    ReplaceJob(JobRecord),
+    /// Create a Job from the CronJob. The name is the same for every attempt at one change.
+    RunCronJob {
+        job: String,
+        marker: Marker,
+    },
+    /// Take this used approval off the workload.
+    ClearApproval(Name),
+}
+
+/// What a write gave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Done {
+    /// `kept` is false if admission took the marker out again.
+    Marked {
+        generation: i64,
+        kept: bool,
+    },
+    /// The Job to create, as JSON.
+    Copied(Name),
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Feed(Feed, FeedEvent),
+    /// This replica leads from now on, and this is the ledger as stored.
+    Lead(Box<Ledger>),
+    /// It no longer does.
+    StandBy,
+    Inspected(WorkloadId, Ticket, Result<Inspection, Failure>),
+    OwnerRead(Owner, Result<Reading, Failure>),
+    Acted(WorkloadId, Ticket, Result<Done, Failure>),
+    /// All updates taken so far are in the ledger.
+    Saved,
+}
+
+named_enum! {
+    /// The kinds of failed write.
+    WriteFailure {
+        Conflict = "conflict",
+        Refused = "refused",
+        Unavailable = "unavailable",
+    }
+}
+
+/// Something to count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Tally {
+    Restart(WorkloadId, Method),
+    Ended(Outcome),
+    WriteFailed(WorkloadId, WriteFailure),
+    HoldExpired(Hold),
+}
+
+#[derive(Clone, Debug)]
+pub enum Output {
+    /// Read the workload's pods; with `reread`, then also that object.
+    Inspect {
+        ticket: Ticket,
+        workload: Box<Workload>,
+        reread: Option<WorkloadId>,
+    },
+    /// With `hooks`, also look whether one of Helm's is running.
+    ReadOwner {
+        owner: Owner,
+        hooks: bool,
+    },
+    /// Write, unless `expires` passes first.
+    Act {
+        ticket: Ticket,
+        workload: WorkloadId,
+        uid: Name,
+        action: Action,
+        expires: Time,
+    },
+    Notice(Notice),
+    Tally(Tally),
+    /// In webhook mode: a source has changed.
+    Announce(SourceId),
+}
+
+/// The plural that the API uses.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Source(SourceKind::SecretProviderClass) => f.write_str("secretproviderclasses"),
+            Self::Source(kind) => write!(f, "{}s", kind.name().to_ascii_lowercase()),
+            Self::Workload(kind) => write!(f, "{}s", kind.name().to_ascii_lowercase()),
+            Self::Mounts => f.write_str("secretproviderclasspodstatuses"),
+            Self::Namespaces => f.write_str("namespaces"),
+            Self::ReleasedPods => f.write_str("pods"),
+        }
+    }
+}
+
+impl fmt::Display for Feed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} in {namespace}", self.resource),
+            None => write!(f, "{}", self.resource),
+        }
+    }
+}

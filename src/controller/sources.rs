@@ -1,0 +1,268 @@
+//! Every source in scope, with its history and who follows it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::{
+    feeds::{Epoch, Feeds},
+    protocol::{Feed, Resource},
+};
+use crate::{
+    model::{
+        Name,
+        history::{History, Sighting, Watermark},
+        id::{SourceId, SourceKind},
+        ledger::SourceRecord,
+        owner::Provenance,
+        source::{Marks, Source},
+        time::Time,
+    },
+    policy::subscription::Sources,
+};
+
+/// How long a deleted source that nothing follows is remembered, in case it comes back or gets a reader.
+const TOMBSTONE: Duration = Duration::from_secs(3600);
+
+/// What the last sighting showed beside the data.
+#[derive(Clone, Debug)]
+struct Seen {
+    version: Option<u64>,
+    created: Time,
+    writer: Option<Name>,
+    provenance: Provenance,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Entry {
+    record: SourceRecord,
+    /// `None` while it is known only from the ledger.
+    seen: Option<Seen>,
+    epoch: Epoch,
+    readers: u32,
+    /// It came from the ledger, and stays there until every workload has had the chance to claim it.
+    inherited: bool,
+    /// The ledger is ahead of this replica's watch, whose events up to here are old news.
+    floor: Option<u64>,
+}
+
+/// What a sighting changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum News {
+    Nothing,
+    /// It is new to lull, or its annotations changed.
+    Listing,
+    /// Its history has a new change.
+    Change,
+}
+
+#[derive(Default)]
+pub(super) struct SourceBook {
+    entries: BTreeMap<SourceId, Box<Entry>>,
+    dirty: BTreeSet<SourceId>,
+    serial: u64,
+    /// Every source is stored, followed or not.
+    pub keep_all: bool,
+}
+
+impl Sources for SourceBook {
+    fn starting_at(&self, first: &SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
+        self.entries.range(first..).map(|(id, entry)| (id, &entry.record))
+    }
+}
+
+impl SourceBook {
+    /// No change that lull knows of has a higher serial.
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    /// Serials follow the clock, so they also rise past those of a ledger that was lost.
+    fn next_serial(&mut self, now: Time) -> u64 {
+        self.serial = self.serial.saturating_add(1).max(now.0.try_into().unwrap_or(0));
+        self.serial
+    }
+
+    pub fn provenance(&self, id: &SourceId) -> Option<&Provenance> {
+        self.entries.get(id)?.seen.as_ref().map(|seen| &seen.provenance)
+    }
+
+    pub fn observe(&mut self, source: Source, sighting: Sighting, epoch: Epoch, now: Time) -> News {
+        let serial = self.next_serial(now);
+        let mut news = News::Nothing;
+        let entry = self.entries.entry(source.id.clone()).or_insert_with(|| {
+            let history = History::first(&source, sighting, serial);
+            news = if history.changes.is_empty() { News::Listing } else { News::Change };
+            Box::new(Entry {
+                record: SourceRecord { history, marks: source.marks.clone() },
+                ..Entry::default()
+            })
+        });
+        entry.epoch = epoch;
+        if sighting == Sighting::Live
+            && entry.floor.zip(source.version).is_some_and(|(floor, own)| own <= floor)
+        {
+            return News::Nothing;
+        }
+        let (record, written) = (&mut entry.record, source.written);
+        let moved = record.history.written < written;
+        if news == News::Nothing && record.history.observe(&source, sighting, now, serial) {
+            news = News::Change;
+        } else if record.marks != source.marks {
+            news = News::Listing;
+        }
+        let Source { id, version, created, writer, provenance, marks, .. } = source;
+        record.marks = marks;
+        (entry.seen, entry.floor) = (Some(Seen { version, created, writer, provenance }), None);
+        if (news != News::Nothing || moved) && (entry.readers > 0 || entry.inherited || self.keep_all) {
+            self.dirty.insert(id);
+        }
+        news
+    }
+
+    /// Takes a source's data as it is, with no change recorded.
+    pub fn rebase(&mut self, source: &Source) {
+        self.edit(&source.id, |record| record.history.data = source.data.clone());
+    }
+
+    pub fn set_marks(&mut self, id: &SourceId, marks: Marks) {
+        self.edit(id, |record| record.marks = marks);
+    }
+
+    fn edit(&mut self, id: &SourceId, change: impl FnOnce(&mut SourceRecord)) {
+        if let Some(entry) = self.entries.get_mut(id) {
+            change(&mut entry.record);
+            self.dirty.insert(id.clone());
+        }
+    }
+
+    pub fn delete(&mut self, id: &SourceId, version: Option<u64>, sighting: Sighting, now: Time) -> News {
+        let serial = self.next_serial(now);
+        let Some(entry) = self.entries.get_mut(id) else { return News::Nothing };
+        let old_news =
+            sighting == Sighting::Live && entry.floor.zip(version).is_some_and(|(floor, own)| own <= floor);
+        if old_news || !entry.record.history.delete(version, sighting, now, serial) {
+            return News::Nothing;
+        }
+        self.dirty.insert(id.clone());
+        News::Change
+    }
+
+    /// The sources of one watch that have not been seen since `epoch` began.
+    pub fn unseen(&self, feed: &Feed, kind: SourceKind, epoch: Epoch) -> Vec<SourceId> {
+        let first = SourceId::new(feed.namespace.clone().unwrap_or_default(), kind, "");
+        let in_feed = self.entries.range(first..).take_while(|(id, _)| feed.covers(&id.namespace));
+        in_feed
+            .filter(|(id, entry)| id.kind == kind && entry.epoch < epoch)
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
+    pub fn forget(&mut self, id: &SourceId) {
+        self.entries.remove(id);
+        self.dirty.insert(id.clone());
+    }
+
+    /// Moves one workload's claims from one sorted list of sources to another.
+    pub fn refollow(&mut self, old: &[SourceId], new: &[SourceId]) {
+        let only = |these: &'_ [SourceId], those: &[SourceId]| -> Vec<SourceId> {
+            these.iter().filter(|id| those.binary_search(id).is_err()).cloned().collect()
+        };
+        for (ids, step) in [(only(old, new), -1), (only(new, old), 1)] {
+            for id in ids {
+                let Some(entry) = self.entries.get_mut(&id) else { continue };
+                let followed = entry.readers > 0;
+                entry.readers = entry.readers.saturating_add_signed(step);
+                if followed != (entry.readers > 0) {
+                    self.dirty.insert(id);
+                }
+            }
+        }
+    }
+
+    /// Puts the ledger's histories in place of this replica's own, and brings each up to what the watch shows.
+    /// `serial` is the highest in the ledger. Returns the sources that have changed since it was written.
+    pub fn inherit(
+        &mut self,
+        stored: BTreeMap<SourceId, SourceRecord>,
+        mark: Option<Watermark>,
+        serial: u64,
+        feeds: &Feeds,
+        now: Time,
+    ) -> Vec<SourceId> {
+        self.serial = self.serial.max(serial);
+        let serial = self.next_serial(now);
+        for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
+            // No finding in the ledger has taken these changes into account.
+            entry.record.history.changes.iter_mut().for_each(|change| change.serial = serial);
+            if entry.readers > 0 || self.keep_all {
+                self.dirty.insert(id.clone());
+            }
+        }
+        let mut changed = Vec::new();
+        for (id, record) in stored {
+            let entry = self.entries.entry(id.clone()).or_default();
+            let own = std::mem::replace(&mut entry.record, record);
+            (entry.inherited, entry.floor) = (true, None);
+            let ledger_version = entry.record.history.changes.last().and_then(|change| change.at.by);
+            let (epoch, sighting) = (entry.epoch, Sighting::Listed(mark));
+            let news = match entry.seen.clone() {
+                // Mounts are not one object with one version; they are compared as a whole afterwards.
+                _ if id.kind == SourceKind::SecretProviderClass => News::Nothing,
+                Some(seen) if !own.history.deleted => {
+                    let History { data, written, immutable, .. } = own.history;
+                    let lags = seen.version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger);
+                    if lags
+                        && entry.record.history.written >= written
+                        && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE)
+                    {
+                        entry.floor = ledger_version;
+                        continue;
+                    }
+                    let Seen { version, created, writer, provenance } = seen;
+                    let (id, marks) = (id.clone(), own.marks);
+                    let source =
+                        Source { id, version, created, written, writer, immutable, data, marks, provenance };
+                    self.observe(source, sighting, epoch, now)
+                }
+                _ if feeds.is_current(Resource::Source(id.kind), &id.namespace) => {
+                    self.delete(&id, None, sighting, now)
+                }
+                _ => News::Nothing,
+            };
+            if news == News::Change {
+                changed.push(id);
+            }
+        }
+        changed
+    }
+
+    /// Drops what nothing needs any more. Every watch must be current and every workload decided.
+    pub fn sweep(&mut self, in_use: impl Fn(&SourceId) -> bool, now: Time) {
+        self.entries.retain(|id, entry| {
+            let history = &entry.record.history;
+            let long_gone = history.deleted
+                && history.changes.last().is_some_and(|last| last.at.latest + TOMBSTONE < now);
+            let exists = if id.kind == SourceKind::SecretProviderClass {
+                in_use(id)
+            } else {
+                entry.seen.is_some() && !long_gone
+            };
+            let keep = entry.readers > 0 || exists;
+            if (std::mem::take(&mut entry.inherited) && entry.readers == 0) || !keep {
+                self.dirty.insert(id.clone());
+            }
+            keep
+        });
+    }
+
+    pub fn take_updates(&mut self) -> Vec<(SourceId, Option<SourceRecord>)> {
+        let stored = |id: SourceId| {
+            let entry =
+                self.entries.get(&id).filter(|entry| entry.readers > 0 || entry.inherited || self.keep_all);
+            (id, entry.map(|entry| entry.record.clone()))
+        };
+        std::mem::take(&mut self.dirty).into_iter().map(stored).collect()
+    }
+}

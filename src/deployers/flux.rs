@@ -1,0 +1,320 @@
+//! Flux. `Reconciling` is set on every run, with or without work, so the reason and the message decide; and an object
+//! that has a new revision queued shows nothing at all, so its source is read too.
+
+use std::{collections::VecDeque, time::Duration};
+
+use serde_json::Value;
+
+use super::{Labelled, Reader, helm, is_name, items, last_write, text, time};
+use crate::{
+    controller::protocol::Failure,
+    model::{
+        owner::{Activity, Address, Operation, Owner, Stage},
+        time::Time,
+    },
+};
+
+/// An API and a plural.
+type Kind = (&'static str, &'static str);
+
+const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io/v1", "kustomizations");
+const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io/v2", "helmreleases");
+const SOURCE_API: &str = "source.toolkit.fluxcd.io/v1";
+const HEALTH_STAGE: &str = "Running health checks";
+/// The most objects read along `dependsOn`.
+const MOST_DEPENDENCIES: usize = 16;
+/// How long a HelmChart is given to follow its source.
+const CHART_BUILD: Duration = Duration::from_secs(10);
+
+fn address(label: impl Fn(&str) -> Option<String>, group: &str) -> Option<Address> {
+    let part =
+        |part: &str| label(&format!("{group}.toolkit.fluxcd.io/{part}")).filter(|value| is_name(value));
+    Some(Address::new(&part("namespace")?, &part("name")?))
+}
+
+pub(super) fn kustomization_link(object: &impl Labelled) -> Option<Owner> {
+    address(|key| object.label(key).map(Into::into), "kustomize").map(Owner::Kustomization)
+}
+
+pub(super) fn release_link(object: &impl Labelled, release: Option<Address>) -> Option<Owner> {
+    address(|key| object.label(key).map(Into::into), "helm").map(|at| Owner::HelmRelease { at, release })
+}
+
+/// A Kustomization or a HelmRelease.
+struct Object(Value);
+
+impl Object {
+    async fn get(reader: &Reader<'_>, (api, plural): Kind, at: &Address) -> Result<Option<Self>, Failure> {
+        Ok(reader.get(api, plural, &at.namespace, &at.name).await?.map(Self))
+    }
+
+    fn text(&self, pointer: &str) -> &str {
+        text(&self.0, pointer)
+    }
+
+    fn condition(&self, kind: &str, status: &str) -> Option<&Value> {
+        let mut conditions = items(&self.0, "/status/conditions").iter();
+        conditions.find(|condition| text(condition, "/type") == kind && text(condition, "/status") == status)
+    }
+
+    /// The message and start of the run under way. After a failure the reason is `ProgressingWithRetry`, which is idle.
+    fn run(&self) -> Option<(&str, Option<Time>)> {
+        let condition = self
+            .condition("Reconciling", "True")
+            .filter(|condition| text(condition, "/reason") == "Progressing")?;
+        Some((text(condition, "/message"), time(condition, "/lastTransitionTime")))
+    }
+
+    /// Why it is not ready, if it has said so.
+    fn failure(&self) -> Option<&str> {
+        self.condition("Ready", "False").map(|condition| text(condition, "/reason"))
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.0["spec"]["suspend"] == true
+    }
+
+    fn generation(&self) -> Option<i64> {
+        self.0["metadata"]["generation"].as_i64()
+    }
+
+    /// Whether a run has ended on its present spec.
+    fn has_finished_spec(&self) -> bool {
+        self.0["status"]["observedGeneration"].as_i64() >= self.generation()
+    }
+
+    /// Whether a run has at least begun on its present spec.
+    fn has_seen_spec(&self) -> bool {
+        let mut conditions = items(&self.0, "/status/conditions").iter();
+        self.has_finished_spec()
+            || conditions.any(|condition| condition["observedGeneration"].as_i64() >= self.generation())
+    }
+
+    /// What a reference points to. Its namespace defaults to this object's.
+    fn resolve(&self, reference: &Value) -> Address {
+        let namespace = reference["namespace"].as_str().filter(|namespace| !namespace.is_empty());
+        Address::new(namespace.unwrap_or(self.text("/metadata/namespace")), text(reference, "/name"))
+    }
+
+    fn busy(&self, revision: &str, started: Time, stage: Stage, detail: impl Into<String>) -> Activity {
+        let key = format!("{}/{revision}", self.generation().unwrap_or_default());
+        Activity::Busy(Operation { key, started, stage, detail: detail.into() })
+    }
+}
+
+/// What a Flux source offers.
+struct Artifact {
+    revision: String,
+    at: Time,
+    source: Object,
+}
+
+async fn artifact(reader: &Reader<'_>, kind: &str, at: &Address) -> Result<Option<Artifact>, Failure> {
+    let plural = match kind {
+        "GitRepository" => "gitrepositories",
+        "OCIRepository" => "ocirepositories",
+        "Bucket" => "buckets",
+        "HelmChart" => "helmcharts",
+        "ExternalArtifact" => "externalartifacts",
+        _ => return Ok(None),
+    };
+    Ok(Object::get(reader, (SOURCE_API, plural), at).await?.and_then(|source| {
+        let revision = Some(source.text("/status/artifact/revision").to_owned())
+            .filter(|revision| !revision.is_empty())?;
+        Some(Artifact {
+            revision,
+            at: time(&source.0, "/status/artifact/lastUpdateTime").unwrap_or(reader.now),
+            source,
+        })
+    }))
+}
+
+async fn artifact_of(
+    reader: &Reader<'_>,
+    object: &Object,
+    pointer: &str,
+) -> Result<Option<Artifact>, Failure> {
+    let Some(reference) = object.0.pointer(pointer) else { return Ok(None) };
+    artifact(reader, text(reference, "/kind"), &object.resolve(reference)).await
+}
+
+pub(super) async fn read_kustomization(reader: &Reader<'_>, at: &Address) -> Result<Activity, Failure> {
+    let Some(object) = Object::get(reader, KUSTOMIZATION, at).await? else { return Ok(Activity::Hidden) };
+    if object.is_suspended() {
+        return Ok(Activity::Idle);
+    }
+    if let Some((message, since)) = object.run() {
+        if message.starts_with(HEALTH_STAGE) {
+            // All its writes are done, and nothing is rolled back if the checks fail.
+            return Ok(Activity::Idle);
+        }
+        let revision = message
+            .split_once("for revision ")
+            .and_then(|(_, rest)| rest.split(' ').next())
+            .unwrap_or_default();
+        let routine = revision == object.text("/status/lastAppliedRevision") && object.has_finished_spec();
+        let stage = if routine { Stage::Routine } else { Stage::Writing };
+        return Ok(object.busy(
+            revision,
+            since.unwrap_or(reader.now),
+            stage,
+            format!("is applying revision {revision}"),
+        ));
+    }
+    let offered = artifact_of(reader, &object, "/spec/sourceRef").await?;
+    let new = offered.filter(|offered| offered.revision != object.text("/status/lastAttemptedRevision"));
+    queued(reader, KUSTOMIZATION, &object, new.as_ref()).await
+}
+
+/// An object that is not running: whether it is about to, for a new artifact or a new spec.
+async fn queued(
+    reader: &Reader<'_>,
+    kind: Kind,
+    object: &Object,
+    new: Option<&Artifact>,
+) -> Result<Activity, Failure> {
+    let edited = last_write(&object.0).unwrap_or(reader.now);
+    let (revision, started) = new.map_or(("", edited), |new| (&new.revision, new.at));
+    let (stage, detail) = match object.failure() {
+        _ if !object.has_seen_spec() => {
+            return Ok(object.busy(revision, edited, Stage::Writing, "has a new spec to apply"));
+        }
+        Some("DependencyNotReady") if new.is_some() || !object.has_finished_spec() => {
+            match dependencies(reader, kind, object, new.map(|new| &*new.revision)).await? {
+                Some(stage) => (stage, "has a change to apply once its dependencies are ready"),
+                None => return Ok(Activity::Idle),
+            }
+        }
+        // It has failed; only an artifact that came after the failure is a reason to expect a write.
+        Some(_) => {
+            let failed =
+                object.condition("Ready", "False").and_then(|ready| time(ready, "/lastTransitionTime"));
+            if new.is_none_or(|new| Some(new.at) <= failed) {
+                return Ok(Activity::Idle);
+            }
+            (Stage::Writing, "has a new revision to apply")
+        }
+        None if new.is_some() => (Stage::Writing, "has a new revision to apply"),
+        None => return Ok(Activity::Idle),
+    };
+    Ok(object.busy(revision, started, stage, detail))
+}
+
+/// The stage of an object that waits for its dependencies, or `None` if one of them will not get there.
+async fn dependencies(
+    reader: &Reader<'_>,
+    kind: Kind,
+    object: &Object,
+    revision: Option<&str>,
+) -> Result<Option<Stage>, Failure> {
+    let links = |object: &Object| {
+        items(&object.0, "/spec/dependsOn").iter().map(|link| object.resolve(link)).collect::<Vec<_>>()
+    };
+    let mut next: VecDeque<_> = links(object).into();
+    let mut stage = Stage::Writing;
+    for _ in 0..MOST_DEPENDENCIES {
+        let Some(at) = next.pop_front() else { return Ok(Some(stage)) };
+        let Some(dependency) = Object::get(reader, kind, &at).await? else { return Ok(None) };
+        let same_source =
+            kind == KUSTOMIZATION && dependency.0["spec"]["sourceRef"] == object.0["spec"]["sourceRef"];
+        let behind = same_source
+            && revision.is_some_and(|revision| revision != dependency.text("/status/lastAppliedRevision"));
+        match dependency.failure() {
+            failure if dependency.is_suspended() && (failure.is_some() || behind) => return Ok(None),
+            Some("DependencyNotReady") => next.extend(links(&dependency)),
+            Some(_) => return Ok(None),
+            // It may be waiting for the health of the very workload that is stale.
+            None if dependency.run().is_some() => stage = Stage::Opaque,
+            None => {}
+        }
+    }
+    // A cycle, or more than is worth following.
+    Ok(next.is_empty().then_some(stage))
+}
+
+pub(super) async fn read_release(
+    reader: &Reader<'_>,
+    at: &Address,
+    release: Option<&Address>,
+) -> Result<Activity, Failure> {
+    let Some(object) = Object::get(reader, HELM_RELEASE, at).await? else {
+        return match release {
+            Some(release) => helm::read(reader, release, &at.namespace).await,
+            None => Ok(Activity::Hidden),
+        };
+    };
+    if object.is_suspended() {
+        return Ok(Activity::Idle);
+    }
+    let storage = [object.text("/spec/storageNamespace"), object.text("/status/storageNamespace")];
+    let storage = storage.into_iter().find(|namespace| !namespace.is_empty()).unwrap_or(&at.namespace);
+    let action = object
+        .run()
+        .and_then(|(message, since)| Some((message.strip_prefix("Running '")?.split('\'').next()?, since)));
+    // Between a failed upgrade and its remediation no action is named, and only Helm's record tells.
+    let remediating = object.condition("Reconciling", "True").is_some() && object.run().is_none();
+    if let Some(release) = release.filter(|_| action.is_some() || remediating) {
+        match helm::read(reader, release, storage).await? {
+            Activity::Busy(operation)
+                if action.is_none() || !matches!(operation.stage, Stage::Ended { .. }) =>
+            {
+                return Ok(Activity::Busy(operation));
+            }
+            _ => {}
+        }
+    }
+    if let Some((action, since)) = action {
+        return Ok(object.busy(
+            action,
+            since.unwrap_or(reader.now),
+            Stage::Opaque,
+            format!("is running its {action} action"),
+        ));
+    }
+    if let Some((_, since)) =
+        object.run().filter(|_| !object.has_finished_spec() && object.failure().is_none())
+    {
+        return Ok(object.busy("", since.unwrap_or(reader.now), Stage::Writing, "has a new spec to apply"));
+    }
+    match new_chart(reader, &object).await? {
+        Activity::Idle => parent(reader, &object).await,
+        busy => Ok(busy),
+    }
+}
+
+/// A new chart does not change a HelmRelease's generation.
+async fn new_chart(reader: &Reader<'_>, object: &Object) -> Result<Activity, Failure> {
+    let chart = match object.text("/status/helmChart").split_once('/') {
+        Some((namespace, name)) => artifact(reader, "HelmChart", &Address::new(namespace, name)).await?,
+        None => artifact_of(reader, object, "/spec/chartRef").await?,
+    };
+    let is_new = |chart: &&Artifact| match chart.revision.rsplit_once('@') {
+        Some((_, digest)) => !["", digest].contains(&object.text("/status/lastAttemptedRevisionDigest")),
+        None => {
+            chart.source.text("/kind") == "HelmChart"
+                && chart.revision != object.text("/status/lastAttemptedRevision")
+        }
+    };
+    let activity = queued(reader, HELM_RELEASE, object, chart.as_ref().filter(is_new)).await?;
+    let Some(chart) = chart.filter(|_| activity == Activity::Idle) else { return Ok(activity) };
+    let upstream = artifact_of(reader, &chart.source, "/spec/sourceRef").await?;
+    let unbuilt = upstream
+        .filter(|upstream| upstream.revision != chart.source.text("/status/observedSourceArtifactRevision"));
+    Ok(unbuilt.map_or(Activity::Idle, |upstream| {
+        let stage = Stage::Ended { quiet_at: upstream.at + CHART_BUILD };
+        object.busy(&upstream.revision, upstream.at, stage, "may get a new chart from its source")
+    }))
+}
+
+/// The Kustomization that applies a HelmRelease may be about to change it.
+async fn parent(reader: &Reader<'_>, object: &Object) -> Result<Activity, Failure> {
+    let label = |key: &str| object.0["metadata"]["labels"][key].as_str().map(Into::into);
+    let Some(at) = address(label, "kustomize") else { return Ok(Activity::Idle) };
+    Ok(match read_kustomization(reader, &at).await? {
+        Activity::Busy(operation) if operation.stage != Stage::Routine => Activity::Busy(Operation {
+            detail: format!("belongs to Kustomization {at}, which {}", operation.detail),
+            ..operation
+        }),
+        _ => Activity::Idle,
+    })
+}

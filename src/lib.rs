@@ -1,0 +1,19 @@
+//! lull restarts a workload when the ConfigMaps and Secrets that it reads have changed, in the lull between deploys.
+//!
+//! ```text
+//! cli -> service -+-> cluster -> deployers      the API server's JSON in, requests out
+//!                 +-> controller -> policy      inputs in, outputs out; no I/O, no clock
+//!                 +-> report                    logs, metrics, alerts, HTTP
+//!                                 all -> model  plain types
+//! ```
+//!
+//! The library exists for the binary and its tests. Users' interfaces are the flags, annotations, metrics and chart.
+
+pub mod cli;
+pub mod cluster;
+pub mod controller;
+pub mod deployers;
+pub mod model;
+pub mod policy;
+pub mod report;
+pub mod service;

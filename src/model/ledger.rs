@@ -1,0 +1,193 @@
+//! What lull must remember across a restart. These types are the stored format: a field may be added with a
+//! default, and none may change its meaning without a new format version.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Name,
+    digest::Digest,
+    history::{History, Watermark},
+    hold::Hold,
+    id::{SourceId, WorkloadId},
+    is_default, named_enum,
+    notice::Cause,
+    settings::Method,
+    source::Marks,
+    time::Time,
+    workload::TemplateStamp,
+};
+
+/// A source that some workload follows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceRecord {
+    pub history: History,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub marks: Marks,
+}
+
+/// Every pod was on the config that lull knew at `serial`, so earlier changes no longer matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clean {
+    pub serial: u64,
+    /// What the workload followed then. The finding says nothing about other sources or keys.
+    pub shape: Digest,
+}
+
+/// A workload that is stale, or may be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pending {
+    pub since: Time,
+    /// How many pods were stale when they were last read; `None` before that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stale_pods: Option<usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub causes: Vec<Cause>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: Option<Held>,
+    /// When the wait for Reloader's `pause-period` began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused_since: Option<Time>,
+    /// The config that people have been told about in `notify` or `approve` mode. An approval quotes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub announced: Option<Digest>,
+}
+
+/// What a pending workload waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    pub hold: Hold,
+    pub detail: String,
+    pub since: Time,
+}
+
+named_enum! {
+    /// How a restart ended.
+    Outcome {
+        /// The pods are fresh and ready.
+        Succeeded = "succeeded",
+        /// It made no progress within its deadline. It may still succeed.
+        Stuck = "stuck",
+        /// A deploy or a further restart took over.
+        Superseded = "superseded",
+        /// Someone took the marker off again.
+        Reverted = "reverted",
+    }
+}
+
+/// A marker that lull put on a template.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Patch {
+    pub marker: Name,
+    /// The generation that the write made.
+    pub generation: i64,
+    /// The template without markers.
+    pub base: Digest,
+}
+
+/// A workload's latest restart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restart {
+    pub at: Time,
+    /// It brings in every change up to this serial.
+    pub serial: u64,
+    /// What the workload followed then.
+    pub shape: Digest,
+    pub method: Method,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub causes: Vec<Cause>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub patch: Option<Patch>,
+    /// The best progress seen, and when; the deadline counts from there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: Option<(u32, Time)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outcome: Option<Outcome>,
+}
+
+impl Restart {
+    /// Whether it takes up one of the `--max-concurrent` places.
+    pub fn is_running(&self) -> bool {
+        self.outcome.is_none()
+    }
+
+    /// Whether its pods may yet come up.
+    pub fn is_open(&self) -> bool {
+        matches!(self.outcome, None | Some(Outcome::Stuck))
+    }
+}
+
+/// The loop breaker's memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pace {
+    /// When the latest restarts began, oldest first.
+    pub recent: Vec<Time>,
+    /// How many restarts have been spaced out since the loop began.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spaced: u32,
+}
+
+/// What lull knows of a workload beyond the object itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkloadRecord {
+    pub uid: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub clean: Option<Clean>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<TemplateStamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pending: Option<Pending>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart: Option<Restart>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pace: Pace,
+    /// How often a patch of lull's has been undone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reverts: u32,
+}
+
+/// A Job on its way from deletion to creation. It is stored before the deletion, so no crash can lose it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobRecord {
+    /// The UID of the Job to delete.
+    pub uid: Name,
+    /// The Job to create, as JSON.
+    pub manifest: Name,
+}
+
+/// The whole ledger.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ledger {
+    pub sources: BTreeMap<SourceId, SourceRecord>,
+    pub workloads: BTreeMap<WorkloadId, WorkloadRecord>,
+    pub jobs: BTreeMap<WorkloadId, JobRecord>,
+    /// Every change up to here is in `sources`. `None` makes today's config the baseline.
+    pub watched: Option<Watermark>,
+}
+
+/// Entries to write, or with `None` to drop.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Updates {
+    pub sources: Vec<(SourceId, Option<SourceRecord>)>,
+    pub workloads: Vec<(WorkloadId, Option<WorkloadRecord>)>,
+    pub jobs: Vec<(WorkloadId, Option<JobRecord>)>,
+}
+
+impl Ledger {
+    pub fn apply(&mut self, updates: Updates) {
+        fn merge<K: Ord, V>(map: &mut BTreeMap<K, V>, entries: Vec<(K, Option<V>)>) {
+            for (key, value) in entries {
+                match value {
+                    Some(value) => map.insert(key, value),
+                    None => map.remove(&key),
+                };
+            }
+        }
+        merge(&mut self.sources, updates.sources);
+        merge(&mut self.workloads, updates.workloads);
+        merge(&mut self.jobs, updates.jobs);
+    }
+}

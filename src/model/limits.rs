@@ -1,0 +1,24 @@
+//! The bounds on what one object may cost. `docs/reliability.md` states them.
+
+use std::time::Duration;
+
+/// Bytes in one pattern of a `reload` list.
+pub const PATTERN_BYTES: usize = 1024;
+/// Bytes that one pattern may take once compiled.
+pub const COMPILED_PATTERN_BYTES: usize = 256 * 1024;
+/// Patterns in one `reload` list.
+pub const PATTERNS: usize = 256;
+/// Sources that one workload may read or name.
+pub const REFERENCES: usize = 1000;
+/// Changes kept for one source. Older ones are merged, which can only make a pod look staler.
+pub const CHANGES: usize = 32;
+/// Former key digests kept for one source, beside those of its latest change.
+pub const FORMER_KEYS: usize = 10_000;
+/// ConfigMaps in the ledger.
+pub const SHARDS: usize = 32;
+/// Bytes in one of them; the API server refuses more than 1 MiB.
+pub const SHARD_BYTES: usize = 900 * 1024;
+/// Bytes in the copy of a Job that the ledger keeps while the Job is created again.
+pub const JOB_BYTES: usize = 256 * 1024;
+/// The longest duration in a flag or an annotation.
+pub const DURATION: Duration = Duration::from_secs(366 * 24 * 3600);

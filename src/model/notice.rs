@@ -1,0 +1,116 @@
+//! What lull tells people about a workload, as an Event, a log line and sometimes an alert.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Name,
+    id::{SourceId, WorkloadId},
+    is_default, named_enum,
+    time::Time,
+};
+
+named_enum! {
+    /// An Event's reason.
+    Reason {
+        Reloaded = "Reloaded",
+        RestartHeld = "RestartHeld",
+        StalePodRemoved = "StalePodRemoved",
+        ReloadFail = "ReloadFail",
+        HoldExpired = "HoldExpired",
+        SourceMissing = "SourceMissing",
+        BadAnnotation = "BadAnnotation",
+        RolloutStuck = "RolloutStuck",
+        ManualRestartNeeded = "ManualRestartNeeded",
+        ImmutableSourceRecreated = "ImmutableSourceRecreated",
+        PatchReverted = "PatchReverted",
+        OwnerForbidden = "OwnerForbidden",
+        EvictionBlocked = "EvictionBlocked",
+        RestartLoop = "RestartLoop",
+        SpreadHalted = "SpreadHalted",
+        OrderCycle = "OrderCycle",
+        ApprovalNeeded = "ApprovalNeeded",
+        StaleConfig = "StaleConfig",
+        LeftPaused = "LeftPaused",
+        LimitExceeded = "LimitExceeded",
+    }
+}
+
+impl Reason {
+    pub fn is_warning(self) -> bool {
+        !matches!(self, Self::Reloaded | Self::RestartHeld | Self::StalePodRemoved)
+    }
+
+    /// Whether it also goes to the alert sink: a restart, or something that waits for a person.
+    pub fn is_alert(self) -> bool {
+        matches!(
+            self,
+            Self::Reloaded
+                | Self::SpreadHalted
+                | Self::ApprovalNeeded
+                | Self::StaleConfig
+                | Self::RestartLoop
+        )
+    }
+}
+
+/// One thing to tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub workload: WorkloadId,
+    pub uid: Name,
+    pub reason: Reason,
+    pub message: String,
+    /// For a restart, the source that changed last.
+    pub source: Option<SourceId>,
+}
+
+/// A source on which pods are behind.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cause {
+    pub source: SourceId,
+    /// The first few of the keys that differ. Empty if the source came or went, or nobody was watching.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keys: Vec<Name>,
+    /// How many further keys differ.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub more_keys: usize,
+    pub at: Time,
+    /// The field manager that wrote it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub writer: Option<Name>,
+}
+
+/// `Secret db (keys password, user; written by helm)`.
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut notes = Vec::new();
+        if !self.keys.is_empty() {
+            let noun = if self.keys.len() == 1 { "key" } else { "keys" };
+            let more =
+                if self.more_keys > 0 { format!(" and {} more", self.more_keys) } else { String::new() };
+            notes.push(format!("{noun} {}{more}", self.keys.join(", ")));
+        }
+        notes.extend(self.writer.iter().map(|writer| format!("written by {writer}")));
+        write!(f, "{} {}", self.source.kind, self.source.name)?;
+        if notes.is_empty() { Ok(()) } else { write!(f, " ({})", notes.join("; ")) }
+    }
+}
+
+/// Several things in one phrase of bounded length.
+pub fn list<T: ToString>(items: &[T]) -> String {
+    const SHOWN: usize = 5;
+    let shown = items.iter().take(SHOWN).map(T::to_string).collect::<Vec<_>>().join(", ");
+    if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
+}
+
+/// `1 pod`, `3 pods`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A user's text for a message: quoted, with control characters escaped, and cut short.
+pub fn quote(text: &str) -> String {
+    const SHOWN: usize = 80;
+    let head: String = text.chars().take(SHOWN).collect();
+    format!("{head:?}{}", if head.len() < text.len() { "..." } else { "" })
+}

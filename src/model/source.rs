@@ -1,0 +1,84 @@
+//! A ConfigMap or Secret as lull keeps it: digests, and what its metadata asks for.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Name, digest::Digest, id::SourceId, is_default, owner::Provenance, time::Time};
+
+/// A digest for each key, sorted by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Data(Box<[(Name, Digest)]>);
+
+impl Data {
+    pub fn get(&self, key: &str) -> Option<Digest> {
+        let index = self.0.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
+        self.0.get(index).map(|(_, digest)| *digest)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, Digest)> {
+        self.0.iter().map(|(key, digest)| (key, *digest))
+    }
+
+    /// The keys that `newer` changes, adds or removes, each with its digest here.
+    pub fn replaced_by(&self, newer: &Self) -> Vec<(Name, Option<Digest>)> {
+        let changed = self.iter().filter(|(key, old)| newer.get(key) != Some(*old));
+        let added = newer.iter().filter(|(key, _)| self.get(key).is_none());
+        let changed = changed.map(|(key, old)| (key.clone(), Some(old)));
+        changed.chain(added.map(|(key, _)| (key.clone(), None))).collect()
+    }
+}
+
+impl FromIterator<(Name, Digest)> for Data {
+    fn from_iter<I: IntoIterator<Item = (Name, Digest)>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort();
+        entries.dedup_by(|a, b| a.0 == b.0);
+        Self(entries.into())
+    }
+}
+
+impl Serialize for Data {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(std::collections::BTreeMap::deserialize(deserializer)?.into_iter().collect())
+    }
+}
+
+/// What a source's annotations say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    /// Reloader's `ignore`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignored: bool,
+    /// Reloader's `match`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub matched: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub staged: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_keys: Box<[Name]>,
+    /// Near misses, told to the workloads that read the source.
+    #[serde(skip)]
+    pub problems: Box<[String]>,
+}
+
+/// One sighting of a source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub id: SourceId,
+    pub version: Option<u64>,
+    pub created: Time,
+    /// The latest write by a field manager that owns data, and no earlier than `created`.
+    pub written: Time,
+    /// That manager; several, joined by "or", if they share the second.
+    pub writer: Option<Name>,
+    pub immutable: bool,
+    pub data: Data,
+    pub marks: Marks,
+    pub provenance: Provenance,
+}

@@ -1,0 +1,217 @@
+//! A workload of any kind, cut down to what decisions need.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Name,
+    digest::Digest,
+    id::{SourceKind, WorkloadId},
+    is_default, named_enum,
+    owner::{Provenance, Tool},
+    time::Time,
+};
+
+/// The pod-template annotation that causes a rollout.
+pub const CONFIG_HASH: &str = "lull.dev/config-hash";
+/// Reloader's pod-template annotation.
+pub const LAST_RELOADED_FROM: &str = "reloader.stakater.com/last-reloaded-from";
+/// How the names of Reloader's environment variables begin.
+pub const MARKER_VARIABLE_PREFIX: &str = "STAKATER_";
+
+/// The annotations of one object that could be meant for lull.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Annotations(Box<[(Name, Name)]>);
+
+impl Annotations {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Annotations {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+/// What one container reads of one source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Use {
+    /// It reads every key.
+    pub all: bool,
+    /// The keys that it reads by name.
+    pub keys: Vec<Name>,
+    /// The keys without which it cannot start.
+    pub needs: Vec<Name>,
+    /// It cannot start without the source.
+    pub required: bool,
+}
+
+/// A source that a pod template refers to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub kind: SourceKind,
+    pub name: Name,
+    pub uses: Vec<Use>,
+    /// The container that Reloader would put its marker on.
+    pub container: Name,
+}
+
+/// A pod template.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Template {
+    pub annotations: Annotations,
+    pub references: Vec<Reference>,
+    pub first_container: Name,
+    /// Tells templates apart.
+    pub digest: Digest,
+    /// The same, leaving out lull's and Reloader's markers.
+    pub base: Digest,
+    /// The hashes in those markers.
+    pub markers: Vec<Name>,
+    /// The latest write by a field manager that owns part of it.
+    pub written: Time,
+    /// That manager, if it is a deploy tool and no other shares the second.
+    pub writer: Option<Tool>,
+    /// When lull last wrote its marker.
+    pub marked: Option<Time>,
+}
+
+/// When a template was written, in resourceVersions: the evidence that decides a tie.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TemplateStamp {
+    pub digest: Digest,
+    pub written: Time,
+    /// The workload's generation when the template was first seen.
+    pub generation: i64,
+    /// The resourceVersion at which it was first seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<u64>,
+    /// That is the very write that made it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exact: bool,
+    /// It came back while pods from its earlier time may have been alive, so its pods can be older than the write.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revived: bool,
+}
+
+/// How a workload's controller replaces pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateStyle {
+    /// The bounds are in pods, already resolved against the replicas.
+    Rolling {
+        surge: u32,
+        unavailable: u32,
+    },
+    Recreate,
+    /// A new template replaces no pod.
+    OnDelete,
+}
+
+/// What a workload asks of its controller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    pub replicas: u32,
+    pub style: UpdateStyle,
+    /// A StatefulSet's first ordinal.
+    pub first_ordinal: u32,
+    /// How many of a StatefulSet's first pods a new template leaves alone.
+    pub partition: u32,
+    pub min_ready: Duration,
+    pub progress_deadline: Option<Duration>,
+    /// `paused`, or a Job's or CronJob's `suspend`.
+    pub paused: bool,
+    /// The pods' label selector, in the API's text form.
+    pub selector: String,
+    /// An Argo Rollout's `restartAt`.
+    pub restart_at: Option<Time>,
+    /// The Deployment whose template an Argo Rollout borrows.
+    pub template_from: Option<Name>,
+}
+
+/// What a workload's controller last reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    pub observed: i64,
+    /// The borrowed Deployment's generation that an Argo Rollout has seen.
+    pub observed_template: Option<i64>,
+    pub total: u32,
+    pub updated: u32,
+    pub available: u32,
+    /// The current revision, for kinds that name it.
+    pub revision: Option<Name>,
+}
+
+named_enum! {
+    /// Why a workload's template must not be touched.
+    Fragility {
+        Terraform = "Terraform would see a template change as drift",
+        Kapp = "kapp would undo a template change at its next deploy",
+        Operator = "an operator owns the workload",
+        EmptyAnnotations = "the manifest's template has empty annotations, so its applier would undo a change",
+        Replaced = "Argo CD replaces the whole workload at each sync",
+    }
+}
+
+named_enum! {
+    /// Why a workload is left alone whatever its annotations say.
+    Exemption {
+        Flagger = "it is a Flagger primary, which Flagger restarts itself",
+        CronJobRun = "it is a run of a CronJob",
+        Deleting = "it is being deleted",
+    }
+}
+
+/// One sighting of a workload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub uid: Name,
+    /// The resourceVersion, as the API server gave it.
+    pub version: Name,
+    pub generation: i64,
+    pub created: Time,
+    pub annotations: Annotations,
+    pub provenance: Provenance,
+    pub fragility: Option<Fragility>,
+    pub exemption: Option<Exemption>,
+    pub template: Template,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+impl Workload {
+    /// The resourceVersion as a number, where it is one.
+    pub fn sequence(&self) -> Option<u64> {
+        self.version.parse().ok()
+    }
+
+    /// Whether it has as many available pods as it wants.
+    pub fn is_available(&self) -> bool {
+        self.status.available >= self.spec.replicas
+    }
+
+    /// Whether its controller has seen `generation` and has finished with it.
+    pub fn has_rolled_out(&self, generation: i64) -> bool {
+        let Self { spec, status, .. } = self;
+        let expected = match spec.style {
+            UpdateStyle::OnDelete => 0,
+            _ => spec.replicas.saturating_sub(spec.partition),
+        };
+        status.observed >= generation
+            && status.updated >= expected
+            && status.total <= spec.replicas
+            && self.is_available()
+    }
+}

@@ -1,0 +1,129 @@
+//! Replacing stale pods without touching the workload. Each step follows from the pods as they are, so a new
+//! process carries on where the last one stopped.
+
+use super::{
+    method::{self, Choice},
+    staleness::Verdict,
+};
+use crate::model::{
+    hold::{Hold, Wait},
+    id::WorkloadKind,
+    pod::{Pod, Release},
+    time::Time,
+    workload::{UpdateStyle, Workload},
+};
+
+/// One write to one pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Take it out of its ReplicaSet, which starts a replacement while this one serves.
+    Release(Pod, Release),
+    /// Remove it through the Eviction API, so that disruption budgets hold.
+    Evict(Pod),
+    /// Remove it as the workload's own controller would, which no budget stops.
+    Delete(Pod),
+}
+
+impl Step {
+    pub fn pod(&self) -> &Pod {
+        match self {
+            Self::Release(pod, _) | Self::Evict(pod) | Self::Delete(pod) => pod,
+        }
+    }
+}
+
+fn available(workload: &Workload, verdict: &Verdict, now: Time) -> u32 {
+    let pods = verdict.pods.iter().filter(|judged| judged.pod.is_available(workload.spec.min_ready, now));
+    pods.count().try_into().unwrap_or(u32::MAX)
+}
+
+/// The removal of a released pod that is no longer needed. No hold delays it.
+pub fn surplus(workload: &Workload, verdict: &Verdict, now: Time) -> Option<Step> {
+    let spec = &workload.spec;
+    let spare = available(workload, verdict, now) > spec.replicas;
+    let surges = matches!(spec.style, UpdateStyle::Rolling { .. });
+    verdict.stale().find_map(|pod| {
+        let release = pod.released.as_ref()?;
+        let redeployed = verdict.pods.iter().any(|other| {
+            other.pod.current
+                && other.pod.revision.as_ref().is_some_and(|revision| *revision != release.revision)
+        });
+        // Left in its ReplicaSet, it would have been removed by the deploy or the scale-down, budget or not.
+        let overtaken = redeployed || spec.replicas < release.replicas || !surges;
+        let needless = spare || spec.replicas == 0 || pod.ready_since.is_none() || !surges;
+        needless.then(|| if overtaken { Step::Delete(pod.clone()) } else { Step::Evict(pod.clone()) })
+    })
+}
+
+/// The stale pod that keeps a StatefulSet's rollout from going on. Its controller waits for it to turn ready, which
+/// it never will on its old config.
+pub fn blocker<'a>(workload: &Workload, verdict: &'a Verdict) -> Option<&'a Pod> {
+    let settling = verdict.pods.iter().any(|judged| judged.pod.terminating)
+        || verdict.fresh().any(|pod| pod.ready_since.is_none());
+    if workload.id.kind != WorkloadKind::StatefulSet || settling {
+        return None;
+    }
+    let blocking = verdict
+        .stale()
+        .filter(|pod| !pod.current && pod.ready_since.is_none() && !method::is_pinned(workload, pod));
+    blocking.min_by_key(|pod| pod.ordinal())
+}
+
+/// The next step in replacing `targets`, or what it has to wait for.
+pub fn next(
+    workload: &Workload,
+    verdict: &Verdict,
+    targets: &[&Pod],
+    choice: &Choice,
+    now: Time,
+) -> Result<Step, Wait> {
+    let spec = &workload.spec;
+    let wait = |detail: &str| Err(Wait::new(Hold::Rollout, detail));
+    let is_available = |pod: &&Pod| pod.is_available(spec.min_ready, now);
+    let is_deployment = workload.id.kind == WorkloadKind::Deployment;
+    let owned = || verdict.pods.iter().map(|judged| &judged.pod).filter(|pod| pod.released.is_none());
+    let coming_up = verdict.fresh().filter(|pod| !is_available(pod)).count();
+    let proven = verdict.fresh().any(|pod| is_available(&pod));
+    let absent = (spec.replicas as usize).saturating_sub(owned().filter(|pod| !pod.terminating).count());
+
+    let (surge, unavailable) = match spec.style {
+        UpdateStyle::Rolling { surge, unavailable } => (surge, unavailable),
+        UpdateStyle::Recreate | UpdateStyle::OnDelete => (0, 1),
+    };
+    let surges = is_deployment && surge > 0;
+    if !surges && !is_deployment && owned().any(|pod| pod.terminating) {
+        return wait("an old pod is still stopping");
+    }
+    // An ordered StatefulSet creates no pod after an unready one, so absent pods must not stop that one's removal.
+    let unready = targets.iter().filter(|pod| pod.ready_since.is_none()).min_by_key(|pod| pod.ordinal());
+    let in_flight = coming_up + if unready.is_some() && !is_deployment { 0 } else { absent };
+    // Until one new pod has come up, the config is unproven, and only one pod is risked.
+    let allowed = if proven { if surges { surge } else { unavailable }.max(1) } else { 1 };
+    if in_flight >= allowed as usize {
+        return wait("a new pod is not ready yet");
+    }
+    if let Some(pod) = unready {
+        return Ok(Step::Evict((*pod).clone()));
+    }
+    // The highest ordinal first, as a StatefulSet would.
+    let Some(pod) = targets.iter().max_by_key(|pod| pod.ordinal()).map(|pod| (*pod).clone()) else {
+        return wait("the last old pod is being replaced");
+    };
+    if let Some(revision) = pod.revision.clone().filter(|_| surges) {
+        let live = verdict.pods.iter().filter(|judged| !judged.pod.terminating).count();
+        if live >= spec.replicas.saturating_add(surge) as usize {
+            return wait("maxSurge allows no further pod");
+        }
+        return Ok(Step::Release(pod, Release { revision, replicas: spec.replicas }));
+    }
+    // A Deployment's controller allows one when both bounds round down to zero.
+    let unavailable = if is_deployment || choice.evicts_by_name() { unavailable.max(1) } else { unavailable };
+    if unavailable == 0 {
+        let detail = "maxUnavailable is 0 and this kind cannot surge untouched; set lull.dev/strategy to evict or template";
+        return Err(Wait::new(Hold::Manual, detail));
+    }
+    if available(workload, verdict, now).saturating_add(unavailable) <= spec.replicas {
+        return wait("maxUnavailable allows no further pod to go");
+    }
+    Ok(Step::Evict(pod))
+}

@@ -1,0 +1,107 @@
+//! Which sources a workload has opted in to, by Reloader's rules.
+
+use super::{
+    near_miss,
+    overrides::{self, Overrides},
+    patterns::Patterns,
+};
+use crate::model::{
+    Name,
+    id::{SourceKind, WorkloadId},
+    settings::Settings,
+    source::Marks,
+    workload::Annotations,
+};
+
+/// Go's `strconv.ParseBool`.
+pub fn go_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+/// How much of a source a workload follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Follows {
+    /// The keys that its pods read, if they read any.
+    KeysRead,
+    /// Every key, read or not.
+    Whole,
+}
+
+/// A workload's opt-in for one kind of source.
+#[derive(Clone, Debug)]
+pub struct KindInterest {
+    pub kind: SourceKind,
+    pub named: Patterns,
+    auto: bool,
+    search: bool,
+    excluded: Vec<Name>,
+}
+
+impl KindInterest {
+    pub fn follows(&self, name: &str, marks: &Marks) -> Option<Follows> {
+        if marks.ignored || self.excluded.iter().any(|excluded| **excluded == *name) {
+            None
+        } else if self.named.matches(name) {
+            Some(Follows::Whole)
+        } else {
+            (self.auto || (self.search && marks.matched)).then_some(Follows::KeysRead)
+        }
+    }
+}
+
+/// All that a workload's annotations ask for.
+#[derive(Clone, Debug, Default)]
+pub struct Interest {
+    /// Only the kinds that it has opted in to.
+    pub kinds: Vec<KindInterest>,
+    pub overrides: Overrides,
+    /// What is wrong with the annotations, each with its fix.
+    pub problems: Vec<String>,
+}
+
+impl Interest {
+    /// Reads a workload's annotations and its pod template's.
+    pub fn parse(id: &WorkloadId, own: &Annotations, template: &Annotations, settings: &Settings) -> Self {
+        let keys = &settings.keys;
+        let mut problems = near_miss::on_workload(own, template, keys);
+        let mut kinds = Vec::new();
+        for &kind in &settings.scope.sources {
+            let (reload, typed) = (keys.reload(kind), keys.typed_auto(kind));
+            // The two maps are never merged: any of these keys on the workload hides the template's.
+            let hides_template =
+                [reload, typed, &keys.auto, &keys.search].iter().any(|key| own.get(key).is_some());
+            let map = if hides_template { own } else { template };
+            let autos = [&keys.auto, typed].map(|key| map.get(key).unwrap_or_default());
+            // Running a Job again is not harmless, so nobody is opted in to that by a flag.
+            let by_default = settings.auto_reload_all && !id.kind.is_batch() && autos == ["", ""];
+            let mut bad_patterns = Vec::new();
+            let interest = KindInterest {
+                kind,
+                named: Patterns::parse(map.get(reload).unwrap_or_default(), &mut bad_patterns),
+                auto: by_default || autos.iter().any(|value| go_bool(value) == Some(true)),
+                search: map.get(&keys.search) == Some("true"),
+                excluded: overrides::items(own.get(keys.exclude(kind)).unwrap_or_default())
+                    .map(Name::from)
+                    .collect(),
+            };
+            problems.extend(bad_patterns.iter().map(|problem| format!("{reload}: {problem}")));
+            if interest.auto || interest.search || !interest.named.is_empty() {
+                kinds.push(interest);
+            }
+        }
+        let overrides = Overrides::parse(id, own, keys, &mut problems);
+        Self { kinds, overrides, problems }
+    }
+
+    pub fn is_opted_in(&self) -> bool {
+        !self.kinds.is_empty()
+    }
+
+    pub fn of(&self, kind: SourceKind) -> Option<&KindInterest> {
+        self.kinds.iter().find(|interest| interest.kind == kind)
+    }
+}

@@ -1,0 +1,122 @@
+//! Annotations that look as if they were meant to work and do nothing, each with its fix.
+
+use super::{interest, overrides};
+use crate::model::{
+    id::SourceKind,
+    notice::quote,
+    settings::AnnotationKeys,
+    workload::{Annotations, CONFIG_HASH, LAST_RELOADED_FROM},
+};
+
+/// Where an annotation stands, or should.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Workload,
+    Template,
+    Source,
+}
+
+/// What a key accepts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Value {
+    GoBool,
+    ExactlyTrue,
+    Other,
+}
+
+struct Known<'a> {
+    key: &'a str,
+    places: &'static [Place],
+    value: Value,
+}
+
+fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
+    use Place::{Source, Template, Workload};
+    let mut all = Vec::new();
+    let mut add =
+        |places, value, names: Vec<_>| all.extend(names.into_iter().map(|key| Known { key, places, value }));
+    let kinds = || SourceKind::ALL.iter().copied();
+    add(
+        &[Workload, Template][..],
+        Value::GoBool,
+        kinds().map(|kind| keys.typed_auto(kind)).chain([&*keys.auto]).collect(),
+    );
+    add(&[Workload, Template], Value::Other, kinds().map(|kind| keys.reload(kind)).collect());
+    add(&[Workload, Template], Value::ExactlyTrue, vec![&keys.search]);
+    add(&[Workload], Value::Other, kinds().map(|kind| keys.exclude(kind)).collect());
+    add(&[Workload], Value::Other, vec![&keys.pause_period, &keys.paused_at, overrides::ROLLOUT_STRATEGY]);
+    add(
+        &[Workload],
+        Value::Other,
+        vec![overrides::DEBOUNCE, overrides::MAX_HOLD, overrides::STRATEGY, overrides::AFTER],
+    );
+    add(&[Workload], Value::Other, vec![overrides::WINDOW, overrides::MODE, overrides::APPROVED]);
+    add(&[Source], Value::ExactlyTrue, vec![&keys.matched, &keys.ignore, overrides::STAGED]);
+    add(&[Source], Value::Other, vec![overrides::IGNORE_KEYS]);
+    add(&[Workload, Template], Value::Other, vec![CONFIG_HASH, LAST_RELOADED_FROM]);
+    all
+}
+
+/// The near misses on a workload and its pod template.
+pub fn on_workload(own: &Annotations, template: &Annotations, keys: &AnnotationKeys) -> Vec<String> {
+    // Charts often give the workload and its template the same annotations; the copy does no harm.
+    let only_on_template: Annotations =
+        template.iter().filter(|(key, value)| own.get(key) != Some(value)).collect();
+    let mut problems = check(own, Place::Workload, keys);
+    problems.extend(check(&only_on_template, Place::Template, keys));
+    problems
+}
+
+/// The near misses on a ConfigMap or Secret.
+pub fn on_source(annotations: &Annotations, keys: &AnnotationKeys) -> Vec<String> {
+    check(annotations, Place::Source, keys)
+}
+
+fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<String> {
+    if annotations.is_empty() {
+        return Vec::new();
+    }
+    let known = known(keys);
+    let problem = |(key, value): (&str, &str)| match known.iter().find(|known| known.key == key) {
+        Some(known) if known.places.contains(&place) => bad_value(known, value),
+        // Common annotations land on every object of a chart or kustomization, sources included.
+        Some(_) if place == Place::Source => None,
+        Some(known) => Some(format!(
+            "{key} does nothing here; move it to {}",
+            if known.places == [Place::Source] {
+                "the ConfigMap or Secret"
+            } else {
+                "the workload's own metadata"
+            }
+        )),
+        None => unknown_key(key, &known, keys),
+    };
+    annotations.iter().filter_map(problem).collect()
+}
+
+fn bad_value(known: &Known<'_>, value: &str) -> Option<String> {
+    let fine = match known.value {
+        Value::GoBool => interest::go_bool(value).is_some(),
+        Value::ExactlyTrue => matches!(value, "true" | "false"),
+        Value::Other => true,
+    };
+    (!fine && !value.is_empty()).then(|| {
+        format!("{}: {} counts as false; write exactly \"true\" or \"false\"", known.key, quote(value))
+    })
+}
+
+fn unknown_key(key: &str, known: &[Known<'_>], keys: &AnnotationKeys) -> Option<String> {
+    let defaults = AnnotationKeys::default();
+    if let Some((_, renamed)) =
+        defaults.all().into_iter().zip(keys.all()).find(|(default, _)| *default == key)
+    {
+        return Some(format!("{key} is not read, since a flag renames it; write {renamed}"));
+    }
+    let lower = key.to_ascii_lowercase();
+    let (distance, nearest) =
+        known.iter().map(|known| (strsim::osa_distance(&lower, known.key), known.key)).min()?;
+    let domain = lower.split('/').next().unwrap_or_default();
+    // Other projects use these words in their keys too, so outside the two domains only a close miss counts.
+    (distance <= 3 || domain.ends_with("reloader.stakater.com") || domain.ends_with("lull.dev"))
+        .then(|| format!("{key} is not an annotation that lull knows; did you mean {nearest}?"))
+}

@@ -1,0 +1,165 @@
+//! The annotations that say how and when to restart, on a workload, its namespace or a source.
+
+use std::time::Duration;
+
+use super::{duration, near_miss, window::Window};
+use crate::model::{
+    Name,
+    id::{WorkloadId, WorkloadKind},
+    notice::quote,
+    settings::{AnnotationKeys, Mode, Strategy},
+    source::Marks,
+    workload::Annotations,
+};
+
+pub const DEBOUNCE: &str = "lull.dev/debounce";
+pub const MAX_HOLD: &str = "lull.dev/max-hold";
+pub const STRATEGY: &str = "lull.dev/strategy";
+pub const AFTER: &str = "lull.dev/after";
+pub const WINDOW: &str = "lull.dev/window";
+pub const MODE: &str = "lull.dev/mode";
+/// Written by `lull approve`, and removed once used.
+pub const APPROVED: &str = "lull.dev/approved";
+pub const IGNORE_KEYS: &str = "lull.dev/ignore-keys";
+pub const STAGED: &str = "lull.dev/staged";
+pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
+
+/// An annotation that forbids restarts. If it cannot be read, nobody knows what it forbids, so the error is kept.
+pub type Guard<T> = Option<Result<T, String>>;
+
+/// The mode and the window, which a namespace can set for all its workloads.
+#[derive(Clone, Debug, Default)]
+pub struct Guards {
+    pub mode: Guard<Mode>,
+    pub window: Guard<Window>,
+}
+
+impl Guards {
+    /// `place` names the object in errors.
+    pub fn parse(annotations: &Annotations, place: &str) -> Self {
+        let explain = |key: &str, why: String| format!("{key} on {place}: {why}");
+        Self {
+            mode: annotations.get(MODE).map(|text| one_of(text, Mode::ALL).map_err(|why| explain(MODE, why))),
+            window: annotations
+                .get(WINDOW)
+                .map(|text| Window::parse(text).map_err(|why| explain(WINDOW, why.to_string()))),
+        }
+    }
+
+    /// These, with what they leave open taken from `fallback`.
+    #[must_use]
+    pub fn or(&self, fallback: &Self) -> Self {
+        Self {
+            mode: self.mode.clone().or_else(|| fallback.mode.clone()),
+            window: self.window.clone().or_else(|| fallback.window.clone()),
+        }
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &String> {
+        let mode = self.mode.iter().filter_map(|mode| mode.as_ref().err());
+        mode.chain(self.window.iter().filter_map(|window| window.as_ref().err()))
+    }
+}
+
+/// A workload's own settings.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub debounce: Option<Duration>,
+    pub max_hold: Option<Duration>,
+    pub strategy: Option<Strategy>,
+    pub pause_period: Option<Duration>,
+    /// An Argo Rollout asks for `restartAt`.
+    pub restart_in_place: bool,
+    pub after: Vec<WorkloadId>,
+    pub guards: Guards,
+}
+
+impl Overrides {
+    /// A value that cannot be read is left at its default, with a sentence in `problems`.
+    pub fn parse(
+        id: &WorkloadId,
+        annotations: &Annotations,
+        keys: &AnnotationKeys,
+        problems: &mut Vec<String>,
+    ) -> Self {
+        fn read<T, E: ToString>(
+            key: &str,
+            annotations: &Annotations,
+            problems: &mut Vec<String>,
+            parse: impl Fn(&str) -> Result<T, E>,
+        ) -> Option<T> {
+            parse(annotations.get(key)?)
+                .map_err(|why| problems.push(format!("{key}: {}", why.to_string())))
+                .ok()
+        }
+        let pause = |text: &str| match duration::parse(text) {
+            _ if id.kind != WorkloadKind::Deployment => {
+                Err("it applies to Deployments only; use lull.dev/debounce".into())
+            }
+            // Reloader takes a negative period for none.
+            Err(duration::Error::Negative(_)) => Ok(Duration::ZERO),
+            other => other.map_err(|error| error.to_string()),
+        };
+        let in_place = |text: &str| match text {
+            "restart" | "rollout" => Ok(text == "restart"),
+            other => {
+                Err(format!("{} is taken for \"rollout\"; write exactly restart or rollout", quote(other)))
+            }
+        };
+        let guards = Guards::parse(annotations, "the workload");
+        problems.extend(guards.errors().cloned());
+        Self {
+            debounce: read(DEBOUNCE, annotations, problems, duration::parse),
+            max_hold: read(MAX_HOLD, annotations, problems, duration::parse),
+            strategy: read(STRATEGY, annotations, problems, |text| one_of(text, Strategy::ALL)),
+            pause_period: read(&keys.pause_period, annotations, problems, pause),
+            restart_in_place: read(ROLLOUT_STRATEGY, annotations, problems, in_place).unwrap_or(false),
+            after: annotations.get(AFTER).map(|list| parse_after(id, list, problems)).unwrap_or_default(),
+            guards,
+        }
+    }
+}
+
+/// The choice whose name is `text`.
+pub fn one_of<T: Copy + ToString>(text: &str, choices: &[T]) -> Result<T, String> {
+    choices.iter().copied().find(|choice| choice.to_string() == text).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(T::to_string).collect();
+        format!("{} is not known; write one of {}", quote(text), names.join(", "))
+    })
+}
+
+/// The items of a comma-separated list, trimmed.
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn parse_after(id: &WorkloadId, list: &str, problems: &mut Vec<String>) -> Vec<WorkloadId> {
+    let parse = |item: &str| {
+        let (kind, name) =
+            item.split_once('/').filter(|(_, name)| !name.is_empty() && !name.contains(['/', ' ', '\n']))?;
+        Some(id.sibling(WorkloadKind::parse(kind)?, name))
+    };
+    let mut after = Vec::new();
+    for item in items(list) {
+        match parse(item) {
+            Some(other) => after.push(other),
+            None => problems.push(format!(
+                "{AFTER}: {} is left out; write kind/name, such as deployment/db",
+                quote(item)
+            )),
+        }
+    }
+    after
+}
+
+/// Reads a source's annotations.
+pub fn marks(annotations: &Annotations, keys: &AnnotationKeys) -> Marks {
+    let is_true = |key: &str| annotations.get(key) == Some("true");
+    Marks {
+        ignored: is_true(&keys.ignore),
+        matched: is_true(&keys.matched),
+        staged: is_true(STAGED),
+        ignore_keys: items(annotations.get(IGNORE_KEYS).unwrap_or_default()).map(Name::from).collect(),
+        problems: near_miss::on_source(annotations, keys).into(),
+    }
+}

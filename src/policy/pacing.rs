@@ -1,0 +1,102 @@
+//! How soon a restart may follow a change, another restart, or other workloads' restarts.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use crate::model::{id::WorkloadId, ledger::Pace, settings::Settings, time::Time};
+
+/// The longest that the loop breaker spaces restarts.
+const MOST_SPACING: Duration = Duration::from_secs(30 * 60);
+
+/// Changes that follow each other closely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Burst {
+    pub first: Time,
+    pub last: Time,
+}
+
+impl Burst {
+    /// The end of the quiet period. Further changes put it off by at most `most`.
+    pub fn ends(&self, quiet: Duration, most: Duration) -> Time {
+        (self.last + quiet).min(self.first + most.max(quiet))
+    }
+}
+
+/// The earliest time for the next restart, if the workload is in a loop at `now`.
+pub fn spaced_until(pace: &Pace, settings: &Settings, now: Time) -> Option<Time> {
+    let last = *pace.recent.last().filter(|_| settings.loop_limit > 0)?;
+    let spacing = settings.loop_delay.saturating_mul(2_u32.saturating_pow(pace.spaced));
+    let until = last + spacing.min(MOST_SPACING.max(settings.loop_delay));
+    let within_window = pace.recent.iter().filter(|at| **at + settings.loop_window > now).count();
+    // Spaced restarts no longer fill the window, so a loop ends only when a whole window passes without one.
+    let still_looping = pace.spaced > 0 && now < until + settings.loop_window;
+    (within_window >= settings.loop_limit || still_looping).then_some(until)
+}
+
+/// Notes that a restart begins.
+pub fn note_restart(pace: &mut Pace, settings: &Settings, now: Time) {
+    pace.spaced = if spaced_until(pace, settings, now).is_some() { pace.spaced.saturating_add(1) } else { 0 };
+    pace.recent.push(now);
+    let excess = pace.recent.len().saturating_sub(settings.loop_limit);
+    pace.recent.drain(..excess);
+}
+
+/// Where one reader of a staged source stands with its latest change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reader {
+    /// It is about to restart, and its pods are well.
+    Healthy,
+    /// It is about to restart, and was unavailable for reasons of its own.
+    Unhealthy,
+    /// It is about to restart, and an earlier change broke it.
+    Broken,
+    Restarting,
+    /// Its restart made no progress within the deadline.
+    Failed,
+    Done,
+}
+
+/// What a staged spread says to one reader that wants to restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    Go,
+    Wait,
+    /// The reader at this index failed to come up.
+    Halted(usize),
+}
+
+/// Waves of 1, 2, 4 and so on, each after the last has come up.
+pub fn turn(own: Reader, others: &[Reader]) -> Turn {
+    let count = |state| others.iter().filter(|other| **other == state).count();
+    let (done, restarting) = (count(Reader::Done), count(Reader::Restarting));
+    if own == Reader::Broken {
+        // It has nothing to lose, and it is the best test of a correction.
+        return Turn::Go;
+    }
+    if let Some(index) = others.iter().position(|other| *other == Reader::Failed) {
+        return Turn::Halted(index);
+    }
+    let better_first = count(Reader::Broken) > 0 || (own == Reader::Unhealthy && count(Reader::Healthy) > 0);
+    let wave_end = (done + 2).next_power_of_two() - 1;
+    // One that was unwell before would fail whatever the config, and halt the rest, so it goes last.
+    if better_first || done + restarting >= wave_end { Turn::Wait } else { Turn::Go }
+}
+
+/// The `after` links that lead from `start` to `goal`, as the workloads on the way, without `goal`. From a workload
+/// to itself, that is a cycle.
+pub fn path<'a>(
+    start: &'a WorkloadId,
+    goal: &WorkloadId,
+    after: impl Fn(&WorkloadId) -> &'a [WorkloadId],
+) -> Option<Vec<&'a WorkloadId>> {
+    let mut seen = BTreeSet::from([start]);
+    let mut path = vec![(start, after(start).iter())];
+    while let Some((_, links)) = path.last_mut() {
+        match links.next() {
+            Some(next) if next == goal => return Some(path.iter().map(|(id, _)| *id).collect()),
+            Some(next) if seen.insert(next) => path.push((next, after(next).iter())),
+            Some(_) => {}
+            None => drop(path.pop()),
+        }
+    }
+    None
+}

@@ -1,0 +1,178 @@
+//! Joins a workload's opt-in and its pod template to the sources that exist.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::interest::{Follows, Interest};
+use crate::model::{
+    Name,
+    digest::{Digest, Key},
+    history::{Change, History, Presence},
+    id::{SourceId, WorkloadId},
+    ledger::SourceRecord,
+    limits,
+    settings::Scope,
+    source::Marks,
+    workload::{Template, Use},
+};
+
+/// The sources that are known, in order.
+pub trait Sources {
+    /// The sources from `first` on.
+    fn starting_at(&self, first: &SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)>;
+
+    fn find(&self, id: &SourceId) -> Option<&SourceRecord> {
+        self.starting_at(id).next().filter(|(found, _)| *found == id).map(|(_, record)| record)
+    }
+}
+
+impl Sources for BTreeMap<SourceId, SourceRecord> {
+    fn starting_at(&self, first: &SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
+        self.range(first.clone()..)
+    }
+}
+
+/// One source that a workload follows.
+#[derive(Clone, Debug)]
+pub struct Subscription<'a> {
+    pub id: SourceId,
+    pub history: &'a History,
+    pub marks: &'a Marks,
+    pub uses: Vec<Use>,
+}
+
+impl Subscription<'_> {
+    /// Whether a difference in `key` matters to a container that has this use.
+    pub fn reads(&self, usage: &Use, key: &Name) -> bool {
+        (usage.all || usage.keys.contains(key)) && !self.marks.ignore_keys.contains(key)
+    }
+
+    /// Whether a change could alter what the workload reads.
+    pub fn is_touched_by(&self, change: &Change) -> bool {
+        change.was != Presence::Present
+            || change.before.is_empty()
+            || change.before.iter().any(|(key, _)| self.uses.iter().any(|usage| self.reads(usage, key)))
+    }
+
+    /// Today's digest of each key that counts.
+    pub fn config(&self) -> impl Iterator<Item = (&Name, Digest)> {
+        let data = self.history.data.iter().filter(|_| !self.history.deleted);
+        data.filter(|(key, _)| self.uses.iter().any(|usage| self.reads(usage, key)))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "it reads or names more than {} sources, so lull leaves it alone; narrow its annotations",
+    limits::REFERENCES
+)]
+pub struct TooManySources;
+
+/// The sources that a workload follows, in order.
+pub fn subscriptions<'a>(
+    workload: &WorkloadId,
+    interest: &Interest,
+    template: &Template,
+    sources: &'a impl Sources,
+) -> Result<Vec<Subscription<'a>>, TooManySources> {
+    if interest.is_opted_in() && template.references.len() > limits::REFERENCES {
+        return Err(TooManySources);
+    }
+    let mut found = BTreeMap::new();
+    for reference in &template.references {
+        let id = workload.sibling(reference.kind, reference.name.clone());
+        let Some(SourceRecord { history, marks }) = sources.find(&id) else { continue };
+        let Some(follows) = interest.of(id.kind).and_then(|kind| kind.follows(&id.name, marks)) else {
+            continue;
+        };
+        let widen = |usage: &Use| Use { all: usage.all || follows == Follows::Whole, ..usage.clone() };
+        found.insert(
+            id.clone(),
+            Subscription { id, history, marks, uses: reference.uses.iter().map(widen).collect() },
+        );
+    }
+    for kind in &interest.kinds {
+        for prefix in kind.named.prefixes() {
+            let first = workload.sibling(kind.kind, prefix);
+            let candidates = sources.starting_at(&first).take_while(|(id, _)| {
+                id.namespace == workload.namespace && id.kind == kind.kind && id.name.starts_with(prefix)
+            });
+            for (id, SourceRecord { history, marks }) in candidates {
+                if kind.follows(&id.name, marks) == Some(Follows::Whole) {
+                    let uses = vec![Use { all: true, ..Use::default() }];
+                    found.entry(id.clone()).or_insert_with(|| Subscription {
+                        id: id.clone(),
+                        history,
+                        marks,
+                        uses,
+                    });
+                }
+                if found.len() > limits::REFERENCES {
+                    return Err(TooManySources);
+                }
+            }
+        }
+    }
+    Ok(found.into_values().collect())
+}
+
+/// The required sources and keys that do not exist, each as a phrase. New pods could not start.
+pub fn missing(
+    workload: &WorkloadId,
+    template: &Template,
+    sources: &impl Sources,
+    scope: &Scope,
+) -> Vec<String> {
+    let mut missing = BTreeSet::new();
+    for reference in &template.references {
+        let (kind, name) = (reference.kind, &reference.name);
+        match sources.find(&workload.sibling(kind, name.clone())).filter(|record| !record.history.deleted) {
+            Some(record) => {
+                let needs = reference.uses.iter().flat_map(|usage| &usage.needs);
+                let absent = needs.filter(|key| record.history.data.get(key).is_none());
+                missing.extend(absent.map(|key| format!("key {key} of {kind} {name}")));
+            }
+            None if scope.sees_all(kind, name) && reference.uses.iter().any(|usage| usage.required) => {
+                missing.insert(format!("{kind} {name}"));
+            }
+            None => {}
+        }
+    }
+    missing.into_iter().collect()
+}
+
+/// A digest of today's config, as far as the workload follows it.
+pub fn config_digest(key: &Key, subscriptions: &[Subscription<'_>]) -> Digest {
+    let mut hasher = key.hasher("config");
+    for subscription in subscriptions.iter().filter(|subscription| !subscription.history.deleted) {
+        hasher = hasher.part(subscription.id.kind.name()).part(&*subscription.id.name);
+        for (name, digest) in subscription.config() {
+            hasher = hasher.part(&**name).part(digest.0.to_be_bytes());
+        }
+    }
+    hasher.finish()
+}
+
+/// A digest of which keys the workload follows, in the sources that had changed by `serial`. It holds no config, so
+/// it needs no secret key, and the CLI can compute it.
+pub fn shape(subscriptions: &[Subscription<'_>], serial: u64) -> Digest {
+    let mut hasher = Key::new(&[0; Key::LENGTH]).hasher("shape");
+    let changed = |history: &History| history.changes.first().is_some_and(|change| change.serial <= serial);
+    for subscription in subscriptions.iter().filter(|subscription| changed(subscription.history)) {
+        hasher = hasher.part(subscription.id.kind.name()).part(&*subscription.id.name);
+        for usage in &subscription.uses {
+            hasher = hasher.part(if usage.all { "*".into() } else { usage.keys.join(",") });
+        }
+        hasher = hasher.part(subscription.marks.ignore_keys.join(","));
+    }
+    hasher.finish()
+}
+
+/// The marker for a template: an HMAC over the config and the generation, which never repeats.
+pub fn marker(key: &Key, config: Digest, uid: &str, generation: i64) -> Name {
+    key.hasher("marker")
+        .part(config.0.to_be_bytes())
+        .part(uid)
+        .part(generation.to_be_bytes())
+        .finish_hex()
+        .into()
+}

@@ -1,0 +1,81 @@
+//! The HTTP port: metrics and probes. It accepts no command.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::get,
+};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, oneshot},
+};
+
+use super::metrics::Metrics;
+use crate::{controller::Census, model::time::span};
+
+/// The controller answers between two batches of work, so silence for this long means that it hangs.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A request for the controller's state. It answers `None` until it has read the ledger.
+pub type Question = oneshot::Sender<Option<Census>>;
+
+#[derive(Clone)]
+struct Shared {
+    metrics: Arc<Metrics>,
+    controller: mpsc::Sender<Question>,
+}
+
+impl Shared {
+    /// `Err` if the controller does not answer.
+    async fn census(&self) -> Result<Option<Census>, ()> {
+        let (question, answer) = oneshot::channel();
+        let asked = async { self.controller.send(question).await.ok().zip(answer.await.ok()) };
+        tokio::time::timeout(PATIENCE, asked).await.ok().flatten().map(|(_, census)| census).ok_or(())
+    }
+}
+
+pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, controller: mpsc::Sender<Question>) {
+    let routes = Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get(|state| live(state, "ok\n")))
+        .route("/live", get(|state| live(state, "alive")))
+        .route("/readyz", get(ready));
+    if let Err(error) = axum::serve(listener, routes.with_state(Shared { metrics, controller })).await {
+        tracing::error!(%error, "the HTTP port has failed");
+    }
+}
+
+async fn scrape(State(shared): State<Shared>) -> impl IntoResponse {
+    let census = shared.census().await.ok().flatten().unwrap_or_default();
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], shared.metrics.render(&census))
+}
+
+/// Says nothing about the cluster: restarting lull would not bring an API server back.
+async fn live(State(shared): State<Shared>, body: &'static str) -> impl IntoResponse {
+    match shared.census().await {
+        Ok(_) => (StatusCode::OK, body),
+        Err(()) => (StatusCode::INTERNAL_SERVER_ERROR, "the controller does not answer\n"),
+    }
+}
+
+async fn ready(State(shared): State<Shared>) -> impl IntoResponse {
+    let Some(census) = shared.census().await.ok().flatten().filter(|census| !census.watches.is_empty())
+    else {
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the ledger has not been read yet; the log says why\n".into(),
+        );
+    };
+    let lagging = census
+        .watches
+        .iter()
+        .filter_map(|(feed, lag)| Some(format!("the watch on {feed} is behind by {}\n", span((*lag)?))));
+    match lagging.collect::<String>() {
+        none if none.is_empty() => (StatusCode::OK, "ok\n".into()),
+        behind => (StatusCode::SERVICE_UNAVAILABLE, behind),
+    }
+}

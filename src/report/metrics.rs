@@ -1,0 +1,229 @@
+//! Prometheus metrics. Counters are kept here; gauges are made from the controller's state at each scrape.
+
+use std::{collections::BTreeMap, sync::atomic::AtomicU64};
+
+use prometheus_client::{
+    encoding::text::encode_registry,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::{
+    controller::{
+        Census,
+        protocol::{Tally, WriteFailure},
+    },
+    model::{hold::Hold, id::WorkloadId, ledger::Outcome},
+};
+
+type Labels = Vec<(&'static str, String)>;
+type Counters = Family<Labels, Counter>;
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+
+/// Reloader's name for it does not end in `_total`, which the encoder adds to every counter.
+const BY_NAMESPACE: &str = "reloader_reload_executed_total_by_namespace";
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+#[derive(Default)]
+pub struct Metrics {
+    registry: Registry,
+    restarts: Counters,
+    outcomes: Counters,
+    write_failures: Counters,
+    holds_expired: Counters,
+    requests: Counters,
+    alerts: Counters,
+    reloads: Counters,
+    reloads_by_namespace: Option<Counters>,
+    ledger_bytes: Gauge,
+    ledger_writable: Gauge,
+}
+
+impl Metrics {
+    /// `by_namespace` adds Reloader's per-namespace counter.
+    pub fn new(by_namespace: bool) -> Self {
+        let mut metrics =
+            Self { reloads_by_namespace: by_namespace.then(Counters::default), ..Self::default() };
+        let registry = &mut metrics.registry;
+        let mut add = |name: &str, help: &str, family: &Counters, label: &'static str, values: Vec<&str>| {
+            // A series that starts at zero lets `increase` see its first step.
+            values.into_iter().for_each(|value| drop(family.get_or_create(&labels([(label, value)]))));
+            registry.register(name, help, family.clone());
+        };
+        let deploy_holds = Hold::ALL
+            .iter()
+            .filter(|hold| hold.is_deploy() && **hold != Hold::Settle)
+            .map(|hold| hold.name())
+            .collect();
+        add("lull_restarts", "Restarts begun", &metrics.restarts, "", Vec::new());
+        add(
+            "lull_restart_outcomes",
+            "How restarts ended",
+            &metrics.outcomes,
+            "outcome",
+            Outcome::ALL.iter().map(|one| one.name()).collect(),
+        );
+        add(
+            "lull_write_failures",
+            "Writes to workloads and pods that failed",
+            &metrics.write_failures,
+            "reason",
+            WriteFailure::ALL.iter().map(|one| one.name()).collect(),
+        );
+        add(
+            "lull_holds_expired",
+            "Deploys that outlasted the longest hold",
+            &metrics.holds_expired,
+            "hold",
+            deploy_holds,
+        );
+        add(
+            "lull_api_requests",
+            "Requests to the API server; code 0 is no answer",
+            &metrics.requests,
+            "",
+            Vec::new(),
+        );
+        add(
+            "lull_alerts",
+            "Alerts and webhook calls",
+            &metrics.alerts,
+            "result",
+            vec!["sent", "failed", "dropped"],
+        );
+        add(
+            "reloader_reload_executed",
+            "Restarts begun or failed, under Reloader's name",
+            &metrics.reloads,
+            "success",
+            vec!["true", "false"],
+        );
+        if let Some(family) = &metrics.reloads_by_namespace {
+            add(
+                BY_NAMESPACE,
+                "Restarts begun or failed by namespace, under Reloader's name",
+                family,
+                "",
+                Vec::new(),
+            );
+        }
+        registry.register("lull_ledger_bytes", "Size of the ledger's entries", metrics.ledger_bytes.clone());
+        registry.register(
+            "lull_ledger_writable",
+            "Whether the last attempt to store the ledger succeeded",
+            metrics.ledger_writable.clone(),
+        );
+        metrics.ledger_writable.set(1);
+        metrics
+    }
+
+    pub fn count(&self, tally: &Tally) {
+        let add = |family: &Counters, labels: Labels| _ = family.get_or_create(&labels).inc();
+        let reload = |id: &WorkloadId, success: &str| {
+            add(&self.reloads, labels([("success", success)]));
+            self.reloads_by_namespace
+                .iter()
+                .for_each(|family| add(family, labels([("success", success), ("namespace", &id.namespace)])));
+        };
+        match tally {
+            Tally::Restart(id, method) => {
+                add(&self.restarts, labels([("kind", id.kind.name()), ("strategy", method.name())]));
+                reload(id, "true");
+            }
+            Tally::Ended(outcome) => add(&self.outcomes, labels([("outcome", outcome.name())])),
+            Tally::WriteFailed(id, failure) => {
+                add(&self.write_failures, labels([("reason", failure.name())]));
+                // A conflict is decided again at once, and nothing that an alert should wake anyone for.
+                if *failure != WriteFailure::Conflict {
+                    reload(id, "false");
+                }
+            }
+            Tally::HoldExpired(hold) => add(&self.holds_expired, labels([("hold", hold.name())])),
+        }
+    }
+
+    pub fn count_request(&self, verb: &str, code: Option<u16>) {
+        self.requests
+            .get_or_create(&labels([("verb", verb), ("code", &code.unwrap_or(0).to_string())]))
+            .inc();
+    }
+
+    pub fn count_alert(&self, result: &str) {
+        self.alerts.get_or_create(&labels([("result", result)])).inc();
+    }
+
+    pub fn set_ledger(&self, bytes: usize, writable: bool) {
+        self.ledger_bytes.set(bytes.try_into().unwrap_or(i64::MAX));
+        self.ledger_writable.set(writable.into());
+    }
+
+    /// Prometheus's text format, which every scraper and `promtool` read.
+    pub fn render(&self, census: &Census) -> String {
+        let mut text = String::new();
+        let _ = encode_registry(&mut text, &gauges(census))
+            .and_then(|()| encode_registry(&mut text, &self.registry));
+        // The encoder writes OpenMetrics, in which a counter is declared without its suffix.
+        let counters: Vec<_> =
+            text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
+        let classic = |line: &str| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+            ["#", keyword, name, rest] if counters.contains(&name) => {
+                format!("# {keyword} {name}_total {rest}\n")
+            }
+            _ => format!("{line}\n"),
+        };
+        text.lines().map(classic).collect::<String>().replace(&format!("{BY_NAMESPACE}_total"), BY_NAMESPACE)
+    }
+}
+
+fn gauges(census: &Census) -> Registry {
+    let mut registry = Registry::default();
+    let mut single = |name: &str, help: &str, value: usize| {
+        let gauge = Gauge::<f64, AtomicU64>::default();
+        gauge.set(value as f64);
+        registry.register(name, help, gauge);
+    };
+    single("lull_leader", "Whether this replica decides and writes", census.leading.into());
+    single("lull_workloads", "Workloads that have opted in", census.opted_in);
+    single(
+        "lull_stale_workloads",
+        "Workloads with a pod that is, or may be, on old config",
+        census.stale.len(),
+    );
+    single("lull_rollouts_in_progress", "Restarts under way", census.rolling);
+
+    let mut family = |name: &str, help: &str, series: Vec<(Labels, f64)>| {
+        let gauges = Gauges::default();
+        series.into_iter().for_each(|(labels, value)| _ = gauges.get_or_create(&labels).set(value));
+        registry.register(name, help, gauges);
+    };
+    let of = |id: &WorkloadId| {
+        labels([("namespace", &id.namespace), ("kind", id.kind.name()), ("name", &id.name)])
+    };
+    let stale = census.stale.iter().map(|(id, age, _)| (of(id), age.as_secs_f64()));
+    family("lull_workload_stale_seconds", "For how long each stale workload has been so", stale.collect());
+    let mut held: BTreeMap<_, _> = Hold::ALL.iter().map(|hold| (*hold, 0.0)).collect();
+    census
+        .stale
+        .iter()
+        .filter_map(|(_, _, hold)| *hold)
+        .for_each(|hold| *held.entry(hold).or_default() += 1.0);
+    let held = held.into_iter().map(|(hold, count)| (labels([("hold", hold.name())]), count));
+    family("lull_held_workloads", "Stale workloads by what they wait for", held.collect());
+    let lags = census.watches.iter().map(|(feed, lag)| {
+        let labels = labels([
+            ("resource", &feed.resource.to_string()),
+            ("namespace", feed.namespace.as_deref().unwrap_or_default()),
+        ]);
+        (labels, lag.map_or(0.0, |lag| lag.as_secs_f64().max(0.001)))
+    });
+    family("lull_watch_behind_seconds", "For how long each watch has not been current", lags.collect());
+    family(
+        "lull_build_info",
+        "The version of lull",
+        vec![(labels([("version", env!("CARGO_PKG_VERSION"))]), 1.0)],
+    );
+    registry
+}

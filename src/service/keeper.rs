@@ -1,0 +1,172 @@
+//! Keeps the ledger while this replica leads: reads it at the start of each term, then stores what the controller
+//! learns, and lets the watermark advance only behind what is stored.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, sleep},
+};
+
+use super::session::Context;
+use crate::{
+    cluster::{
+        api::Error,
+        backoff,
+        lease::Leadership,
+        ledger::{SaveError, Store},
+    },
+    controller::protocol::Input,
+    model::{
+        digest::Key,
+        history::Watermark,
+        ledger::{Ledger, Updates},
+    },
+    report::metrics::Metrics,
+};
+
+/// What lull learns is stored within two seconds: one of waiting, and one for the writes.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) type Request = oneshot::Sender<(Updates, Option<Watermark>)>;
+
+/// Tries until it works, and says why it does not.
+pub(super) async fn persist<T>(
+    context: &Context,
+    what: &str,
+    mut attempt: impl AsyncFnMut() -> Result<T, Error>,
+) -> T {
+    let mut delays = backoff(Duration::from_millis(250), Duration::from_secs(15));
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            // Another replica was first, and the next attempt finds what it made.
+            Err(error) if error.code() == Some(409) => {}
+            Err(Error::Withheld(_)) => {
+                context.api.reachable().await;
+                continue;
+            }
+            Err(error) => {
+                let fix = match error.code() {
+                    Some(403) => "; grant lull the chart's Role there, or set --state-namespace",
+                    Some(404) => "; create that namespace, or set --state-namespace",
+                    _ => "",
+                };
+                tracing::error!(%error, "cannot read {what} in namespace {}, and will try again{fix}", context.home.namespace);
+                sleep(error.retry_after().unwrap_or_default()).await;
+            }
+        }
+        sleep(delays.next().unwrap_or_default()).await;
+    }
+}
+
+pub(super) async fn open(context: &Context, key: &Key) -> (Store, Ledger) {
+    persist(context, "the ledger", async || {
+        Store::open(&context.api, &context.home, key, &context.settings).await
+    })
+    .await
+}
+
+pub(super) struct Keeper<'a> {
+    pub context: &'a Context,
+    pub key: Key,
+    pub metrics: Arc<Metrics>,
+    pub leadership: watch::Receiver<Leadership>,
+    pub watermark: watch::Sender<Option<Watermark>>,
+    pub inputs: mpsc::Sender<Input>,
+    pub requests: mpsc::Sender<Request>,
+    /// Changes when a write waits for the ledger, and closes when lull is ready to stop.
+    pub nudges: watch::Receiver<()>,
+}
+
+impl Keeper<'_> {
+    /// Runs until lull stops, or the key turns out to have changed. Without an election, `store` is open already.
+    pub async fn run(mut self, mut store: Option<Store>) {
+        loop {
+            let mut nudges = self.nudges.clone();
+            let stopped = async { while nudges.changed().await.is_ok() {} };
+            let begun = tokio::select! {
+                biased;
+                begun = self.begin_term(store.take()) => begun,
+                () = stopped => None,
+            };
+            let Some((term, store)) = begun else { return };
+            if !self.keep(term, store).await {
+                return;
+            }
+            tracing::warn!("this replica no longer leads, and stands by");
+            let _ = self.inputs.send(Input::StandBy).await;
+        }
+    }
+
+    async fn begin_term(&mut self, store: Option<Store>) -> Option<(u64, Store)> {
+        let term = self
+            .leadership
+            .wait_for(|leadership| leadership.term().is_some())
+            .await
+            .ok()?
+            .term()
+            .unwrap_or_default();
+        if let Some(store) = store {
+            return Some((term, store));
+        }
+        let Context { api, home, .. } = self.context;
+        if persist(self.context, "the key", async || home.key(api).await).await.fingerprint()
+            != self.key.fingerprint()
+        {
+            tracing::warn!("the key has been replaced, so lull reads everything again");
+            return None;
+        }
+        let (store, ledger) = open(self.context, &self.key).await;
+        tracing::info!("this replica now leads");
+        let _ = self.inputs.send(Input::Lead(Box::new(ledger))).await;
+        Some((term, store))
+    }
+
+    /// Saves until the term ends. Returns false if lull is stopping.
+    async fn keep(&mut self, term: u64, mut store: Store) -> bool {
+        let leadership = self.leadership.clone();
+        let leads = || leadership.borrow().term() == Some(term);
+        let delays = || backoff(SAVE_INTERVAL, Duration::from_secs(15));
+        let (mut delays_left, mut not_before, mut last_error) = (delays(), Instant::now(), String::new());
+        loop {
+            let stopping = tokio::select! {
+                () = sleep(SAVE_INTERVAL) => false,
+                nudge = self.nudges.changed() => nudge.is_err(),
+            };
+            if !leads() {
+                return !stopping;
+            }
+            let (request, answer) = oneshot::channel();
+            let _ = self.requests.send(request).await;
+            let Ok((updates, mark)) = answer.await else { return false };
+            for entry in store.stage(updates) {
+                tracing::error!(%entry, "the ledger has no room for this entry, so it is kept in memory only; split the source, or lull's scope");
+            }
+            // Until every watch has listed, the ledger would be incomplete, and it is left as it is.
+            if let Some(mark) = mark.filter(|_| stopping || Instant::now() >= not_before) {
+                let result = store.save(mark, leads).await;
+                self.metrics.set_ledger(store.book().bytes(), result.is_ok() && store.book().is_complete());
+                match result {
+                    Ok(()) => {
+                        (delays_left, last_error) = (delays(), String::new());
+                        self.watermark.send_replace(Some(mark));
+                        if store.book().has_every_job() {
+                            let _ = self.inputs.send(Input::Saved).await;
+                        }
+                    }
+                    Err(SaveError::Deposed | SaveError::Api(Error::Withheld(_))) => {}
+                    Err(error) => {
+                        not_before = Instant::now() + delays_left.next().unwrap_or_default();
+                        if std::mem::replace(&mut last_error, error.to_string()) != last_error {
+                            tracing::error!(%error, "the ledger cannot be stored; restarts go on, but lull would not remember them");
+                        }
+                    }
+                }
+            }
+            if stopping {
+                return false;
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The running controller: joins the cluster, the [`Controller`](crate::controller::Controller) and the reports.
+
+mod dispatch;
+mod keeper;
+mod session;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::{mpsc, watch},
+    time::timeout,
+};
+
+use self::dispatch::Reporter;
+use crate::{
+    cluster::{api::Api, connect, events, ledger::Home},
+    model::settings::Settings,
+    report::{
+        alerts::{Courier, Sink, Target},
+        http,
+        metrics::Metrics,
+    },
+};
+
+/// How long queued Events and alerts may delay a stop.
+const DRAIN: Duration = Duration::from_secs(3);
+
+/// Where alerts go, and how they read.
+pub struct Alerts {
+    pub target: Target,
+    pub sink: Sink,
+    pub prefix: Option<String>,
+}
+
+/// All that the flags say. It has no `Debug`, since it holds webhook URLs.
+pub struct Config {
+    pub settings: Settings,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    /// The first of these that can be bound is used.
+    pub listen: Vec<SocketAddr>,
+    pub state_namespace: Option<String>,
+    pub instance: String,
+    /// This replica's name in the election, if there is one.
+    pub identity: Option<String>,
+    pub metrics_by_namespace: bool,
+    pub alerts: Option<Alerts>,
+    pub webhook: Option<Target>,
+}
+
+/// What can stop lull from starting. Once it runs, nothing that the cluster does stops it.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Connect(#[from] connect::Error),
+    #[error("cannot listen on {address}: {source}; choose another address with --listen")]
+    Listen { address: String, source: std::io::Error },
+    #[error("cannot start: {0}")]
+    System(#[from] std::io::Error),
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(config: Config) -> Result<(), Error> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (stop, stopping) = watch::channel(false);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        stop.send_replace(true);
+    });
+
+    let metrics = Arc::new(Metrics::new(config.metrics_by_namespace));
+    let api = Api::new(connect::config(config.kubeconfig, config.context).await?, metrics.clone())?;
+    let address = config.listen.last().map(ToString::to_string).unwrap_or_default();
+    let listener =
+        TcpListener::bind(&config.listen[..]).await.map_err(|source| Error::Listen { address, source })?;
+    let home = Home {
+        namespace: config.state_namespace.unwrap_or_else(|| api.default_namespace().into()),
+        instance: config.instance,
+    };
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?,
+        instance = %home.instance, state_namespace = %home.namespace, "starting"
+    );
+    let (asker, mut questions) = mpsc::channel(16);
+    tokio::spawn(http::serve(listener, metrics.clone(), asker));
+
+    let (event_queue, queued_events) = mpsc::channel(events::QUEUE);
+    let publisher = tokio::spawn(events::publish(api.clone(), queued_events));
+    let start = |target: &Target| Courier::start(target.clone(), metrics.clone());
+    let alerts =
+        config.alerts.map(|alerts| start(&alerts.target).map(|courier| (courier, alerts))).transpose()?;
+    let webhook = config.webhook.as_ref().map(start).transpose()?;
+    let reporter = Reporter { metrics, events: event_queue, alerts, webhook };
+
+    let context = session::Context {
+        api,
+        home,
+        identity: config.identity,
+        settings: Arc::new(config.settings),
+        stopping,
+    };
+    while !*context.stopping.borrow() {
+        session::run(&context, &reporter, &mut questions).await;
+    }
+    let _ = timeout(DRAIN, futures::future::join(reporter.finish(), publisher)).await;
+    tracing::info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! The loop that feeds the controller. One session lasts as long as one key, which is usually for ever.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use super::{
+    dispatch::{Dispatcher, Reporter},
+    keeper::{self, Keeper},
+};
+use crate::{
+    cluster::{api::Api, decode::Decoder, lease::Elector, ledger::Home, scope},
+    controller::{Controller, protocol::Input},
+    model::settings::Settings,
+    report::http::Question,
+};
+
+/// Watch events that may wait for the controller. A full queue slows the watches down, and loses nothing.
+const QUEUE: usize = 256;
+/// The controller runs at least this often, for its housekeeping.
+const IDLE: Duration = Duration::from_secs(10);
+/// On a stop: how long writes under way are waited for, how long all of it may take, and then the Lease.
+const FINISH_WRITES: Duration = Duration::from_secs(1);
+const FINISH_ALL: Duration = Duration::from_secs(4);
+const RELEASE: Duration = Duration::from_secs(2);
+
+pub(super) struct Context {
+    pub api: Api,
+    pub home: Home,
+    pub identity: Option<String>,
+    pub settings: Arc<Settings>,
+    pub stopping: watch::Receiver<bool>,
+}
+
+pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut mpsc::Receiver<Question>) {
+    let Context { api, home, identity, settings, .. } = context;
+    let mut stopping = context.stopping.clone();
+    let opening = async {
+        let key = keeper::persist(context, "the key", async || home.key(api).await).await;
+        let (store, ledger) = keeper::open(context, &key).await;
+        (key, store, ledger)
+    };
+    let unready = async {
+        while let Some(question) = questions.recv().await {
+            let _ = question.send(None);
+        }
+    };
+    let (key, store, ledger) = tokio::select! {
+        opened = opening => opened,
+        () = unready => return,
+        _ = stopping.wait_for(|stop| *stop) => return,
+    };
+
+    // A standby starts from the ledger too, so that its first lists are judged against the last watermark.
+    let mut controller = Controller::new(settings.clone(), key.clone());
+    controller.handle(Input::Lead(Box::new(ledger)), api.now());
+    if identity.is_some() {
+        controller.handle(Input::StandBy, api.now());
+    }
+    let decoder = Decoder { key: key.clone(), settings: settings.clone() };
+    let (sink, mut inputs) = mpsc::channel(QUEUE);
+    let mut watches = JoinSet::new();
+    watches.spawn(scope::watch(api.clone(), decoder.clone(), sink.clone()));
+
+    let (watermark, marks) = watch::channel(None);
+    let elector = Elector::new(api, home.clone(), identity.clone(), marks);
+    let leadership = elector.leadership();
+    let election = tokio::spawn(elector.run());
+    let mut dispatcher = Dispatcher::new(api.clone(), decoder, leadership.clone(), reporter);
+    let (requests, mut save_requests) = mpsc::channel(1);
+    let (nudge, nudges) = watch::channel(());
+    let keeper = Keeper {
+        context,
+        key,
+        metrics: reporter.metrics.clone(),
+        leadership,
+        watermark,
+        inputs: sink,
+        requests,
+        nudges,
+    };
+
+    {
+        let mut keeping = pin!(keeper.run(identity.is_none().then_some(store)));
+        let (mut nudge, mut stopped_at, mut batch) = (Some(nudge), None::<Instant>, Vec::new());
+        loop {
+            let pause = controller.next_wake().map_or(IDLE, |at| at.since(api.now()).min(IDLE));
+            let next_step =
+                stopped_at.map(|at| at + if nudge.is_some() { FINISH_WRITES } else { FINISH_ALL });
+            let mut save_request = None;
+            tokio::select! {
+                _ = inputs.recv_many(&mut batch, QUEUE) => {}
+                Some(Ok(input)) = dispatcher.writes.join_next() => batch.push(input),
+                Some(Ok(input)) = dispatcher.reads.join_next() => batch.push(input),
+                Some(request) = save_requests.recv() => save_request = Some(request),
+                Some(question) = questions.recv() => drop(question.send(Some(controller.census(api.now())))),
+                () = sleep(pause) => {}
+                () = &mut keeping => break,
+                _ = stopping.wait_for(|stop| *stop), if stopped_at.is_none() => stopped_at = Some(Instant::now()),
+                () = sleep_until(next_step.unwrap_or_else(Instant::now)), if next_step.is_some() => {
+                    if nudge.take().is_none() {
+                        break;
+                    }
+                }
+            }
+            let now = api.now();
+            if save_request.is_some() {
+                // The watermark must not pass an event that is still in the queue.
+                batch.extend(std::iter::from_fn(|| inputs.try_recv().ok()).take(QUEUE));
+            }
+            batch.drain(..).for_each(|input| controller.handle(input, now));
+            controller
+                .run(now)
+                .into_iter()
+                .for_each(|output| dispatcher.dispatch(output, stopped_at.is_some()));
+            if let Some(request) = save_request {
+                let _ = request.send(controller.take_updates(now));
+            }
+            if stopped_at.is_some() && dispatcher.writes.is_empty() {
+                nudge = None;
+            }
+            nudge.iter().filter(|_| controller.wants_saving()).for_each(|nudge| nudge.send_replace(()));
+        }
+    }
+    // Nothing is written once the Lease is on offer.
+    dispatcher.writes.shutdown().await;
+    let _ = timeout(RELEASE, election).await;
+}
