@@ -1,8 +1,15 @@
 //! lull on a real control plane, one module for each feature. It is one binary so that tests share a cluster.
 
+mod argocd;
 mod chart;
+mod commands;
 mod debounce;
 mod demo;
+mod drop_in;
+mod eviction;
+mod faults;
+mod fleet;
+mod flux;
 mod harness;
 mod helm;
 mod interference;
@@ -13,5 +20,6 @@ mod reporting;
 mod restarts;
 mod secrecy;
 mod staleness;
+mod terraform;
 mod toolbox;
 mod traps;

@@ -1,0 +1,1 @@
+//! Reloader's annotations, flags and values.

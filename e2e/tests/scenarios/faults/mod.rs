@@ -1,0 +1,1 @@
+//! Crashes, failovers and a failing control plane.

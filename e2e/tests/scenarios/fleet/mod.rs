@@ -1,0 +1,1 @@
+//! The holds that pace a fleet.
