@@ -1,0 +1,143 @@
+//! The objects that fill the cluster.
+
+use std::fmt;
+
+use futures::{StreamExt, stream};
+use lull_e2e::api::Verb;
+use lull_e2e::process::progress;
+use lull_e2e::*;
+
+const NAMESPACES_AT_SCALE_1: f64 = 100.0;
+/// In each namespace.
+const DEPLOYMENTS: usize = 20;
+const SOURCES: usize = 100;
+const HELM_RECORDS: usize = 10;
+const HELM_RECORD_BYTES: usize = 100 * 1024;
+/// Deployments that share one Secret, at scale 1.
+const SHARING: f64 = 200.0;
+/// Each source's bytes are spread over these. The first is the one that gets edited.
+pub const KEYS: [&str; 4] = ["a", "b", "c", "d"];
+
+/// A Deployment, and the Secret that only it reads.
+pub struct App {
+    pub deployment: Object,
+    pub secret: Object,
+}
+
+pub struct Load {
+    namespaces: usize,
+    source_bytes: usize,
+    /// Neighbours are in different namespaces.
+    pub apps: Vec<App>,
+    pub unread: Vec<Object>,
+    pub shared_secret: Object,
+    pub sharing: Vec<Object>,
+}
+
+fn filler(bytes: usize) -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(bytes).collect()
+}
+
+/// Opted in for every contender.
+fn opted_in(deployment: &Object) -> Manifest {
+    let manifest = lull_e2e::deployment(&deployment.name).in_namespace(&deployment.namespace).replicas(1);
+    manifest.auto().annotate("wave.pusher.com/update-on-config-change", "true")
+}
+
+/// Sends requests a few at a time.
+pub fn send_all(api: &Api, requests: impl IntoIterator<Item = (Verb, String, Value)>) {
+    block_on(stream::iter(requests).for_each_concurrent(8, |(verb, path, body)| async move {
+        api.send(verb, &path, &body).await.unwrap_or_else(|error| panic!("{verb:?} {path}: {error}"));
+    }));
+}
+
+fn create_all(api: &Api, manifests: impl IntoIterator<Item = Manifest>) {
+    let request = |Manifest(body)| {
+        let object = Object::of(&body);
+        (Verb::Post, object.kind.path(&object.namespace), body)
+    };
+    send_all(api, manifests.into_iter().map(request));
+}
+
+impl Load {
+    pub fn create(api: &Api, scale: f64, source_bytes: usize) -> Self {
+        let names: Vec<_> =
+            (0..(NAMESPACES_AT_SCALE_1 * scale).ceil() as usize).map(|n| format!("team-{n}")).collect();
+        let each = |numbers: std::ops::Range<usize>| {
+            numbers.flat_map(|n| names.iter().map(move |namespace| (namespace, n)))
+        };
+        let object =
+            |kind, (namespace, n): (&String, usize)| Object::new(kind, namespace, &format!("app-{n}"));
+        let load = Self {
+            namespaces: names.len(),
+            source_bytes,
+            apps: each(0..DEPLOYMENTS)
+                .map(|at| App { deployment: object(DEPLOYMENT, at), secret: object(SECRET, at) })
+                .collect(),
+            unread: each(DEPLOYMENTS..SOURCES)
+                .flat_map(|at| [object(SECRET, at), object(CONFIG_MAP, at)])
+                .collect(),
+            shared_secret: Object::new(SECRET, &names[0], "shared"),
+            sharing: (0..(SHARING * scale).ceil() as usize)
+                .map(|n| Object::new(DEPLOYMENT, &names[0], &format!("sharing-{n}")))
+                .collect(),
+        };
+        progress(&format!("creating {load}"));
+        create_all(api, names.iter().map(|name| manifest(NAMESPACE, name)));
+
+        let value = filler(source_bytes / KEYS.len());
+        let sources = each(0..SOURCES)
+            .flat_map(|at| [object(SECRET, at), object(CONFIG_MAP, at)])
+            .chain([load.shared_secret.clone()]);
+        let data = KEYS.map(|key| (key, value.as_str()));
+        let bodies = [SECRET, CONFIG_MAP].map(|kind| source(kind, "", &data));
+        let named = |Object { kind, namespace, name }| {
+            bodies[usize::from(kind == CONFIG_MAP)]
+                .clone()
+                .merge(json!({"metadata": {"name": name, "namespace": namespace}}))
+        };
+        create_all(api, sources.map(named));
+
+        let record = secret("", &[("release", &filler(HELM_RECORD_BYTES))])
+            .merge(json!({"type": "helm.sh/release.v1"}));
+        let record = |(namespace, n): (&String, usize)| {
+            let labels =
+                json!({"owner": "helm", "name": format!("app-{n}"), "version": "1", "status": "deployed"});
+            let metadata = json!({"name": format!("sh.helm.release.v1.app-{n}.v1"), "namespace": namespace, "labels": labels});
+            record.clone().merge(json!({"metadata": metadata}))
+        };
+        create_all(api, each(0..HELM_RECORDS).map(record));
+
+        let own = |app: &App| {
+            opted_in(&app.deployment)
+                .env_from(&app.secret)
+                .env_from(&Object { kind: CONFIG_MAP, ..app.secret.clone() })
+        };
+        let sharing =
+            load.sharing.iter().map(|deployment| opted_in(deployment).env_from(&load.shared_secret));
+        create_all(api, load.apps.iter().map(own).chain(sharing));
+        load
+    }
+
+    pub fn deployments(&self) -> usize {
+        self.apps.len() + self.sharing.len()
+    }
+
+    /// A new value of the usual size.
+    pub fn value(&self) -> String {
+        filler(self.source_bytes / KEYS.len())
+    }
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { namespaces, source_bytes, .. } = self;
+        write!(f, "{namespaces} namespaces, {} Deployments with a pod each, ", self.deployments())?;
+        write!(
+            f,
+            "{} sources of {source_bytes} bytes and {} Helm records",
+            namespaces * SOURCES * 2,
+            namespaces * HELM_RECORDS
+        )
+    }
+}
