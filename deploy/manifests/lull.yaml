@@ -157,11 +157,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
-  # Read that key.
+  # Read that key, and replace it if it is damaged.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: ["lull-key"]
-    verbs: [get]
+    verbs: [get, update]
   # Make the Lease, once.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

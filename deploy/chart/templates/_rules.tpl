@@ -146,11 +146,11 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create]
-# Read that key.
+# Read that key, and replace it if it is damaged.
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [{{ printf "%s-key" . | quote }}]
-  verbs: [get]
+  verbs: [get, update]
 # Make the Lease, once.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
