@@ -6,6 +6,7 @@ use super::{
     api::{Api, Error},
     decode::{self, Decoder, OwnedPod},
     resources::Path,
+    survey::Survey,
 };
 use crate::{
     controller::protocol::{Inspection, Object, Resource},
@@ -23,6 +24,7 @@ pub async fn inspect(
     decoder: &Decoder,
     workload: &Workload,
     reread: Option<&WorkloadId>,
+    survey: Option<&Survey>,
 ) -> Result<Inspection, Error> {
     let namespace = async {
         if decoder.settings.scope.is_global() {
@@ -40,7 +42,14 @@ pub async fn inspect(
             Err(error) => Err(error),
         }
     };
-    let (pods, namespace) = futures::try_join!(pods(api, workload), namespace)?;
+    let pods = async {
+        let surveyed = match survey {
+            Some(survey) => pick(workload, survey.pods(api).await?),
+            None => None,
+        };
+        if let Some(pods) = surveyed { Ok(pods) } else { pods(api, workload).await }
+    };
+    let (pods, namespace) = futures::try_join!(pods, namespace)?;
     let workload = match reread {
         Some(id) => {
             Some(Box::new(decoder.workload(id.kind, &api.get(&Path::workload(id)).await?, api.now())?))
@@ -65,6 +74,21 @@ pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
             None => read_revisions(api, workload).await?,
         };
     }
+    Ok(own_pods(workload, found, &revisions))
+}
+
+/// A workload's pods out of many workloads', if it is at rest and so needs no further request.
+fn pick(workload: &Workload, all: &[OwnedPod]) -> Option<Vec<Pod>> {
+    let found: Vec<_> = all.iter().filter(|found| belongs(workload, found, &[])).cloned().collect();
+    let current = match workload.id.kind {
+        WorkloadKind::StatefulSet => workload.status.revision.clone(),
+        _ => Some(only_revision(workload, &found)?),
+    };
+    Some(own_pods(workload, found, &Revisions { owned: Vec::new(), current }))
+}
+
+fn own_pods(workload: &Workload, found: Vec<OwnedPod>, revisions: &Revisions) -> Vec<Pod> {
+    let kind = workload.id.kind;
     let names_none =
         matches!(kind, WorkloadKind::Rollout | WorkloadKind::DeploymentConfig) && revisions.current.is_none();
     let own = found.into_iter().filter(|found| belongs(workload, found, &revisions.owned));
@@ -72,7 +96,7 @@ pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
         pod.released.is_none()
             && (names_none || (pod.revision.is_some() && pod.revision == revisions.current))
     };
-    Ok(own.map(|OwnedPod { pod, .. }| Pod { current: current(&pod), ..pod }).collect())
+    own.map(|OwnedPod { pod, .. }| Pod { current: current(&pod), ..pod }).collect()
 }
 
 fn selected(workload: &Workload, api: &str, plural: &str) -> Path {

@@ -11,6 +11,7 @@ pub mod ledger;
 mod outage;
 pub mod resources;
 pub mod scope;
+pub mod survey;
 mod watch;
 pub mod write;
 

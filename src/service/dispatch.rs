@@ -9,7 +9,7 @@ use tokio::{
 
 use super::Alerts;
 use crate::{
-    cluster::{api::Api, decode::Decoder, inspect, lease::Leadership, write},
+    cluster::{api::Api, decode::Decoder, inspect, lease::Leadership, survey::Surveys, write},
     controller::protocol::{Failure, Input, Output},
     deployers,
     model::{
@@ -93,7 +93,16 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// With `stopping`, no further request is made.
-    pub fn dispatch(&mut self, output: Output, stopping: bool) {
+    pub fn dispatch(&mut self, outputs: Vec<Output>, stopping: bool) {
+        let inspected = outputs.iter().filter_map(|output| match output {
+            Output::Inspect { workload, .. } => Some(&**workload),
+            _ => None,
+        });
+        let surveys = Surveys::plan(inspected);
+        outputs.into_iter().for_each(|output| self.carry_out(output, &surveys, stopping));
+    }
+
+    fn carry_out(&mut self, output: Output, surveys: &Surveys, stopping: bool) {
         let (api, decoder) = (self.api.clone(), self.decoder.clone());
         match output {
             Output::Notice(notice) => self.reporter.tell(notice, api.now()),
@@ -108,11 +117,18 @@ impl<'a> Dispatcher<'a> {
             }
             _ if stopping => {}
             Output::Inspect { ticket, workload, reread } => {
-                let turn = self.inspections.clone().acquire_owned();
+                let (turn, survey) = (self.inspections.clone().acquire_owned(), surveys.of(&workload.id));
                 self.reads.spawn(async move {
                     let _turn = turn.await;
                     // Boxed, so that a task that waits for its turn is small.
-                    let result = Box::pin(inspect::inspect(&api, &decoder, &workload, reread.as_ref())).await;
+                    let result = Box::pin(inspect::inspect(
+                        &api,
+                        &decoder,
+                        &workload,
+                        reread.as_ref(),
+                        survey.as_deref(),
+                    ))
+                    .await;
                     Input::Inspected(workload.id, ticket, result.map_err(Failure::from))
                 });
             }

@@ -113,10 +113,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
                 batch.extend(std::iter::from_fn(|| inputs.try_recv().ok()).take(QUEUE));
             }
             batch.drain(..).for_each(|input| controller.handle(input, now));
-            controller
-                .run(now)
-                .into_iter()
-                .for_each(|output| dispatcher.dispatch(output, stopped_at.is_some()));
+            dispatcher.dispatch(controller.run(now), stopped_at.is_some());
             if let Some(request) = save_request {
                 let _ = request.send(controller.take_updates(now));
             }

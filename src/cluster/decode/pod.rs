@@ -72,6 +72,7 @@ impl Container {
 }
 
 /// A pod, with its controller's kind, name and UID.
+#[derive(Clone)]
 pub struct OwnedPod {
     pub pod: Pod,
     pub owner: Option<(String, String, String)>,

@@ -1,0 +1,99 @@
+//! One list of pods for many workloads. The API server goes through a whole namespace for each list, whatever the
+//! selector, so a list for each reader of a shared source would cost the square of their number.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use tokio::sync::OnceCell;
+
+use super::{
+    api::{Api, Error},
+    decode::{self, OwnedPod},
+    resources::Path,
+};
+use crate::model::{
+    id::{WorkloadId, WorkloadKind},
+    workload::Workload,
+};
+
+/// Below this many workloads, their own narrow selectors are cheaper.
+const FEWEST: usize = 8;
+/// Keeps the request's URL within what proxies take.
+const MOST: usize = 100;
+
+/// A list that is made when the first of its workloads asks.
+pub struct Survey {
+    kind: WorkloadKind,
+    path: Path,
+    pods: OnceCell<Result<Vec<OwnedPod>, Error>>,
+}
+
+impl Survey {
+    /// At least the pods of all its workloads.
+    pub async fn pods(&self, api: &Api) -> Result<&[OwnedPod], Error> {
+        let list = || api.list(&self.path, false, |json| Ok(decode::pod(self.kind, json)?));
+        self.pods.get_or_init(list).await.as_deref().map_err(Clone::clone)
+    }
+}
+
+/// The surveys for inspections that were asked for at one moment.
+pub struct Surveys(BTreeMap<WorkloadId, Arc<Survey>>);
+
+impl Surveys {
+    pub fn plan<'a>(workloads: impl Iterator<Item = &'a Workload>) -> Self {
+        let native = [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for workload in workloads.filter(|workload| native.contains(&workload.id.kind)) {
+            groups.entry((&workload.id.namespace, workload.id.kind)).or_default().push(workload);
+        }
+        let mut surveys = BTreeMap::new();
+        for ((namespace, kind), group) in groups {
+            for members in group.chunks(MOST).filter(|members| members.len() >= FEWEST) {
+                let selectors: Vec<_> = members.iter().map(|workload| &*workload.spec.selector).collect();
+                let Some(selector) = union(&selectors) else { continue };
+                let path = Path::collection("v1", "pods", Some(namespace)).with("labelSelector", &selector);
+                let survey = Arc::new(Survey { kind, path, pods: OnceCell::new() });
+                surveys.extend(members.iter().map(|workload| (workload.id.clone(), survey.clone())));
+            }
+        }
+        Self(surveys)
+    }
+
+    pub fn of(&self, workload: &WorkloadId) -> Option<Arc<Survey>> {
+        self.0.get(workload).cloned()
+    }
+}
+
+/// A selector that matches all that any of these do, on the label that tells them apart best.
+fn union(selectors: &[&str]) -> Option<String> {
+    let mut values: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (key, value) in
+        selectors.iter().flat_map(|selector| selector.split(',')).filter_map(|term| term.split_once('='))
+    {
+        values.entry(key).or_default().push(value);
+    }
+    let in_all =
+        values.into_iter().filter(|(_, values)| values.len() == selectors.len() && !values.contains(&""));
+    let (key, values) = in_all
+        .map(|(key, values)| (key, BTreeSet::from_iter(values)))
+        .max_by_key(|(_, values)| values.len())?;
+    Some(format!("{key} in ({})", Vec::from_iter(values).join(",")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::union;
+
+    #[test]
+    fn the_union_is_on_the_most_telling_label_that_all_have() {
+        let selectors = ["app=web,team=shop,tier=front", "app=db,team=shop,zone in (a,b)"];
+        assert_eq!(union(&selectors).as_deref(), Some("app in (db,web)"));
+    }
+
+    #[test]
+    fn selectors_with_no_label_in_common_have_no_union() {
+        assert_eq!(union(&["app=web", "name=db"]), None);
+    }
+}
