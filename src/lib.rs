@@ -9,6 +9,9 @@
 //!
 //! The library exists for the binary and its tests. Users' interfaces are the flags, annotations, metrics and chart.
 
+// Nothing from a cluster or a user may panic.
+#![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 pub mod cli;
 pub mod cluster;
 pub mod controller;
