@@ -71,3 +71,46 @@ pub fn settle(objects: &[&Provenance], visible: &[Owner], period: Duration, now:
         format!("{} wrote within the last {}, and its state is out of sight", write.tool, span(period));
     (until > now).then(|| Wait::new(Hold::Settle, detail).until(until))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::owner::{Address, Tool, ToolWrite};
+
+    const PERIOD: Duration = Duration::from_secs(15);
+
+    fn release(name: &str) -> Owner {
+        Owner::Helm(Address::new("shop", name))
+    }
+
+    fn written(tool: Tool, second: i64, owners: &[Owner]) -> Provenance {
+        Provenance {
+            owners: owners.into(),
+            last_write: Some(ToolWrite { tool, at: Time::from_seconds(second) }),
+        }
+    }
+
+    fn settles_until(object: &Provenance, visible: &[Owner], second: i64) -> Option<Time> {
+        settle(&[object], visible, PERIOD, Time::from_seconds(second))?.until
+    }
+
+    #[test]
+    fn a_write_by_a_tool_that_is_out_of_sight_holds_for_the_whole_period() {
+        let object = written(Tool::Terraform, 100, &[]);
+        assert_eq!(settles_until(&object, &[], 101), Some(Time::from_seconds(116)));
+        assert_eq!(settles_until(&object, &[], 116), None);
+    }
+
+    #[test]
+    fn a_visible_release_answers_for_its_own_objects_and_for_hooks_but_not_for_another_release() {
+        let visible = [release("web")];
+        assert_eq!(settles_until(&written(Tool::Helm, 100, &visible), &visible, 101), None);
+        assert_eq!(settles_until(&written(Tool::Helm, 100, &[]), &visible, 101), None);
+        assert!(settles_until(&written(Tool::Helm, 100, &[release("db")]), &visible, 101).is_some());
+    }
+
+    #[test]
+    fn a_write_time_in_the_future_holds_nothing() {
+        assert_eq!(settles_until(&written(Tool::Kapp, 5000, &[]), &[], 100), None);
+    }
+}

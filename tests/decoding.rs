@@ -1,0 +1,157 @@
+//! What lull makes of the API server's JSON: references, digests, write times and owners.
+
+use std::sync::Arc;
+
+use lull::{
+    cluster::decode::{self, Decoder},
+    model::{
+        digest::Key,
+        id::{SourceKind, WorkloadKind},
+        owner::{Address, Owner},
+        source::Source,
+        time::Time,
+        workload::Template,
+    },
+};
+use serde_json::{Value, json};
+
+const NOW: Time = Time::from_seconds(1_800_000_000);
+
+fn decoder() -> Decoder {
+    Decoder { key: Key::new(&[1; 32]), settings: Arc::default() }
+}
+
+fn template(template: Value) -> Template {
+    let json = json!({"metadata": {"name": "web"}, "spec": {"template": template}}).to_string();
+    decoder().workload(WorkloadKind::Deployment, &json, NOW).unwrap().template
+}
+
+/// Each container's use of each source, as `name: keys`, with `!` on what is required.
+fn reads(spec: Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    for reference in template(json!({"spec": spec})).references {
+        for usage in &reference.uses {
+            let named = usage
+                .keys
+                .iter()
+                .map(|key| format!("{key}{}", if usage.needs.contains(key) { "!" } else { "" }));
+            let keys: Vec<_> = usage.all.then(|| "*".to_owned()).into_iter().chain(named).collect();
+            lines.push(format!(
+                "{}{}: {}",
+                reference.name,
+                if usage.required { "!" } else { "" },
+                keys.join(" ")
+            ));
+        }
+    }
+    lines
+}
+
+fn config_map(text: &str) -> Source {
+    decoder().source(SourceKind::ConfigMap, text, NOW).unwrap().unwrap()
+}
+
+fn at(seconds_before_now: i64) -> Time {
+    Time(NOW.0 - seconds_before_now * 1000)
+}
+
+#[test]
+fn each_container_reads_the_keys_that_it_names() {
+    let key = |key: &str, optional: bool| json!({"name": "V", "valueFrom": {"secretKeyRef": {"name": "db", "key": key, "optional": optional}}});
+    let spec = json!({
+        "containers": [{"name": "app", "env": [key("user", false), key("note", true), {"name": "PLAIN", "value": "x"}]}],
+        "initContainers": [{"name": "init", "envFrom": [{"secretRef": {"name": "db", "optional": true}}]}],
+    });
+    assert_eq!(reads(spec), ["db!: note user!", "db: *"]);
+}
+
+#[test]
+fn items_and_sub_paths_narrow_a_volume_and_an_unmounted_one_is_not_read() {
+    let spec = json!({
+        "containers": [{"name": "app", "volumeMounts": [{"name": "a"}, {"name": "b", "subPath": "app.conf"}, {"name": "c"}]}],
+        "volumes": [
+            {"name": "a", "secret": {"secretName": "tls", "items": [{"key": "crt", "path": "x"}]}},
+            {"name": "b", "configMap": {"name": "conf"}},
+            {"name": "c", "projected": {"sources": [{"configMap": {"name": "ca", "optional": true}}, {"serviceAccountToken": {}}]}},
+            {"name": "idle", "secret": {"secretName": "unread"}},
+        ],
+    });
+    assert_eq!(reads(spec), ["ca: *", "conf!: app.conf", "tls!: crt!"]);
+}
+
+#[test]
+fn a_marker_changes_a_template_s_digest_and_not_its_base() {
+    let plain =
+        template(json!({"metadata": {"creationTimestamp": null}, "spec": {"containers": [{"name": "app"}]}}));
+    let by_annotation = json!({"metadata": {"annotations": {"lull.dev/config-hash": "h"}}, "spec": {"containers": [{"name": "app"}]}});
+    let by_variable = json!({"metadata": {}, "spec": {"containers": [{"name": "app", "env": [{"name": "STAKATER_DB_SECRET", "value": "h"}]}]}});
+    for marked in [template(by_annotation), template(by_variable)] {
+        assert_eq!((marked.base, marked.markers), (plain.base, vec!["h".into()]));
+        assert_ne!(marked.digest, plain.digest);
+    }
+}
+
+#[test]
+fn a_digest_depends_on_the_value_and_not_on_how_it_is_sent() {
+    let data = |rest: &str| config_map(&format!(r#"{{"metadata": {{"name": "conf"}}, {rest}}}"#)).data;
+    assert_eq!(data(r#""data": {"k": "<a>"}"#), data(r#""data": {"k": "\u003ca\u003e"}"#));
+    assert_eq!(data(r#""data": {"k": "<a>"}"#), data(r#""binaryData": {"k": "PGE+"}"#));
+    assert_ne!(data(r#""data": {"k": "<a>"}"#), data(r#""data": {"k": "<b>"}"#));
+}
+
+#[test]
+fn the_same_value_has_another_digest_in_another_source() {
+    let data =
+        |name: &str| config_map(&json!({"metadata": {"name": name}, "data": {"k": "v"}}).to_string()).data;
+    assert_ne!(data("one"), data("two"));
+}
+
+#[test]
+fn the_write_time_is_that_of_a_manager_that_owns_data_and_is_not_in_the_future() {
+    let manager = |name: &str, ago: i64, field: &str| json!({"manager": name, "time": at(ago).to_string(), "fieldsV1": {field: {}}});
+    let managers = [
+        manager("helm", 50, "f:data"),
+        manager("labeller", 10, "f:metadata"),
+        manager("forger", -9000, "f:data"),
+    ];
+    let source = config_map(
+        &json!({"metadata": {"creationTimestamp": at(99).to_string(), "managedFields": managers}})
+            .to_string(),
+    );
+    assert_eq!((source.written, source.writer.as_deref()), (at(50), Some("helm")));
+}
+
+#[test]
+fn only_a_name_that_an_object_could_have_leads_to_an_owner() {
+    let owners = |release: &str| {
+        let annotations =
+            json!({"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": "shop"});
+        config_map(&json!({"metadata": {"annotations": annotations}}).to_string()).provenance.owners.to_vec()
+    };
+    assert_eq!(owners("web"), [Owner::Helm(Address::new("shop", "web"))]);
+    assert_eq!(owners("web,owner!=helm"), []);
+    assert_eq!(owners(".."), []);
+}
+
+#[test]
+fn an_error_never_quotes_a_value() {
+    let error = decoder().source(SourceKind::Secret, r#"{"data": "hunter2"}"#, NOW).unwrap_err();
+    assert!(!format!("{error} {error:?}").contains("hunter2"));
+}
+
+#[test]
+fn a_pod_s_last_start_is_unknown_until_every_container_has_started() {
+    let last_start = |sidecar: Value| {
+        let running = json!({"state": {"running": {"startedAt": at(60).to_string()}}});
+        let json =
+            json!({"status": {"phase": "Running", "containerStatuses": [running, sidecar]}}).to_string();
+        decode::pod(WorkloadKind::Deployment, &json).unwrap().unwrap().pod.last_start
+    };
+    assert_eq!(last_start(json!({"state": {"waiting": {}}})), None);
+    assert_eq!(
+        last_start(
+            json!({"state": {"waiting": {}}, "lastState": {"terminated": {"startedAt": at(5).to_string()}}})
+        ),
+        Some(at(5))
+    );
+}
