@@ -1,5 +1,7 @@
 //! Reloader's flags and variables, in the spellings that its chart produces.
 
+use std::collections::BTreeSet;
+
 use clap::{Args, builder::ArgAction};
 
 use super::flags::{Error, dns_label};
@@ -9,7 +11,7 @@ use crate::{
         notice::quote,
         settings::{AnnotationKeys, Scope, Settings},
     },
-    policy::{interest::go_bool, selector},
+    policy::{interest::go_bool, overrides, selector},
     report::alerts::{Sink, Target},
     service::Alerts,
 };
@@ -138,12 +140,20 @@ fn items(lists: &[List]) -> Vec<String> {
 
 /// The namespaces in a list flag, checked, sorted and each once.
 pub(super) fn namespaces(flag: &str, lists: &[List]) -> Result<Vec<String>, Error> {
-    let items = items(lists);
-    let names = items.iter().flat_map(|item| crate::policy::overrides::items(item));
-    let mut names = names.map(|name| dns_label(flag, name)).collect::<Result<Vec<_>, _>>()?;
-    names.sort();
-    names.dedup();
-    Ok(names)
+    names(lists).iter().map(|name| dns_label(flag, name)).collect()
+}
+
+/// Reloader runs with entries that name no namespace, such as `kube-*`, so they give a note and no error.
+fn ignored_namespaces(lists: &[List], notes: &mut Vec<String>) -> Vec<String> {
+    let checked = names(lists).into_iter().map(|name| dns_label("--namespaces-to-ignore", &name));
+    checked
+        .filter_map(|name| name.map_err(|error| notes.push(format!("{error}. It is left out"))).ok())
+        .collect()
+}
+
+/// No name holds a comma, so one inside quotes separates too.
+fn names(lists: &[List]) -> BTreeSet<String> {
+    lists.iter().flat_map(|list| &list.0).flat_map(|item| overrides::items(item)).map(Into::into).collect()
 }
 
 /// Three of Reloader's switches are on only for the exact text `true`.
@@ -213,7 +223,7 @@ impl ReloaderFlags {
         };
         let mut scope = Scope {
             namespaces: namespaces("--namespaces", &self.namespaces)?,
-            ignored_namespaces: namespaces("--namespaces-to-ignore", &self.namespaces_to_ignore)?,
+            ignored_namespaces: ignored_namespaces(&self.namespaces_to_ignore, notes),
             namespace_selector: selector("--namespace-selector", &self.namespace_selector)?,
             source_selector: selector("--resource-label-selector", &self.resource_label_selector)?,
             ..Scope::default()

@@ -8,6 +8,9 @@ use crate::model::{
     workload::{Annotations, CONFIG_HASH, LAST_RELOADED_FROM},
 };
 
+/// The most edits that count as a typing slip.
+const SLIP: usize = 3;
+
 /// Where an annotation stands, or should.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -113,10 +116,12 @@ fn unknown_key(key: &str, known: &[Known<'_>], keys: &AnnotationKeys) -> Option<
         return Some(format!("{key} is not read, since a flag renames it; write {renamed}"));
     }
     let lower = key.to_ascii_lowercase();
-    let (distance, nearest) =
-        known.iter().map(|known| (strsim::osa_distance(&lower, known.key), known.key)).min()?;
-    let domain = lower.split('/').next().unwrap_or_default();
-    // Other projects use these words in their keys too, so outside the two domains only a close miss counts.
-    (distance <= 3 || domain.ends_with("reloader.stakater.com") || domain.ends_with("lull.dev"))
+    let (domain, name) = lower.split_once('/').unwrap_or((&lower, ""));
+    // The same name under another domain is a likelier meaning than another name.
+    let rank = |known: &str| (known.rsplit('/').next() != Some(name), strsim::osa_distance(&lower, known));
+    let ((_, distance), nearest) = known.iter().map(|known| (rank(known.key), known.key)).min()?;
+    // Other projects use one of these words in their keys too, so outside the two domains only a slip counts.
+    let ours = domain == "lull.dev" || (domain.contains("reloader") && domain.contains("stakater"));
+    (ours || distance <= SLIP)
         .then(|| format!("{key} is not an annotation that lull knows; did you mean {nearest}?"))
 }

@@ -21,6 +21,12 @@ impl Patterns {
         let mut pieces = list.split(',').map(str::trim).filter(|piece| !piece.is_empty());
         let mut patterns = Vec::new();
         for piece in pieces.by_ref().take(limits::PATTERNS) {
+            // Names cannot end in a dash, so this is a shell's wildcard, and matches only what precedes the dash.
+            if let Some(stem) = piece.strip_suffix("-*").filter(|stem| is_plain(stem)) {
+                let fix = quote(&format!("{stem}-.*"));
+                problems
+                    .push(format!("{} is a regular expression, not a wildcard; write {fix}", quote(piece)));
+            }
             match compile(piece) {
                 Ok(pattern) => patterns.push(pattern),
                 Err(why) => problems.push(format!("the pattern {} is left out: {why}", quote(piece))),
@@ -56,14 +62,25 @@ impl Patterns {
     }
 }
 
+/// Whether it holds only what a name can.
+fn is_plain(piece: &str) -> bool {
+    piece.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte))
+}
+
 fn compile(piece: &str) -> Result<Pattern, String> {
     if piece.len() > limits::PATTERN_BYTES {
         return Err(format!("it is longer than {} bytes; shorten it", limits::PATTERN_BYTES));
     }
-    if piece.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+    if is_plain(piece) {
         return Ok(Pattern::Plain(piece.into()));
     }
-    let source = format!("^{}$", from_go(piece));
+    let has_operator = piece.contains(['\\', '+', '*', '?', '(', ')', '|', '[', '^', '$']);
+    if !has_operator && !piece.match_indices('{').any(|(at, _)| opens_repetition(&piece[at..])) {
+        return Err(
+            "no name can match it; write lower-case names, without a namespace, between commas".into()
+        );
+    }
+    let source = from_go(&format!("^{piece}$"));
     let build = |unicode| {
         let limit = limits::COMPILED_PATTERN_BYTES;
         RegexBuilder::new(&source).unicode(unicode).size_limit(limit).dfa_size_limit(limit).build()
@@ -82,30 +99,72 @@ fn compile(piece: &str) -> Result<Pattern, String> {
     })
 }
 
-/// Rewrites what Go accepts and Rust does not: `\Q...\E`, and a brace that opens no repetition.
-fn from_go(pattern: &str) -> String {
+/// Whether the text begins with a count such as `{3}`. No comma gets this far.
+fn opens_repetition(text: &str) -> bool {
+    let count = text.strip_prefix('{').and_then(|rest| rest.split_once('}')).map(|(count, _)| count);
+    count.is_some_and(|count| !count.is_empty() && count.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// Takes one character or one escape off the front.
+fn take<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let characters = match rest.as_bytes() {
+        [] => return None,
+        [b'\\', b'p' | b'P' | b'x', b'{', ..] => rest.chars().take_while(|c| *c != '}').count() + 1,
+        [b'\\', b'x', ..] => 4,
+        [b'\\', b'p' | b'P', ..] => 3,
+        [b'\\', ..] => 2,
+        _ => 1,
+    };
+    let (token, tail) = rest.split_at(rest.chars().take(characters).map(char::len_utf8).sum());
+    *rest = tail;
+    // Go reads these as the plain characters, and Rust as word boundaries.
+    Some(if matches!(token, r"\<" | r"\>") { &token[1..] } else { token })
+}
+
+/// Rewrites what Go and Rust read differently: `\Q...\E`, a brace that opens no repetition, and classes.
+fn from_go(mut rest: &str) -> String {
     let mut out = String::new();
-    let mut rest = pattern;
-    while let Some(first) = rest.chars().next() {
-        let taken = if let Some(quoted) = rest.strip_prefix(r"\Q") {
-            let (literal, tail) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
-            out.push_str(&regex::escape(literal));
-            rest = tail;
-            continue;
-        } else if [r"\p{", r"\P{", r"\x{"].iter().any(|opening| rest.starts_with(opening)) {
-            3
-        } else if first == '\\' {
-            rest.chars().take(2).map(char::len_utf8).sum()
-        } else {
-            let repeats = |count: &str| !count.is_empty() && count.bytes().all(|byte| byte.is_ascii_digit());
-            if first == '{' && !rest[1..].split_once('}').is_some_and(|(count, _)| repeats(count)) {
-                out.push('\\');
+    loop {
+        let repeats = opens_repetition(rest);
+        match take(&mut rest) {
+            None => return out,
+            Some(r"\Q") => {
+                let (literal, tail) = rest.split_once(r"\E").unwrap_or((rest, ""));
+                out.push_str(&regex::escape(literal));
+                rest = tail;
             }
-            first.len_utf8()
-        };
-        let (head, tail) = rest.split_at(taken);
-        out.push_str(head);
-        rest = tail;
+            Some("{") if !repeats => out.push_str(r"\{"),
+            Some("[") => class_from_go(&mut rest, &mut out),
+            Some(token) => out.push_str(token),
+        }
     }
-    out
+}
+
+/// Go's classes have no nesting and no `&&`, `--` or `~~`, and a dash that makes no range is a dash: `[\w-.]`.
+fn class_from_go(rest: &mut &str, out: &mut String) {
+    let literal = |token: &str| if token.starts_with('\\') { token.into() } else { regex::escape(token) };
+    out.push('[');
+    if let Some(tail) = rest.strip_prefix('^') {
+        out.push('^');
+        *rest = tail;
+    }
+    let first = out.len();
+    loop {
+        if let Some((name, tail)) = rest.strip_prefix("[:").and_then(|named| named.split_once(":]")) {
+            out.extend(["[:", name, ":]"]);
+            *rest = tail;
+            continue;
+        }
+        let Some(token) = take(rest) else { return };
+        if token == "]" && out.len() > first {
+            return out.push(']');
+        }
+        out.push_str(&literal(token));
+        let is_class = matches!(token.as_bytes(), [b'\\', letter, ..] if b"dDsSwWpP".contains(letter));
+        if let Some(tail) = rest.strip_prefix('-').filter(|tail| !is_class && !tail.starts_with(']')) {
+            *rest = tail;
+            out.push('-');
+            out.extend(take(rest).map(literal));
+        }
+    }
 }

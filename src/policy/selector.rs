@@ -12,7 +12,8 @@ pub struct Error(String);
 
 static REQUIREMENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let word = "[A-Za-z0-9](?:[-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?";
-    let key = format!("(?:[a-z0-9](?:[-.a-z0-9]{{0,251}}[a-z0-9])?/)?{word}");
+    let label = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
+    let key = format!(r"(?:{label}(?:\.{label})*/)?{word}");
     let value = format!(" *(?:{word})? *");
     let set = format!(r" +(?:in|notin) *\({value}(?:,{value})*\)");
     Regex::new(&format!("^(?:! *{key}|{key}(?: *(?:==?|!=){value}| *[<>] *[0-9]{{1,18}}|{set})?)$")).ok()
@@ -30,7 +31,7 @@ pub fn parse(elements: &[String]) -> Result<Option<String>, Error> {
     let mut requirements = Vec::new();
     for piece in pieces.map(str::trim).filter(|piece| !piece.is_empty()) {
         let modern = piece.split(':').take(2).collect::<Vec<_>>().join("=");
-        let modern = modern.strip_suffix("=*").unwrap_or(&modern);
+        let modern = modern.strip_suffix("=*").filter(|key| !key.contains('=')).unwrap_or(&modern);
         if !REQUIREMENT.as_ref().is_some_and(|requirement| requirement.is_match(modern)) {
             return Err(Error(quote(piece)));
         }

@@ -9,7 +9,10 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use serde_json::json;
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::{
+    Proxy, ProxyProtocol,
+    tls::{PemItem, RootCerts, TlsConfig},
+};
 
 use super::metrics::Metrics;
 use crate::model::notice::{Notice, Reason};
@@ -32,14 +35,14 @@ pub enum Sink {
 #[derive(Clone)]
 pub struct Target {
     url: http::Uri,
-    proxy: Option<ureq::Proxy>,
+    proxy: Option<Proxy>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TargetError {
     #[error("is not a URL that begins with http:// or https://")]
     Url,
-    #[error("has a proxy that is not a URL such as http://proxy.example:3128")]
+    #[error("has an ALERT_WEBHOOK_PROXY that is not an HTTP proxy's URL, such as http://proxy.example:3128")]
     Proxy,
 }
 
@@ -50,8 +53,11 @@ impl Target {
             .parse::<http::Uri>()
             .ok()
             .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        let proxy = proxy.map(str::trim).filter(|proxy| !proxy.is_empty()).map(ureq::Proxy::new).transpose();
-        Ok(Self { url: url.ok_or(TargetError::Url)?, proxy: proxy.map_err(|_| TargetError::Proxy)? })
+        // The client would accept a SOCKS proxy here, and panic at the first alert.
+        let is_http = |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
+        let read = |proxy| Proxy::new(proxy).ok().filter(is_http).ok_or(TargetError::Proxy);
+        let proxy = proxy.map(str::trim).filter(|proxy| !proxy.is_empty()).map(read);
+        Ok(Self { url: url.ok_or(TargetError::Url)?, proxy: proxy.transpose()? })
     }
 }
 
@@ -76,7 +82,7 @@ impl Message {
             Sink::GoogleChat => text.replace('<', "\u{2039}").replace('>', "\u{203a}"),
             Sink::Raw => text.into(),
         };
-        let bold = |text: &str| if sink == Sink::Raw { text.into() } else { format!("*{}*", plain(text)) };
+        let bold = |text: &str| format!("*{}*", plain(text));
         let named = |name: &str, kind: &str, namespace: &str| {
             format!("{} of type {} in namespace {}", bold(name), bold(kind), bold(namespace))
         };
@@ -98,7 +104,7 @@ impl Message {
                     .to_string(),
             ),
             Sink::Teams | Sink::GoogleChat => (JSON, json!({ "text": text }).to_string()),
-            Sink::Raw => ("text/plain", text),
+            Sink::Raw => ("text/plain", text.replace('*', "")),
         };
         Self { content_type, body }
     }
@@ -119,9 +125,8 @@ impl Courier {
             let agent = agent(&target);
             for message in messages {
                 let result = deliver(&agent, &target, &message);
-                result.iter().for_each(|()| counter.count_alert("sent"));
+                counter.count_alert(if result.is_ok() { "sent" } else { "failed" });
                 if let Err(cause) = result {
-                    counter.count_alert("failed");
                     tracing::warn!(%cause, "an alert could not be delivered; check the webhook's URL and proxy");
                 }
             }
