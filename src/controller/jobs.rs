@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     outbox::Outbox,
-    protocol::{Action, Failure, Output, Ticket},
+    protocol::{Action, Failure, Output, Tally, Ticket, WriteFailure},
     retry::Attempts,
 };
 use crate::model::{
@@ -117,6 +117,7 @@ impl Jobs {
             Some(failure) => {
                 entry.phase = Phase::Due(now + entry.attempts.next_delay(failure, ticket));
                 if matches!(failure, Failure::Refused(_)) && !std::mem::replace(&mut entry.told, true) {
+                    out.tally(Tally::WriteFailed(id.clone(), WriteFailure::Refused));
                     let message = format!(
                         "The Job could not be created again: {failure}. Its copy is kept, and lull goes on trying"
                     );

@@ -58,7 +58,7 @@ impl Mounts {
         let in_namespace = from.take_while(|((namespace, _), _)| *namespace == class.namespace);
         in_namespace
             .map(|(_, (mount, _))| mount)
-            .filter(move |mount| mount.id == *class && mount.data.iter().next().is_some())
+            .filter(move |mount| mount.id == *class && has_objects(mount))
     }
 
     /// Takes in a watch event. A new pod's status is no rotation: that pod has what it mounted.
@@ -70,14 +70,17 @@ impl Mounts {
         book: &mut SourceBook,
         now: Time,
     ) -> News {
-        let before = self.put(name, mount.clone(), epoch).filter(|old| old.data.iter().next().is_some());
+        let before = self.put(name, mount.clone(), epoch).filter(has_objects);
         match before {
-            _ if mount.data.iter().next().is_none() => News::Nothing,
-            Some(old) if old.data != mount.data => {
+            _ if !has_objects(&mount) => News::Nothing,
+            None => self.adopt(&mount, book, now),
+            Some(old) if old.data == mount.data || catches_up(&mount, book) => News::Nothing,
+            Some(old) => {
+                // What this pod had is the version before the change, whatever other pods have.
                 self.adopt(&old, book, now);
+                book.rebase(&old);
                 book.observe(self.with_marks(&mount), Sighting::Live, epoch, now)
             }
-            _ => self.adopt(&mount, book, now),
         }
     }
 
@@ -93,14 +96,15 @@ impl Mounts {
         let rotated = |mount: &Source| {
             mount.written > mount.created && gap.is_some_and(|gap| mount.written >= gap.at.floor())
         };
-        for (mount, _) in self.statuses.values().filter(|(mount, _)| feed.covers(&mount.id.namespace)) {
+        let mounts = self.statuses.values().map(|(mount, _)| mount);
+        for mount in mounts.filter(|mount| feed.covers(&mount.id.namespace) && has_objects(mount)) {
             let best = latest.entry(&mount.id).or_insert(mount);
             if (rotated(mount), mount.written) > (rotated(best), best.written) {
                 *best = mount;
             }
         }
         let mut changed = Vec::new();
-        for (id, mount) in latest.into_iter().filter(|(_, mount)| mount.data.iter().next().is_some()) {
+        for (id, mount) in latest {
             if rotated(mount) && book.find(id).is_some_and(|record| record.history.data != mount.data) {
                 book.observe(self.with_marks(mount), Sighting::Listed(gap), 0, now);
                 changed.push(id.clone());
@@ -128,4 +132,17 @@ impl Mounts {
         let marks = self.classes.get(&mount.id).map(|(marks, _)| marks.clone()).unwrap_or_default();
         Source { marks, ..mount.clone() }
     }
+}
+
+/// The driver makes a status before it has mounted anything.
+fn has_objects(mount: &Source) -> bool {
+    mount.data.iter().next().is_some()
+}
+
+/// Whether a pod only follows a rotation that is on record, and that it is stale on already.
+fn catches_up(mount: &Source, book: &SourceBook) -> bool {
+    book.find(&mount.id).map(|record| &record.history).is_some_and(|history| {
+        history.data == mount.data
+            && history.changes.last().is_some_and(|last| mount.created < last.at.earliest)
+    })
 }

@@ -10,7 +10,7 @@ use crate::{
         resources::Path,
     },
     controller::protocol::{Failure, Marker},
-    model::{Name, id::WorkloadId, ledger::JobRecord, limits},
+    model::{Name, id::WorkloadId, ledger::JobRecord, limits, workload::CONFIG_HASH},
     policy::overrides,
 };
 
@@ -43,7 +43,10 @@ fn job(name: &str, from: &Value, owners: &Value, marker: &Marker) -> Value {
     let metadata = json!({ "name": name, "labels": metadata["labels"], "annotations": metadata["annotations"], "ownerReferences": owners });
     let mut job =
         json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": from["spec"] });
-    job.pointer_mut("/spec/template").into_iter().for_each(|template| put_marker(template, marker));
+    // A Job's template is immutable, so a deploy that tried to take lull's own marker off again would fail.
+    if !matches!(marker, Marker::Annotation { key: CONFIG_HASH, .. }) {
+        job.pointer_mut("/spec/template").into_iter().for_each(|template| put_marker(template, marker));
+    }
     job
 }
 
@@ -77,6 +80,9 @@ pub(super) async fn replace(api: &Api, id: &WorkloadId, record: &JobRecord) -> R
     let path = Path::workload(id);
     match found(api.get_value(&path).await)? {
         Some(standing) if standing["metadata"]["uid"] != *record.uid => return Ok(()),
+        Some(standing) if !standing["metadata"]["deletionTimestamp"].is_null() => {
+            return Err(Failure::Conflict);
+        }
         Some(_) => {
             let options = json!({ "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", "preconditions": { "uid": record.uid } });
             found(api.write(Method::DELETE, &path, JSON, &options).await)?;
