@@ -33,8 +33,7 @@ pub fn choose(workload: &Workload, overrides: &Overrides, settings: &Settings, r
     } else {
         "--reload-strategy asks for it"
     };
-    // One `helm upgrade --force` drops the marker without meaning to fight over it.
-    let tolerated = u32::from(matches!(*workload.provenance.owners, [Owner::Helm(_)]));
+    let tolerated = u32::from(reverts_only_by_deploying(workload));
     let (method, why) = match (workload.id.kind, strategy) {
         (WorkloadKind::Job, _) => (Method::Recreate, "a Job's template cannot change"),
         (WorkloadKind::CronJob, _) => (Method::Trigger, "a CronJob runs once for each change"),
@@ -52,6 +51,12 @@ pub fn choose(workload: &Workload, overrides: &Overrides, settings: &Settings, r
         },
     };
     Choice { method, strategy, why }
+}
+
+/// Whether Helm alone owns the workload. `helm upgrade --force` drops the marker without meaning to fight over it, so
+/// there only reverts in a row count, with no finished restart between them.
+pub fn reverts_only_by_deploying(workload: &Workload) -> bool {
+    matches!(*workload.provenance.owners, [Owner::Helm(_)])
 }
 
 /// Whether the workload's own updates leave this pod alone: under `OnDelete`, or below a partition.

@@ -16,6 +16,7 @@ use crate::{
         workload::UpdateStyle,
     },
     policy::{
+        method,
         staleness::Verdict,
         subscription::{self, Subscription},
     },
@@ -131,6 +132,9 @@ impl Decision<'_> {
         let source = restart.causes.last().map(|cause| cause.source.clone());
         match outcome {
             Outcome::Succeeded => {
+                if restart.patch.is_some() && method::reverts_only_by_deploying(workload) {
+                    record.reverts = 0;
+                }
                 // Every pod has been made from a template that lull wrote, so none need be read. Other kinds' counts
                 // are less strict about old pods.
                 let native = matches!(
