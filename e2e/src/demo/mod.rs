@@ -20,13 +20,13 @@ struct Act {
 const ACTS: [Act; 3] = [
     Act {
         title: "Install an app",
-        point: "Its pod starts on today's Secret, so there is nothing to restart.",
+        point: "A hook writes the Secret. The pod starts on it, so there is nothing to restart.",
         verb: "install",
         values: "password=one",
     },
     Act {
         title: "Change only the config",
-        point: "Helm leaves the Deployment as it is, so the pod would keep the old password.",
+        point: "The Deployment comes out the same as before, so the pod would keep the old password.",
         verb: "upgrade",
         values: "password=two",
     },

@@ -29,11 +29,11 @@ pub fn collect(t: &Scenario, helm: &Helm, lull: &Lull, workload: &Object) -> Vec
     for request in
         t.requests().iter().filter(|request| request.succeeded() && request.name.starts_with(&workload.name))
     {
-        // Helm replaces a hook's object by deleting it first, which says nothing more than the write that follows.
-        if request.user == "deployer" && request.verb != "delete" {
-            add(request.received, Actor::Helm, format!("writes {}", target(request)));
+        if request.user == "deployer" {
+            let verb = if request.verb == "delete" { "deletes" } else { "applies" };
+            add(request.received, Actor::Helm, format!("{verb} {}", target(request)));
         } else if request.is_by_lull() && request.is_workload_write() {
-            add(request.received, Actor::Lull, format!("writes {}", target(request)));
+            add(request.received, Actor::Lull, format!("patches {}", target(request)));
         }
     }
 
@@ -74,7 +74,8 @@ fn target(request: &Request) -> String {
 /// A log line's message, with the fields that say why.
 fn reason(line: &Value) -> String {
     let hold = line["hold"].as_str().map(|hold| format!(" ({hold})")).unwrap_or_default();
-    let why =
-        ["detail", "changes"].iter().find_map(|field| line[field].as_str().filter(|why| !why.is_empty()));
+    let why = ["detail", "changes", "outcome"]
+        .iter()
+        .find_map(|field| line[field].as_str().filter(|why| !why.is_empty()));
     format!("{}{hold}{}", text(&line["msg"]), why.map(|why| format!(": {why}")).unwrap_or_default())
 }

@@ -24,13 +24,13 @@ use crate::api::{Task, Verb};
 use crate::{Api, ApiError, Change, NODE, Object, POD, Timestamp, block_on, manifest, text};
 
 /// A pod annotation: how long the pod takes to start and read its config, as if pulling an image. Like `1.5s`.
-pub const START_AFTER: &str = "e2e.lull.dev/start-after";
+pub const START_AFTER: &str = "stand-in.test/start-after";
 /// A pod annotation: how long the pod runs before it turns ready or, in a Job or hook, finishes.
-pub const READY_AFTER: &str = "e2e.lull.dev/ready-after";
+pub const READY_AFTER: &str = "stand-in.test/ready-after";
 /// A pod annotation: how long the pod is terminating. Without it a pod has no Node, and so vanishes at once.
-pub const STOP_AFTER: &str = "e2e.lull.dev/stop-after";
+pub const STOP_AFTER: &str = "stand-in.test/stop-after";
 /// A pod annotation: the exit code of a pod that finishes.
-pub const EXIT_CODE: &str = "e2e.lull.dev/exit-code";
+pub const EXIT_CODE: &str = "stand-in.test/exit-code";
 
 const NODES: [&str; 2] = ["node-1", "node-2"];
 

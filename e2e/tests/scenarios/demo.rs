@@ -20,11 +20,11 @@ fn the_demo_shows_one_restart_by_lull_and_why_there_was_no_other() {
         "revision 1 is pending-install",
         "reads password=one",
         "revision 2 is deployed",
-        "lull │ writes deployment/web",
+        "lull │ patches deployment/web",
         "reads password=two",
         "revision 3 is pending-upgrade",
         "(helm)",
-        "helm │ writes deployment/web",
+        "helm │ applies deployment/web",
         "starts app:2, reads password=three",
     ] {
         rest = rest.split_once(step).unwrap_or_else(|| panic!("{step:?} is missing or out of order")).1;

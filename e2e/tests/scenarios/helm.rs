@@ -171,7 +171,7 @@ fn a_pending_release_that_owns_only_the_source_is_waited_for(version: HelmVersio
 }
 
 fn thirty_forced_upgrades_all_succeed_and_end_on_fresh_pods(version: HelmVersion) {
-    let r = Release::new(version, &["--debounce=2s", "--loop-limit=0"]);
+    let r = Release::new(version, &["--debounce=3s", "--loop-limit=0"]);
     // Helm 4 replaces objects only in a release that does not use server-side apply.
     let client_side = r.flag_by_version("--wait=false", "--server-side=false");
     let r = r.install(&[client_side]);
@@ -183,12 +183,18 @@ fn thirty_forced_upgrades_all_succeed_and_end_on_fresh_pods(version: HelmVersion
         } else {
             r.upgrade(&[force, &password, "--history-max=3"]);
         }
+        // A forced upgrade also conflicts with the status writes of the rollout that the one before it began.
+        r.t.wait_ready(&r.web);
         // Lets lull restart now and then, so that the next upgrade has an annotation to wipe out.
         if round % 5 == 0 {
             r.t.wait_fresh(&r.web);
         }
     }
     assert_eq!(r.t.wait_fresh(&r.web)[0].value("password"), Some("round-30"));
+    assert!(
+        r.t.writes().iter().all(|write| write.is_about(&r.web)),
+        "a forced upgrade is no reason to evict"
+    );
     r.assert_no_write_while_pending();
 }
 

@@ -69,20 +69,23 @@ fn neither_a_value_nor_an_unkeyed_hash_of_it_appears_in_any_object_log_or_metric
 /// No list of hashes can be complete. But any unkeyed one would be the same wherever it is computed.
 #[test]
 fn two_installs_share_no_digest_of_the_same_value() {
-    let digest = regex::Regex::new("[0-9a-f]{16,}").unwrap();
-    let [first, second] = [(); 2].map(|()| {
+    // The annotation is hexadecimal. The ledger has 64 bits in base64, which end in one of a few characters.
+    let digest = regex::Regex::new(r#"[0-9a-f]{64}|"[0-9A-Za-z+/]{10}[AEIMQUYcgkosw048]"[,}\]]"#).unwrap();
+    let [first, second, unrelated] = ["hunter", "hunter", "other"].map(|word| {
         let t = Scenario::new();
-        let db = t.create(secret("db", &[("password", "one")]));
+        let db = t.create(secret("db", &[("password", &format!("{word}1"))]));
         let web = t.deploy(deployment("web").auto().env_from(&db));
         let mut lull = t.lull().start();
-        t.set(&db, "password", "hunter2");
+        t.set(&db, "password", &format!("{word}2"));
         t.wait_fresh(&web);
         lull.stop();
         let stored = format!("{} {}", ledger(&t), t.get(&web)["spec"]["template"]["metadata"]);
         digest.find_iter(&stored).map(|found| found.as_str().to_owned()).collect::<BTreeSet<_>>()
     });
-    assert!(first.len() >= 2, "the ledger and the annotation each have a digest: {first:?}");
-    assert!(first.is_disjoint(&second), "{first:?} {second:?}");
+    assert!(first.len() >= 3, "the annotation, the key and the value each have a digest: {first:?}");
+    // What an install with other values has too, such as a digest of the pod template, says nothing about them.
+    let telling = &(&first & &second) - &unrelated;
+    assert!(telling.is_empty(), "{telling:?}");
 }
 
 #[test]

@@ -10,8 +10,8 @@ spec:
   template:
     metadata:
       annotations:
-        e2e.lull.dev/ready-after: {{ .Values.job.duration | quote }}
-        e2e.lull.dev/exit-code: {{ .Values.job.exitCode | quote }}
+        stand-in.test/ready-after: {{ .Values.job.duration | quote }}
+        stand-in.test/exit-code: {{ .Values.job.exitCode | quote }}
     spec:
       restartPolicy: Never
       containers:
