@@ -1,0 +1,127 @@
+//! When `auto` chooses `evict`, and what it leaves alone.
+
+use std::sync::mpsc;
+
+use lull_e2e::process::scratch_path;
+
+use super::*;
+
+/// A Secret, and the manifest of a Deployment that reads it.
+fn app(t: &Scenario) -> (Object, Manifest) {
+    let db = t.create(secret("db", &[("password", "one")]));
+    (db.clone(), deployment("web").replicas(2).auto().env_from(&db))
+}
+
+/// The garbage collector leaves an object alone if it does not know its owner's kind.
+fn owned_by(workload: Manifest, api_version: &str, kind: &str) -> Manifest {
+    let owner =
+        json!({"apiVersion": api_version, "kind": kind, "name": "web", "uid": "1", "controller": true});
+    workload.merge(json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+#[track_caller]
+fn assert_a_change_evicts(t: &Scenario, db: &Object, web: &Object) {
+    let _lull = t.lull().flag("--settle=1s").start();
+    t.set(db, "password", "two");
+    assert_replaced_once(t, web);
+    t.assert_restarts(web, 0);
+}
+
+#[test]
+fn a_workload_that_an_operator_owns_is_evicted() {
+    let t = Scenario::new();
+    let (db, web) = app(&t);
+    let web = t.deploy(owned_by(web, "example.com/v1", "Shop"));
+    assert_a_change_evicts(&t, &db, &web);
+}
+
+#[test]
+fn a_workload_that_kapp_manages_is_evicted() {
+    let t = Scenario::new();
+    let (db, web) = app(&t);
+    let web = t.as_manager("kapp").create(web.label("kapp.k14s.io/app", "1700000000000000000"));
+    t.wait_ready(&web);
+    assert_a_change_evicts(&t, &db, &web);
+}
+
+#[test]
+fn null_annotations_under_kubectl_apply_are_evicted_and_the_next_apply_rolls_nothing() {
+    let t = Scenario::new();
+    let (db, mut web) = app(&t);
+    web.template()["metadata"]["annotations"] = Value::Null;
+    let file = scratch_path("web.json");
+    std::fs::write(&file, web.0.to_string()).unwrap();
+    let apply = || t.kubectl(&["apply", "--validate=false", "-f", file.to_str().unwrap()]);
+    apply();
+    let web = t.object(DEPLOYMENT, "web");
+    t.wait_ready(&web);
+
+    assert_a_change_evicts(&t, &db, &web);
+    apply();
+    t.wait_ready(&web);
+    assert_eq!(t.all_pods(&web).len(), 4);
+}
+
+#[test]
+fn a_flagger_primary_is_left_alone() {
+    let t = Scenario::new();
+    let (db, web) = app(&t);
+    let primary = t.deploy(owned_by(web, "flagger.app/v1beta1", "Canary"));
+    let _lull = t.lull().start();
+
+    t.set(&db, "password", "two");
+    t.barrier();
+    t.barrier();
+    t.assert_no_writes();
+    assert_eq!(t.stale_pods(&primary).len(), 2);
+}
+
+#[test]
+fn an_operators_pods_that_wait_to_be_deleted_are_reported_and_left() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "one")]));
+    let store = stateful_set("store").auto().env_from(&db);
+    let store = store.merge(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
+    let store = t.deploy(owned_by(store, "example.com/v1", "Database"));
+    let _lull = t.lull().start();
+
+    t.set(&db, "password", "two");
+    t.wait_event(&store, "ManualRestartNeeded");
+    t.barrier();
+    t.assert_no_writes();
+}
+
+#[test]
+fn an_operator_that_reverts_every_template_change_is_not_fought() {
+    let t = Scenario::new();
+    let (db, web) = app(&t);
+    let web = t.deploy(web);
+    let _lull = t.lull().start();
+    let (sender, marked) = mpsc::channel();
+    let _watch = t.watch(DEPLOYMENT, move |_, seen| {
+        if seen["metadata"]["name"] == "web"
+            && seen["spec"]["template"]["metadata"]["annotations"].is_object()
+        {
+            let _ = sender.send(());
+        }
+    });
+    let revert = json!({"spec": {"template": {"metadata": {"annotations": null}}}});
+
+    // The operator is quicker than a pod's start, as operators are.
+    let gate = t.gate(&web, Stage::Start);
+    t.set(&db, "password", "two");
+    marked.recv_timeout(wait::patience()).expect("lull patches the template");
+    t.as_manager("operator").patch(&web, revert);
+    assert_eq!(t.wait_event(&web, "PatchReverted").severity, "Warning");
+    let first = t.all_pods(&web)[0].revision.clone();
+    eventually("the reverted rollout is gone", || t.pods(&web).iter().all(|pod| pod.revision == first));
+    drop(gate);
+
+    for (password, pods) in [("two", 4), ("three", 6)] {
+        t.set(&db, "password", password);
+        t.wait_fresh(&web);
+        t.barrier();
+        assert_eq!(t.all_pods(&web).iter().filter(|pod| pod.started.is_some()).count(), pods);
+        assert_eq!(t.writes_to(&web).len(), 1, "lull must remember the revert");
+    }
+}

@@ -1,0 +1,78 @@
+//! What stops an eviction: disruption budgets, and new pods that do not come up.
+
+use super::*;
+
+const BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget");
+
+fn budget(e: &Evicted, bound: Value) -> Object {
+    let selector = json!({"spec": {"selector": {"matchLabels": {"app": e.app.name}}}});
+    let budget = e.t.create(manifest(BUDGET, "budget").merge(selector).merge(json!({"spec": bound})));
+    eventually("the budget is in force", || e.t.get(&budget)["status"]["observedGeneration"] == 1);
+    budget
+}
+
+#[test]
+fn a_budget_that_allows_nothing_is_waited_for_and_named() {
+    for workload in [deployment("web"), stateful_set("store")] {
+        let e = Evicted::new(workload.replicas(2));
+        let (budget, first) = (budget(&e, json!({"minAvailable": 9})), e.t.pods(&e.app));
+
+        e.set_password("two");
+        let warning = e.t.wait_event(&e.app, "EvictionBlocked");
+        assert!(warning.severity == "Warning" && warning.message.contains("budget"), "{warning:?}");
+        e.t.barrier();
+        assert!(e.t.all_pods(&e.app)[..first.len()].iter().all(Pod::is_live));
+
+        e.t.patch(&budget, json!({"spec": {"minAvailable": 1}}));
+        e.assert_replaced_once();
+    }
+}
+
+#[test]
+fn a_surge_satisfies_a_budget_that_lets_no_pod_be_missing() {
+    let e = Evicted::new(deployment("web").replicas(2));
+    budget(&e, json!({"maxUnavailable": 0}));
+    e.set_password("two");
+    e.assert_replaced_once();
+    assert_eq!(e.min_ready(), 2);
+}
+
+fn a_bad_first_pod_stops_it_until_the_config_is_corrected(workload: Manifest, min_ready: usize) {
+    let t = Scenario::new();
+    let lull = t.lull().flag("--progress-deadline=3s");
+    let e = Evicted::under(t, lull, workload.replicas(3));
+
+    e.set_password("bad");
+    e.wait_pod_with("bad");
+    assert_eq!(e.t.wait_event(&e.app, "RolloutStuck").severity, "Warning");
+    e.t.barrier();
+    assert_eq!(e.t.all_pods(&e.app).len(), 4, "only one pod may be risked");
+
+    e.set_password("two");
+    e.t.wait_fresh(&e.app);
+    assert_eq!((e.t.all_pods(&e.app).len(), e.min_ready()), (7, min_ready));
+}
+
+#[test]
+fn a_deployment_whose_first_new_pod_never_turns_ready_stops_there() {
+    let spec =
+        json!({"spec": {"progressDeadlineSeconds": 3, "strategy": {"rollingUpdate": {"maxSurge": 3}}}});
+    a_bad_first_pod_stops_it_until_the_config_is_corrected(deployment("web").merge(spec), 3);
+}
+
+#[test]
+fn a_stateful_set_whose_first_new_pod_never_turns_ready_stops_there() {
+    a_bad_first_pod_stops_it_until_the_config_is_corrected(stateful_set("store"), 2);
+}
+
+#[test]
+fn taking_a_bad_value_back_leaves_no_released_pod() {
+    let e = Evicted::new(deployment("web").replicas(2));
+    e.set_password("bad");
+    e.wait_pod_with("bad");
+    e.set_password("one");
+    e.t.wait_fresh(&e.app);
+    e.t.barrier();
+    // The bad pod and its successor. The pod that was never released has no reason to go.
+    assert_eq!((e.t.all_pods(&e.app).len(), e.min_ready()), (4, 2));
+}
