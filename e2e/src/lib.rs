@@ -28,6 +28,7 @@ pub mod api;
 pub mod audit;
 pub mod cluster;
 pub mod demo;
+pub mod git;
 pub mod helm;
 pub mod kubelet;
 pub mod lull;

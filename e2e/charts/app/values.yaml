@@ -3,8 +3,9 @@ password: one
 
 # Writes the Secret in a hook, ahead of the Job and long before the Deployment, as charts with migrations do.
 earlySecret: false
-# Secrets that the pods require, and that something else creates.
+# Sources that the pods require, and that something else creates.
 externalSecrets: []
+externalConfigMaps: []
 # Where the Secret and the Deployment go, if not beside the release.
 namespace: ""
 # Without it, the release is only the Secret.

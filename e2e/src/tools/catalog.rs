@@ -121,6 +121,15 @@ pub const REDIS: Tool = Tool {
     release: None,
 };
 
+/// Its makers publish only source code.
+pub const SOCAT: Tool = Tool {
+    name: "socat",
+    version: Version::Fixed("1.8.1.3"),
+    package: "socat",
+    path: "bin/socat",
+    release: None,
+};
+
 pub const OPENTOFU: Tool = Tool {
     name: "tofu",
     version: Version::Fixed("1.11.5"),
@@ -171,7 +180,7 @@ const fn prometheus_release(member: &str) -> Release<'_> {
 }
 
 /// What `cargo test --workspace` uses.
-pub const ALL: [Tool; 12] = [
+pub const ALL: [Tool; 13] = [
     ETCD,
     API_SERVER,
     CONTROLLER_MANAGER,
@@ -181,6 +190,7 @@ pub const ALL: [Tool; 12] = [
     FLUX,
     ARGOCD,
     REDIS,
+    SOCAT,
     OPENTOFU,
     KUBERNETES_PROVIDER,
     PROMETHEUS,

@@ -26,4 +26,8 @@ spec:
             - secretRef:
                 name: {{ . }}
             {{- end }}
+            {{- range .Values.externalConfigMaps }}
+            - configMapRef:
+                name: {{ . }}
+            {{- end }}
 {{- end }}
