@@ -134,6 +134,15 @@ fn only_a_name_that_an_object_could_have_leads_to_an_owner() {
 }
 
 #[test]
+fn neither_helm_s_records_nor_a_ledger_is_a_source() {
+    let ledger = json!({"name": "lull-ledger-0", "labels": {"lull.dev/instance": "lull"}});
+    for metadata in [json!({"name": "sh.helm.release.v1.web.v1"}), ledger] {
+        let json = json!({"metadata": metadata}).to_string();
+        assert_eq!(decoder().source(SourceKind::ConfigMap, &json, NOW).unwrap(), None);
+    }
+}
+
+#[test]
 fn an_error_never_quotes_a_value() {
     let error = decoder().source(SourceKind::Secret, r#"{"data": "hunter2"}"#, NOW).unwrap_err();
     assert!(!format!("{error} {error:?}").contains("hunter2"));

@@ -8,7 +8,9 @@ use super::{
     meta::{self, Fields, Meta, TextMap, entries},
 };
 use crate::{
+    cluster::ledger::INSTANCE_LABEL,
     controller::protocol::Object,
+    deployers::Labelled,
     model::{
         Name,
         digest::{Digest, Hasher},
@@ -64,10 +66,12 @@ impl Decoder {
         Digester(self.key.hasher("value").part(id.kind.name()).part(&*id.namespace).part(&*id.name))
     }
 
-    /// `None` is one of Helm's release records.
+    /// `None` is one of Helm's release records, or lull's own state, whose changes would otherwise feed themselves.
     pub fn source(&self, kind: SourceKind, json: &str, now: Time) -> Result<Option<Source>, Error> {
         let wire: Wire<'_> = serde_json::from_str(json)?;
-        if wire.metadata.name().starts_with(HELM_RECORD_PREFIX) {
+        if wire.metadata.name().starts_with(HELM_RECORD_PREFIX)
+            || wire.metadata.label(INSTANCE_LABEL).is_some()
+        {
             return Ok(None);
         }
         let id = SourceId::new(wire.metadata.namespace(), kind, wire.metadata.name());
