@@ -4,6 +4,9 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use crate::model::{limits, notice::quote};
 
+/// Compiled bytes that an expression may take however long its list is: enough for an everyday one.
+const LEAST_ROOM: usize = 8 * 1024;
+
 #[derive(Clone, Debug)]
 enum Pattern {
     /// A plain name, in which a dot matches any character. Most are, and need no compiled program.
@@ -19,6 +22,9 @@ impl Patterns {
     /// Reads a list. A piece that cannot be used is left out, with a sentence in `problems`.
     pub fn parse(list: &str, problems: &mut Vec<String>) -> Self {
         let mut pieces = list.split(',').map(str::trim).filter(|piece| !piece.is_empty());
+        // The expressions of a list share the room of one, so that many large ones cost no more than a few.
+        let expressions = pieces.clone().filter(|piece| !is_plain(piece)).count().max(1);
+        let room = (limits::COMPILED_PATTERN_BYTES / expressions).max(LEAST_ROOM);
         let mut patterns = Vec::new();
         for piece in pieces.by_ref().take(limits::PATTERNS) {
             // Names cannot end in a dash, so this is a shell's wildcard, and matches only what precedes the dash.
@@ -27,7 +33,7 @@ impl Patterns {
                 problems
                     .push(format!("{} is a regular expression, not a wildcard; write {fix}", quote(piece)));
             }
-            match compile(piece) {
+            match compile(piece, room) {
                 Ok(pattern) => patterns.push(pattern),
                 Err(why) => problems.push(format!("the pattern {} is left out: {why}", quote(piece))),
             }
@@ -67,7 +73,7 @@ fn is_plain(piece: &str) -> bool {
     piece.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte))
 }
 
-fn compile(piece: &str) -> Result<Pattern, String> {
+fn compile(piece: &str, room: usize) -> Result<Pattern, String> {
     if piece.len() > limits::PATTERN_BYTES {
         return Err(format!("it is longer than {} bytes; shorten it", limits::PATTERN_BYTES));
     }
@@ -81,10 +87,8 @@ fn compile(piece: &str) -> Result<Pattern, String> {
         );
     }
     let source = from_go(&format!("^{piece}$"));
-    let build = |unicode| {
-        let limit = limits::COMPILED_PATTERN_BYTES;
-        RegexBuilder::new(&source).unicode(unicode).size_limit(limit).dfa_size_limit(limit).build()
-    };
+    let build =
+        |unicode| RegexBuilder::new(&source).unicode(unicode).size_limit(room).dfa_size_limit(room).build();
     // Names are ASCII, and Unicode classes are large, so they are compiled only for patterns that name one.
     let compiled = build(false).or_else(|error| match error {
         regex::Error::Syntax(_) => build(true),

@@ -98,6 +98,13 @@ fn a_list_is_read_up_to_its_limit() {
 }
 
 #[test]
+fn a_long_list_has_room_for_everyday_expressions_only() {
+    let refused = |piece, times| patterns(&vec![piece; times].join(",")).1.len();
+    assert_eq!(refused(r"(shop|billing)-[a-z0-9]{10}-\w+-config.*", limits::PATTERNS), 0);
+    assert_eq!((refused("[a-z]{1000}", 1), refused("[a-z]{1000}", limits::PATTERNS)), (0, limits::PATTERNS));
+}
+
+#[test]
 fn durations_are_gos() {
     let rows = [
         ("0", 0),
