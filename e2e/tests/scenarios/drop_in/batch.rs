@@ -78,6 +78,37 @@ fn a_job_running_or_finished_is_created_again_as_it_was() {
     assert_eq!(runs(&t, &unannotated), ["one"]);
 }
 
+#[test]
+fn a_job_that_could_not_be_created_again_is_not_deleted_and_one_with_a_finalizer_is_waited_for() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "one")]));
+    let held = job("held").merge(json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    let [held, banned] = [held, job("banned")].map(|job| t.create(job.auto().env_from(&db)));
+    [&held, &banned].into_iter().for_each(|job| wait_runs(&t, job, &["one"]));
+    let policy = |kind| manifest(Kind::new("admissionregistration.k8s.io/v1", kind), &t.namespace);
+    let rule = json!({"apiGroups": ["batch"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["jobs"]});
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": t.namespace}});
+    t.create(policy("ValidatingAdmissionPolicy").merge(json!({"spec": {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "object.metadata.name != 'banned'", "message": "no longer allowed"}],
+    }})));
+    let binding = json!({"spec": {"policyName": t.namespace, "validationActions": ["Deny"]}});
+    t.create(policy("ValidatingAdmissionPolicyBinding").merge(binding));
+    eventually("the policy is in force", || {
+        t.try_request(api::Verb::Post, &JOB.path(&t.namespace), &job("banned").0)
+            .is_err_and(|it| it.code == 422)
+    });
+    let _lull = t.lull().start();
+
+    t.set(&db, "password", "two");
+    assert!(t.wait_event(&banned, "ReloadFail").message.contains("no longer allowed"));
+    t.wait_write(&held, 1);
+    t.barrier();
+    assert_eq!((runs(&t, &held).len(), t.writes_to(&banned).len()), (1, 0));
+    t.patch(&held, json!({"metadata": {"finalizers": null}}));
+    wait_runs(&t, &held, &["one", "two"]);
+}
+
 /// Where lull's next creation of a Job gets stuck.
 #[derive(Clone, Copy, PartialEq)]
 enum Trap {

@@ -9,6 +9,7 @@ mod markers;
 mod scope;
 mod sink;
 mod stand_ins;
+mod trial;
 mod values_files;
 
 use lull_e2e::*;
