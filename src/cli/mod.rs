@@ -1,13 +1,18 @@
-//! The command line.
+//! The command line: the controller's flags, and the commands that people run against it.
 
+pub mod commands;
 pub mod flags;
 pub mod reloader;
 
-use std::process::ExitCode;
+use std::{ffi::OsString, path::Path, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
+use self::commands::Client;
 use crate::{report::logging, service};
+
+/// The name under which kubectl finds the binary as a plugin.
+const PLUGIN: &str = "kubectl-lull";
 
 /// Restarts workloads when the ConfigMaps and Secrets that they read change, in the lull between deploys.
 ///
@@ -19,9 +24,41 @@ pub struct Cli {
     pub flags: flags::Flags,
 }
 
+enum Invocation {
+    Controller(Box<Cli>),
+    Client(Box<Client>),
+}
+
+/// The controller and the commands have a parser each, so that neither sees the other's flags and variables.
+fn parse(args: &[OsString]) -> Result<Invocation, clap::Error> {
+    let client = Client::command();
+    let as_client = |command: clap::Command| {
+        Ok(Invocation::Client(Box::new(Client::from_arg_matches(&command.try_get_matches_from(args)?)?)))
+    };
+    if args.first().is_some_and(|program| Path::new(program).file_stem().is_some_and(|name| name == PLUGIN)) {
+        return as_client(client.bin_name("kubectl lull"));
+    }
+    let names_command = args.iter().skip(1).any(|arg| arg == "help" || client.find_subcommand(arg).is_some());
+    // Here the commands serve only the help, and the hint after a misspelling.
+    match Cli::command().subcommands(client.get_subcommands().cloned()).try_get_matches_from(args) {
+        Ok(matches) if matches.subcommand().is_none() => {
+            Ok(Invocation::Controller(Box::new(Cli::from_arg_matches(&matches)?)))
+        }
+        Err(error) if !names_command => Err(error),
+        _ => as_client(client),
+    }
+}
+
 /// Parses, wires and runs.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    match parse(&std::env::args_os().collect::<Vec<_>>()) {
+        Ok(Invocation::Controller(cli)) => run_controller(*cli),
+        Ok(Invocation::Client(client)) => client.run().into(),
+        Err(error) => error.exit(),
+    }
+}
+
+fn run_controller(cli: Cli) -> ExitCode {
     let resolved = match cli.flags.resolve(&|name| std::env::var(name).ok()) {
         Ok(resolved) => resolved,
         Err(error) => {
@@ -43,6 +80,39 @@ pub fn main() -> ExitCode {
         Err(error) => {
             tracing::error!("{error}");
             ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn runs(line: &str) -> &'static str {
+        match parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>()) {
+            Ok(Invocation::Controller(_)) => "controller",
+            Ok(Invocation::Client(_)) => "command",
+            Err(_) => "nothing",
+        }
+    }
+
+    #[test]
+    fn the_controller_runs_only_without_a_command_and_never_as_a_plugin() {
+        Client::command().debug_assert();
+        for (line, expected) in [
+            ("lull", "controller"),
+            ("lull --instance status", "controller"),
+            ("lull status", "command"),
+            ("lull -n shop --context prod status -o wide", "command"),
+            ("lull --context prod status", "command"),
+            ("lull stauts", "nothing"),
+            ("lull --debounce=1s status", "nothing"),
+            ("lull wait", "nothing"),
+            ("/usr/bin/kubectl-lull", "nothing"),
+            ("/usr/bin/kubectl-lull --debounce=1s", "nothing"),
+            ("/usr/bin/kubectl-lull explain deploy/web -n shop", "command"),
+        ] {
+            assert_eq!(runs(line), expected, "{line}");
         }
     }
 }

@@ -68,3 +68,54 @@ impl Line {
         Some(next)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::id::WorkloadKind;
+
+    fn id(namespace: usize, name: usize) -> WorkloadId {
+        WorkloadId::new(namespace.to_string(), WorkloadKind::Deployment, name.to_string())
+    }
+
+    #[test]
+    fn namespaces_take_turns_and_within_one_the_longest_stale_goes_first() {
+        let mut line = Line::default();
+        for (namespace, name, since) in [(0, 0, 3), (0, 1, 2), (0, 2, 1), (1, 0, 8), (1, 1, 9)] {
+            assert!(!line.has_place(&id(namespace, name), Time(since)));
+        }
+        let order: Vec<_> = std::iter::from_fn(|| line.grant(1).inspect(|next| line.leave(next))).collect();
+        assert_eq!(order, [id(0, 2), id(1, 0), id(0, 1), id(1, 1), id(0, 0)]);
+    }
+
+    #[test]
+    fn the_cap_is_never_passed_no_place_stays_empty_and_none_goes_to_a_namespace_that_has_more() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for cap in 1..6 {
+            let (mut line, mut waiting, mut placed) = (Line::default(), BTreeSet::new(), BTreeSet::new());
+            for step in 0..3000 {
+                let one = id(random.usize(..3), random.usize(..6));
+                if random.bool() {
+                    assert_eq!(line.has_place(&one, Time(step)), placed.contains(&one));
+                    waiting.extend(Some(one).filter(|one| !placed.contains(one)));
+                } else {
+                    line.leave(&one);
+                    line.set_running(&one, false);
+                    waiting.remove(&one);
+                    placed.remove(&one);
+                }
+                while let Some(next) = line.grant(cap) {
+                    let share = |of: &WorkloadId| {
+                        placed.iter().filter(|it: &&WorkloadId| it.namespace == of.namespace).count()
+                    };
+                    assert!(
+                        waiting.remove(&next) && waiting.iter().all(|other| share(other) >= share(&next))
+                    );
+                    line.set_running(&next, random.bool());
+                    placed.insert(next);
+                }
+                assert!(placed.len() == cap || (placed.len() < cap && waiting.is_empty()));
+            }
+        }
+    }
+}

@@ -14,7 +14,7 @@ use crate::{
     policy::{
         overrides::{self, Guards},
         pacing::{self, Reader, Turn},
-        subscription::{self, Sources},
+        subscription,
     },
 };
 
@@ -87,7 +87,7 @@ impl Decision<'_> {
             Mode::Approve => (
                 Hold::Approval,
                 Reason::ApprovalNeeded,
-                format!("to restart it, run: lull approve {name} -n {namespace}"),
+                format!("to restart it, run: lull approve {name} -n {namespace} --change {token}"),
             ),
             _ => (
                 Hold::Notify,
@@ -114,11 +114,14 @@ impl Decision<'_> {
         }
         self.pass_loop_breaker(causes)?;
         self.pass_order()?;
-        for cause in causes {
-            if let Some(source) =
-                self.sources.find(&cause.source).filter(|source| self.settings.staged || source.marks.staged)
-            {
-                self.pass_stage(&cause.source, source.history.serial())?;
+        let Slot { workload, interest, .. } = &*self.slot;
+        let followed = subscription::subscriptions(&workload.id, interest, &workload.template, self.sources);
+        for source in followed.unwrap_or_default() {
+            let staged = self.settings.staged || source.marks.staged;
+            if staged && causes.iter().any(|cause| cause.source == source.id) {
+                // A later write to some other key is no correction, and must not resume a halted spread.
+                let latest = source.history.changes.iter().rev().find(|change| source.is_touched_by(change));
+                self.pass_stage(&source.id, latest.map_or(0, |change| change.serial))?;
             }
         }
         Ok(())
@@ -193,7 +196,7 @@ impl Decision<'_> {
         }
     }
 
-    /// `serial` is the source's latest change.
+    /// `serial` is the source's latest change to what this workload reads.
     fn pass_stage(&self, source: &SourceId, serial: u64) -> Result<(), Wait> {
         self.require_all_listed(Hold::Staged)?;
         let readers = slots_in(self.others, Some(&source.namespace))

@@ -1,0 +1,104 @@
+//! `lull approve`: puts the token of the config that lull announced on the workload, with the user's own rights.
+
+use std::time::Duration;
+
+use clap::ArgGroup;
+use http::{Request, header};
+use serde_json::json;
+
+use super::{
+    Error, Exit, Session, explain,
+    page::{self, Page, Warnings},
+    report::Report,
+    selection::{Filter, Selection},
+    survey::{Depth, Survey},
+};
+use crate::{
+    cluster::{
+        api::{self, Api, MERGE_PATCH, Terms},
+        resources::Path,
+    },
+    model::{
+        id::WorkloadId,
+        notice::{list, quote},
+    },
+    policy::overrides::APPROVED,
+};
+
+/// Not the controller's, whose next apply would take the annotation for its own.
+const FIELD_MANAGER: &str = "lull-approve";
+const TERMS: Terms = Terms { deadline: Duration::from_secs(30), urgent: true };
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("which").args(["workloads", "all", "selector"]).required(true).multiple(true))]
+pub struct Options {
+    /// Such as deployment/web
+    #[arg(value_name = "WORKLOAD")]
+    workloads: Vec<String>,
+    /// Every workload that waits for an approval
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    filter: Filter,
+    /// Approve only if the config is still the one that an alert announced under this ID
+    #[arg(long, value_name = "ID")]
+    change: Option<String>,
+}
+
+pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
+    let selection = Selection::new(session, &options.workloads, Some(options.filter))?;
+    let (mut survey, _) = Survey::first(session, &selection, Depth::Needed).await?;
+    Warnings::default().set(survey.warnings());
+    if matches!(selection, Selection::Listed { .. }) {
+        survey.reports.retain(|report| report.approval.is_some());
+    }
+    if survey.reports.is_empty() {
+        page::tell("note", "nothing waits for an approval");
+    }
+    let (mut page, mut exit) = (Page::default(), Exit::Success);
+    for report in &survey.reports {
+        match approve(&session.api, report, options.change.as_deref()).await {
+            Ok(line) => page.line(&line),
+            Err(error) => {
+                page::tell("error", &error.to_string());
+                exit = Exit::Failure;
+            }
+        }
+        page.flush()?;
+    }
+    Ok(exit)
+}
+
+async fn approve(api: &Api, report: &Report, expected: Option<&str>) -> Result<String, Error> {
+    let (id, name) = (report.id(), report.id().short());
+    let Some(approval) = &report.approval else {
+        let hold =
+            report.hold.as_ref().map(|hold| format!(", waiting for {}", hold.name)).unwrap_or_default();
+        return Err(Error::Refused(format!(
+            "{name} waits for no approval: it is {}{hold}",
+            explain::summary(report)
+        )));
+    };
+    if let Some(expected) = expected.filter(|expected| *expected != approval.change) {
+        return Err(Error::Refused(format!(
+            "{} is not the change that {name} waits on, so nothing was approved; to see that one, run: lull explain {name} -n {}",
+            quote(expected),
+            id.namespace
+        )));
+    }
+    let changes = list(&report.changes.iter().map(|change| &change.summary).collect::<Vec<_>>());
+    if approval.given {
+        return Ok(format!("{name} is already approved for {changes}"));
+    }
+    annotate(api, &id, &approval.change).await.map_err(Error::during(format!("approve {name}")))?;
+    Ok(format!("{name} approved for {changes}"))
+}
+
+async fn annotate(api: &Api, id: &WorkloadId, token: &str) -> Result<(), api::Error> {
+    let patch = json!({ "metadata": { "annotations": { APPROVED: token } } });
+    let request = Request::patch(Path::workload(id).with("fieldManager", FIELD_MANAGER).as_str())
+        .header(header::CONTENT_TYPE, MERGE_PATCH)
+        .body(patch.to_string().into_bytes().into())
+        .map_err(|error| api::Error::Undecodable(error.to_string()))?;
+    api.send(request, TERMS).await.map(drop)
+}

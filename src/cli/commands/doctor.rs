@@ -1,0 +1,348 @@
+//! `lull doctor`: checks what can keep lull from doing its job.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    Error, Exit, Session, allowed,
+    instance::{self, Instance, Pulse},
+    page::{Cell, Format, Page, Tone},
+    report::{Report, State},
+    rights::{self, Account, TOOL_APIS},
+    selection::Selection,
+    survey::{self, Depth, Survey},
+};
+use crate::{
+    cluster::{
+        api::{Api, found},
+        resources::Path,
+        scope,
+    },
+    model::{
+        limits, named_enum,
+        notice::{count, list},
+    },
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Without -n, every namespace is checked. The exit code is 1 if a check fails.")]
+pub struct Options {
+    /// The controller's account [default: that of the Deployment named like the instance]
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = account)]
+    service_account: Option<Account>,
+    /// A document for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+fn account(text: &str) -> Result<Account, &'static str> {
+    let (namespace, name) = text.split_once('/').ok_or("write NAMESPACE/NAME, such as lull/lull")?;
+    Ok(Account { namespace: namespace.into(), name: name.into() })
+}
+
+named_enum! {
+    Grade {
+        Ok = "ok",
+        /// The user may not look.
+        Unknown = "unknown",
+        Warning = "warning",
+        Failed = "failed",
+    }
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub grade: Grade,
+    pub detail: String,
+}
+
+struct Doctor<'a> {
+    session: &'a Session,
+    api: &'a Api,
+    findings: Vec<Finding>,
+}
+
+pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
+    let mut doctor = Doctor { session, api: &session.api, findings: Vec::new() };
+    doctor.examine(options.service_account).await?;
+    let mut page = Page::for_stdout();
+    match options.output {
+        Some(format) => page.document(format, &serde_json::json!({ "items": doctor.findings }))?,
+        None => render(&mut page, &doctor.findings),
+    }
+    page.flush()?;
+    Ok(if doctor.findings.iter().any(|finding| finding.grade == Grade::Failed) {
+        Exit::Failure
+    } else {
+        Exit::Success
+    })
+}
+
+pub fn render(page: &mut Page, findings: &[Finding]) {
+    let row = |Finding { check, grade, detail }: &Finding| {
+        let tone = match grade {
+            Grade::Ok => Tone::Good,
+            Grade::Unknown => Tone::Plain,
+            Grade::Warning => Tone::Busy,
+            Grade::Failed => Tone::Bad,
+        };
+        vec![Cell::new(grade, tone), Cell::plain(check), Cell::plain(detail)]
+    };
+    page.table(0, &findings.iter().map(row).collect::<Vec<_>>());
+}
+
+impl Doctor<'_> {
+    fn note(&mut self, check: &'static str, grade: Grade, detail: impl ToString) {
+        self.findings.push(Finding { check, grade, detail: detail.to_string() });
+    }
+
+    async fn examine(&mut self, account: Option<Account>) -> Result<(), Error> {
+        let mut served = Vec::new();
+        for tool @ (_, api, plural) in TOOL_APIS {
+            if self.api.serves(api, plural).await.map_err(Error::during("discover the API"))? {
+                served.push(tool);
+            }
+        }
+        let apis: Vec<_> = served.iter().map(|(_, api, plural)| (*api, *plural)).collect();
+        let instances = self.ledgers().await?;
+        for instance in &instances {
+            self.controller(instance);
+            self.controller_rights(instance, account.clone(), &apis).await?;
+        }
+        let reports = self.workloads(&instances).await?;
+        self.tools(&reports, served.iter().map(|(tool, ..)| *tool).collect());
+        self.reloader(&instances).await
+    }
+
+    async fn ledgers(&mut self) -> Result<Vec<Instance>, Error> {
+        let homes = match instance::find(self.session).await {
+            Err(error @ Error::Ledger(_)) => {
+                self.note("ledger", Grade::Failed, error);
+                return Ok(Vec::new());
+            }
+            other => other?,
+        };
+        let (mut instances, flaws) = instance::read_all(self.api, &homes).await?;
+        flaws.iter().for_each(|flaw| self.note("ledger", Grade::Failed, flaw));
+        if let Some(namespace) = &self.session.place.namespace {
+            instances.retain(|instance| instance.covers(namespace));
+            if instances.is_empty() && flaws.is_empty() {
+                self.note(
+                    "controller",
+                    Grade::Failed,
+                    format!("no lull has namespace {namespace} in its scope"),
+                );
+            }
+        }
+        Ok(instances)
+    }
+
+    fn controller(&mut self, instance: &Instance) {
+        let Instance { settings, ledger, bytes, .. } = instance;
+        let scope = &settings.scope;
+        let reach = match &scope.namespace_selector {
+            _ if !scope.is_global() => list(&scope.namespaces),
+            Some(selector) => format!("namespaces with {selector}"),
+            None => "all namespaces".into(),
+        };
+        match instance.doubt() {
+            Some(doubt) => self.note(
+                "controller",
+                if instance.pulse == Pulse::Hidden { Grade::Unknown } else { Grade::Failed },
+                doubt,
+            ),
+            None if settings.dry_run => {
+                self.note(
+                    "controller",
+                    Grade::Warning,
+                    format!("{instance} watches {reach} with --dry-run, and restarts nothing"),
+                );
+            }
+            None => self.note("controller", Grade::Ok, format!("{instance} is running, and watches {reach}")),
+        }
+        let room = limits::SHARDS * limits::SHARD_BYTES;
+        let size = format!(
+            "{instance} holds {} in {} of {} KiB",
+            count(ledger.sources.len(), "source"),
+            bytes.div_ceil(1024),
+            room / 1024
+        );
+        if *bytes > room / 5 * 4 {
+            self.note("ledger", Grade::Warning, format!("{size}; split the scope between two instances"));
+        } else {
+            self.note("ledger", Grade::Ok, size);
+        }
+    }
+
+    /// The chart names the Deployment and its account like the instance.
+    async fn account_of(&self, Instance { home, .. }: &Instance) -> Result<Option<Account>, Error> {
+        let get = async |api, plural| {
+            let path = Path::collection(api, plural, Some(&home.namespace)).join(&home.instance);
+            let object = allowed(found(self.api.get_value(&path).await));
+            object.map(Option::flatten).map_err(Error::during("find lull's account"))
+        };
+        let name = match get("apps/v1", "deployments").await? {
+            Some(own) => Some(
+                own["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default").into(),
+            ),
+            None => get("v1", "serviceaccounts").await?.map(|_| home.instance.clone()),
+        };
+        Ok(name.map(|name| Account { namespace: home.namespace.clone(), name }))
+    }
+
+    async fn controller_rights(
+        &mut self,
+        instance: &Instance,
+        given: Option<Account>,
+        tools: &[(&'static str, &'static str)],
+    ) -> Result<(), Error> {
+        let mut watched = Vec::new();
+        for resource in scope::resources(&instance.settings) {
+            if survey::is_served(self.api, resource).await? {
+                watched.push(resource);
+            }
+        }
+        let account = if given.is_some() { given } else { self.account_of(instance).await? };
+        let Some(account) = account else {
+            self.note(
+                "permissions",
+                Grade::Unknown,
+                format!("found no account for {instance}; name it with --service-account"),
+            );
+            return self.own_rights(instance).await;
+        };
+        let missing =
+            rights::missing(self.api, Some(&account), rights::of_controller(instance, &watched, tools)).await;
+        match allowed(missing).map_err(Error::during("review lull's permissions"))? {
+            Some(missing) if missing.is_empty() => {
+                self.note("permissions", Grade::Ok, format!("account {account} has all that lull needs"))
+            }
+            Some(missing) => {
+                let detail = format!(
+                    "account {account} may not {}; upgrade the chart with the values that lull runs with",
+                    list(&missing)
+                );
+                self.note("permissions", Grade::Failed, detail);
+            }
+            None => {
+                self.note(
+                    "permissions",
+                    Grade::Unknown,
+                    format!("you may not review the rights of account {account}"),
+                );
+                return self.own_rights(instance).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn own_rights(&mut self, instance: &Instance) -> Result<(), Error> {
+        let namespace = self.session.namespace();
+        let missing = rights::missing(self.api, None, rights::of_user(instance, namespace)).await;
+        match &missing.map_err(Error::during("review your permissions"))?[..] {
+            [] => self.note(
+                "permissions",
+                Grade::Ok,
+                format!("you have all that status, explain and wait need in {namespace}"),
+            ),
+            missing => self.note(
+                "permissions",
+                Grade::Warning,
+                format!("you may not {}, which status, explain and wait need", list(missing)),
+            ),
+        }
+        Ok(())
+    }
+
+    async fn workloads(&mut self, instances: &[Instance]) -> Result<Vec<Report>, Error> {
+        if instances.is_empty() {
+            return Ok(Vec::new());
+        }
+        let homes: Vec<_> = instances.iter().map(|instance| instance.home.clone()).collect();
+        let selection =
+            Selection::Listed { namespace: self.session.place.namespace.clone(), kind: None, labels: None };
+        let Survey { reports, gaps, .. } =
+            match Survey::take(self.api, &homes, &selection, Depth::Needed).await {
+                Err(error) if !error.may_pass() => {
+                    self.note("workloads", Grade::Unknown, format!("{error}; name a namespace with -n"));
+                    return Ok(Vec::new());
+                }
+                other => other?,
+            };
+        gaps.iter().for_each(|gap| self.note("workloads", Grade::Unknown, gap));
+        let ids = |wanted: fn(&Report) -> bool| {
+            reports.iter().filter(|it| wanted(it)).map(Report::id).collect::<Vec<_>>()
+        };
+        let fresh = ids(|report| report.state == State::Fresh).len();
+        self.note("workloads", Grade::Ok, format!("{} watched, {fresh} fresh", reports.len()));
+        let shared = reports.windows(2).filter(|pair| pair[0].id() == pair[1].id()).map(|pair| pair[0].id());
+        for (ids, what) in [
+            (ids(|report| report.state == State::Stuck), "stuck"),
+            (ids(|report| !report.problems.is_empty()), "with a bad annotation"),
+            (shared.collect(), "watched by several instances"),
+        ] {
+            if !ids.is_empty() {
+                self.note("workloads", Grade::Warning, format!("{what}: {}; see lull explain", list(&ids)));
+            }
+        }
+        Ok(reports)
+    }
+
+    fn tools(&mut self, reports: &[Report], installed: BTreeSet<&str>) {
+        let mut writers: BTreeMap<_, usize> = BTreeMap::new();
+        reports
+            .iter()
+            .filter_map(|report| report.plan.as_ref()?.tool)
+            .for_each(|tool| *writers.entry(tool).or_default() += 1);
+        let installed = installed.iter().map(|tool| format!("{tool} is installed"));
+        let writers =
+            writers.iter().map(|(tool, number)| format!("{tool} deploys {}", count(*number, "workload")));
+        let found = installed.chain(writers).collect::<Vec<_>>().join("; ");
+        self.note("deploy tools", Grade::Ok, if found.is_empty() { "none found" } else { &found });
+    }
+
+    async fn reloader(&mut self, instances: &[Instance]) -> Result<(), Error> {
+        let api = self.api;
+        let search = async |namespace: Option<&str>| {
+            let path = Path::collection("apps/v1", "deployments", namespace);
+            let running =
+                api.list(&path, false, |json| Ok(running_reloader(&serde_json::from_str(json)?))).await;
+            allowed(running).map_err(Error::during("look for Reloader"))
+        };
+        let everywhere = search(None).await?;
+        let (complete, mut running) = (everywhere.is_some(), everywhere.unwrap_or_default());
+        let near = instances.iter().map(|instance| instance.home.namespace.as_str());
+        for namespace in
+            near.chain(["reloader", self.session.namespace()]).filter(|_| !complete).collect::<BTreeSet<_>>()
+        {
+            running.extend(search(Some(namespace)).await?.unwrap_or_default());
+        }
+        match &running[..] {
+            [] if complete => self.note("reloader", Grade::Ok, "no Reloader is running"),
+            [] => self.note("reloader", Grade::Unknown, "you may not list Deployments in all namespaces"),
+            running => {
+                let detail = format!(
+                    "Reloader is running ({}), so what both watch restarts twice; scale it to zero",
+                    list(running)
+                );
+                self.note("reloader", Grade::Warning, detail);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The name of a Deployment that runs Reloader's image, from whichever registry or mirror.
+fn running_reloader(deployment: &Value) -> Option<String> {
+    let is_reloader = |container: &Value| {
+        let last = container["image"].as_str().and_then(|image| image.rsplit('/').next());
+        matches!(last.and_then(|last| last.split([':', '@']).next()), Some("reloader" | "stakater-reloader"))
+    };
+    let (meta, spec) = (&deployment["metadata"], &deployment["spec"]);
+    let runs =
+        spec["replicas"] != 0 && spec["template"]["spec"]["containers"].as_array()?.iter().any(is_reloader);
+    runs.then_some(format!("{}/{}", meta["namespace"].as_str()?, meta["name"].as_str()?))
+}

@@ -1,0 +1,175 @@
+//! `lull explain`: all that lull knows of a workload, and what happens next.
+
+use super::{
+    Error, Exit, Session,
+    page::{self, Cell, Format, Page, Warnings},
+    report::{Moment, Read, Report, State},
+    selection::Selection,
+    survey::{Depth, Survey},
+};
+use crate::model::{
+    hold::Hold,
+    notice::{count, list},
+    time::Time,
+};
+
+/// How many pods are listed, stale ones first.
+const PODS: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Such as deployment/web
+    #[arg(value_name = "WORKLOAD", required = true)]
+    workloads: Vec<String>,
+    /// A document for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
+    let selection = Selection::new(session, &options.workloads, None)?;
+    let (survey, _) = Survey::first(session, &selection, Depth::Full).await?;
+    Warnings::default().set(survey.warnings());
+    if survey.reports.is_empty() {
+        return Err(Error::Refused(selection.nothing_found()));
+    }
+    let mut page = Page::for_stdout();
+    for (index, report) in survey.reports.iter().enumerate() {
+        match options.output {
+            Some(format) => page.document(format, report)?,
+            None if index == 0 => render(&mut page, report, survey.now),
+            None => {
+                page.line("");
+                render(&mut page, report, survey.now);
+            }
+        }
+    }
+    page.flush()?;
+    Ok(Exit::Success)
+}
+
+pub fn render(page: &mut Page, report: &Report, now: Time) {
+    let ago = |at: Moment| format!("{} ({} ago)", at.0, page::age(now.since(at.0)));
+    let mut rows = vec![
+        vec![Cell::plain("Workload:"), Cell::plain(report.id())],
+        vec![Cell::plain("State:"), Cell::new(summary(report), report.state.tone())],
+    ];
+    let mut field = |name: &str, texts: Vec<String>| {
+        let label = |index| if index == 0 { format!("{name}:") } else { String::new() };
+        rows.extend(
+            texts.iter().enumerate().map(|(index, text)| vec![Cell::plain(label(index)), Cell::plain(text)]),
+        );
+    };
+    field("Why", Vec::from_iter(report.ignored.clone()));
+    field("Since", Vec::from_iter(report.since.map(ago)));
+    field("Because of", report.changes.iter().map(|change| change.summary.clone()).collect());
+    field("Waiting for", report.hold.iter().map(|hold| format!("{}: {}", hold.name, hold.detail)).collect());
+    field("Next", Vec::from_iter(next(report)));
+    if let Some(plan) = &report.plan {
+        field("Strategy", vec![format!("{}, since {}", plan.strategy, plan.why)]);
+        field("Mode", plan.mode.iter().map(ToString::to_string).collect());
+        field("Window", Vec::from_iter(plan.window.clone()));
+        field("After", plan.after.clone());
+        let tool = plan.tool.filter(|_| plan.deployed_by.is_empty()).map(String::from);
+        field("Deployed by", plan.deployed_by.iter().cloned().chain(tool).collect());
+    }
+    let restart = report.last_restart.iter().map(|restart| {
+        let outcome = restart.outcome.map_or("under way", |outcome| outcome.name());
+        format!("{}, by {}: {outcome}", ago(restart.at), restart.strategy)
+    });
+    field("Last restart", restart.collect());
+    field("Instance", Vec::from_iter(report.instance.clone()));
+    field("Problems", report.problems.clone());
+    page.table(0, &rows);
+
+    if report.ignored.is_none() {
+        page.line("");
+        page.line(if report.sources.is_empty() { "Reads no ConfigMap or Secret." } else { "Reads:" });
+    }
+    for source in &report.sources {
+        page.line(&format!("  {}", describe(source)));
+        let changes = source.history.iter().map(|change| {
+            let by = change.writer.as_ref().map(|writer| format!(", by {writer}")).unwrap_or_default();
+            vec![Cell::plain(ago(change.at)), Cell::plain(format!("{}{by}", change.summary))]
+        });
+        page.table(4, &changes.collect::<Vec<_>>());
+    }
+    render_pods(page, report, now);
+}
+
+fn render_pods(page: &mut Page, report: &Report, now: Time) {
+    if report.pods.is_empty() {
+        return;
+    }
+    page.line("");
+    page.line("Pods:");
+    let mut pods: Vec<_> = report.pods.iter().collect();
+    pods.sort_by_key(|pod| (!pod.stale, pod.ready));
+    let rows = pods.iter().take(PODS).map(|pod| {
+        let state = if pod.stale { State::Stale } else { State::Fresh };
+        vec![
+            Cell::plain(&pod.name),
+            Cell::new(state, state.tone()),
+            Cell::plain(if pod.ready { "ready" } else { "not ready" }),
+            Cell::plain(page::age(now.since(pod.created.0))),
+            Cell::plain(if pod.current { "" } else { "old revision" }),
+        ]
+    });
+    page.table(2, &rows.collect::<Vec<_>>());
+    if pods.len() > PODS {
+        page.line(&format!("  and {} more", pods.len() - PODS));
+    }
+}
+
+/// `stale (2 of 3 pods on old config, 3/3 ready)`.
+pub fn summary(report: &Report) -> String {
+    let Some(counts) = report.counts else { return report.state.to_string() };
+    let stale = match counts.stale {
+        0 => String::new(),
+        stale => format!("{stale} of {} on old config, ", count(counts.total, "pod")),
+    };
+    format!("{} ({stale}{}/{} ready)", report.state, counts.ready, counts.desired)
+}
+
+fn describe(source: &Read) -> String {
+    let keys = match source.keys.as_deref() {
+        None => "every key".into(),
+        Some([key]) => format!("key {key}"),
+        Some(keys) => format!("keys {}", list(keys)),
+    };
+    let notes: String = source.notes.iter().map(|note| format!("; {note}")).collect();
+    format!("{}: {keys}{}{notes}", source.source, if source.followed { "" } else { "; not followed" })
+}
+
+fn next(report: &Report) -> Option<String> {
+    let text = match (report.state, report.hold.as_ref().map(|hold| hold.name)) {
+        (State::Ignored, _) => return None,
+        (State::Fresh, _) => "nothing, until a key that it follows changes",
+        (State::Stuck, _) => "look at the new pods; lull restarts it again when the config is corrected",
+        (_, None) if report.state == State::Restarting => "the restart ends when the new pods are ready",
+        (_, None) => "lull is about to decide",
+        (_, Some(hold)) => match hold {
+            Hold::Debounce => "lull restarts it when the changes pause, unless another hold applies",
+            Hold::MissingSource => "lull restarts it when the missing source or key is back",
+            Hold::ImmutableSource | Hold::Manual | Hold::Notify => {
+                "nothing, until a person or a deploy replaces the pods"
+            }
+            Hold::Paused => "lull restarts it when it is resumed",
+            Hold::BadAnnotation => "lull goes on when the annotation is corrected",
+            Hold::Approval => "lull restarts it once approved; a further change needs a new approval",
+            Hold::Window => "lull restarts it when the window opens, unless a deploy does so first",
+            Hold::PausePeriod | Hold::LoopBreaker => "lull restarts it at that time, on the latest config",
+            Hold::After => "lull restarts it when that workload is fresh and ready",
+            Hold::Staged => "lull restarts it when the earlier waves have come up",
+            Hold::MaxConcurrent => "lull restarts it when its turn comes",
+            Hold::Helm | Hold::Flux | Hold::ArgoCd | Hold::Settle => {
+                "lull restarts it after the deploy, if pods are still stale"
+            }
+            Hold::DisruptionBudget => "lull goes on when the disruption budget allows an eviction",
+            Hold::Rollout => "it is fresh when the old pods have been replaced",
+            Hold::Retry | Hold::Ledger => "lull tries again shortly",
+            Hold::DryRun => "nothing, since lull runs with --dry-run",
+        },
+    };
+    Some(text.into())
+}

@@ -1,0 +1,198 @@
+//! Finds the instances of lull in a cluster, and reads what each has stored.
+
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::{Error, PARALLEL, Session, allowed};
+use crate::{
+    cluster::{
+        api::{Api, found},
+        lease,
+        ledger::{
+            Home, INSTANCE_LABEL,
+            format::{Contents, Flaw},
+        },
+        resources::Path,
+    },
+    model::{ledger::Ledger, settings::Settings, time::Time},
+};
+
+/// Where lull is looked for by a user who may not search every namespace.
+const LIKELY_NAMESPACES: [&str; 4] = ["lull", "lull-system", "reloader", "kube-system"];
+/// The Lease is renewed every two seconds, and a failover takes fifteen.
+const SILENCE: Duration = Duration::from_secs(20);
+
+/// What the Lease says of the controller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pulse {
+    Current,
+    /// It runs, but one of its watches is down, or it cannot store the ledger.
+    Behind,
+    Stopped,
+    /// The user may not read the Lease.
+    Hidden,
+}
+
+pub struct Instance {
+    pub home: Home,
+    pub settings: Arc<Settings>,
+    pub ledger: Ledger,
+    pub bytes: usize,
+    pub pulse: Pulse,
+    /// Every change up to here is in the ledger.
+    pub watched: Option<Time>,
+    /// The namespaces that its selector picks, if it has one and the user may ask.
+    pub selected: Option<BTreeSet<String>>,
+}
+
+impl fmt::Display for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.home.namespace, self.home.instance)
+    }
+}
+
+impl Instance {
+    pub fn covers(&self, namespace: &str) -> bool {
+        let scope = &self.settings.scope;
+        (scope.is_global() || scope.namespaces.iter().any(|listed| listed == namespace))
+            && scope.ignored_namespaces.iter().all(|ignored| ignored != namespace)
+            && self.selected.as_ref().is_none_or(|selected| selected.contains(namespace))
+    }
+
+    /// Why its ledger may be out of date.
+    pub fn doubt(&self) -> Option<String> {
+        let unseen = self.watched.map_or("changes".into(), |at| format!("changes since {at}"));
+        match self.pulse {
+            Pulse::Current => None,
+            Pulse::Behind => Some(format!("lull ({self}) is behind, so {unseen} may not show; see its log")),
+            Pulse::Stopped => Some(format!("lull ({self}) is not running, so {unseen} do not show")),
+            Pulse::Hidden => Some(format!("you may not get the Lease {self}, so lull may not be running")),
+        }
+    }
+}
+
+fn pulse(lease: Option<&Value>, watched: Option<Time>, now: Time) -> Pulse {
+    let recent = |at: Option<Time>| at.is_some_and(|at| now.since(at) < SILENCE);
+    match lease {
+        Some(_) if recent(watched) => Pulse::Current,
+        Some(lease) if recent(lease["spec"]["renewTime"].as_str().and_then(Time::parse)) => Pulse::Behind,
+        _ => Pulse::Stopped,
+    }
+}
+
+fn name(object: &Value, field: &str) -> Option<String> {
+    object["metadata"][field].as_str().map(Into::into)
+}
+
+/// Every place that has a ledger.
+pub async fn find(session: &Session) -> Result<Vec<Home>, Error> {
+    let Session { api, place } = session;
+    let selector =
+        place.instance.as_ref().map_or(INSTANCE_LABEL.into(), |name| format!("{INSTANCE_LABEL}={name}"));
+    let list = async |namespace: Option<&str>| {
+        let path = Path::collection("v1", "configmaps", namespace).with("labelSelector", &selector);
+        api.list_values(&path, true).await
+    };
+    let failed = || Error::during("look for lull's ledger");
+    let (objects, searched) = match place.state_namespace.as_deref() {
+        Some(namespace) => (list(Some(namespace)).await.map_err(failed())?, format!("namespace {namespace}")),
+        None => match allowed(list(None).await).map_err(failed())? {
+            Some(objects) => (objects, "any namespace".into()),
+            None => {
+                let mut objects = Vec::new();
+                let own = [session.namespace(), api.default_namespace()];
+                for namespace in own.into_iter().chain(LIKELY_NAMESPACES).collect::<BTreeSet<_>>() {
+                    objects
+                        .extend(allowed(list(Some(namespace)).await).map_err(failed())?.unwrap_or_default());
+                }
+                (objects, "the usual namespaces, and you may not list ConfigMaps in all".into())
+            }
+        },
+    };
+    let home = |object: &Value| {
+        let instance = object["metadata"]["labels"][INSTANCE_LABEL].as_str()?.into();
+        Some(Home { namespace: name(object, "namespace")?, instance })
+    };
+    let homes: BTreeSet<_> = objects.iter().filter_map(home).collect();
+    if homes.is_empty() {
+        return Err(Error::Ledger(format!(
+            "found no ledger (ConfigMaps labelled {selector}) in {searched}; check that lull is running, and name \
+             its namespace with --state-namespace"
+        )));
+    }
+    Ok(homes.into_iter().collect())
+}
+
+/// The instances whose ledger can be used, and a sentence on each of the others.
+pub async fn read_all(api: &Api, homes: &[Home]) -> Result<(Vec<Instance>, Vec<String>), Error> {
+    let results: Vec<_> =
+        stream::iter(homes).map(|home| read(api, home)).buffered(PARALLEL).try_collect().await?;
+    let (mut instances, mut flaws) = (Vec::new(), Vec::new());
+    for (Home { namespace, instance }, result) in homes.iter().zip(results) {
+        match result {
+            Ok(read) => instances.push(read),
+            Err(flaw) => {
+                let fix = if matches!(flaw, Flaw::Newer(_)) { "upgrade this CLI" } else { "see lull's log" };
+                flaws.push(format!("the ledger of {namespace}/{instance} {flaw}; {fix}"));
+            }
+        }
+    }
+    Ok((instances, flaws))
+}
+
+async fn read(api: &Api, home: &Home) -> Result<Result<Instance, Flaw>, Error> {
+    // Read first, so that its watermark cannot be ahead of the shards.
+    let lease =
+        allowed(found(api.get_value(&home.lease()).await)).map_err(Error::during("read lull's Lease"))?;
+    let now = api.now();
+    let shards = home.read_shards(api).await.map_err(Error::during("read lull's ledger"))?;
+    let Contents { ledger, settings, .. } = match Contents::read(&shards) {
+        Ok(contents) => contents,
+        Err(flaw) => return Ok(Err(flaw)),
+    };
+    let on_lease = lease.as_ref().and_then(Option::as_ref).and_then(lease::watermark);
+    let mut selected = None;
+    if let Some(selector) = settings.scope.namespace_selector.as_ref().filter(|_| settings.scope.is_global())
+    {
+        let path = Path::collection("v1", "namespaces", None).with("labelSelector", selector);
+        let listed = allowed(api.list_values(&path, true).await).map_err(Error::during("list namespaces"))?;
+        selected = listed.map(|all| all.iter().filter_map(|namespace| name(namespace, "name")).collect());
+    }
+    let watched = on_lease.or(ledger.watched).map(|mark| mark.at);
+    Ok(Ok(Instance {
+        home: home.clone(),
+        settings: Arc::new(settings),
+        bytes: shards.iter().map(|shard| shard.json.len()).sum(),
+        pulse: lease.map_or(Pulse::Hidden, |lease| pulse(lease.as_ref(), watched, now)),
+        ledger,
+        watched,
+        selected,
+    }))
+}
+
+/// The instances that speak for a namespace. An uninstalled lull leaves its ledger behind, so one that has stopped
+/// counts only while no other runs.
+pub fn in_charge<'a>(instances: &'a [Instance], namespace: &str) -> Vec<&'a Instance> {
+    let mut covering: Vec<_> = instances.iter().filter(|instance| instance.covers(namespace)).collect();
+    if covering.iter().any(|instance| instance.pulse != Pulse::Stopped) {
+        covering.retain(|instance| instance.pulse != Pulse::Stopped);
+    }
+    covering
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_renewed_lease_with_an_old_watermark_is_behind_and_a_silent_one_has_stopped() {
+        let (now, old) = (Time::from_seconds(1000), Time::from_seconds(900));
+        let lease = |at: Time| serde_json::json!({ "spec": { "renewTime": at.to_string() } });
+        assert_eq!(pulse(Some(&lease(now)), Some(now), now), Pulse::Current);
+        assert_eq!(pulse(Some(&lease(now)), Some(old), now), Pulse::Behind);
+        assert_eq!(pulse(Some(&lease(old)), Some(old), now), Pulse::Stopped);
+        assert_eq!(pulse(None, Some(now), now), Pulse::Stopped);
+    }
+}

@@ -1,0 +1,184 @@
+//! The permissions that the controller and the commands need, and whether someone has them.
+
+use std::{collections::BTreeMap, fmt};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{PARALLEL, instance::Instance};
+use crate::{
+    cluster::{
+        api::{Api, Error, JSON},
+        resources::{self, Path},
+    },
+    controller::protocol::Resource,
+    model::id::WorkloadKind,
+};
+
+/// The objects of deploy tools that the controller reads: the tool, the API and the resource.
+pub const TOOL_APIS: [(&str, &str, &str); 4] = [
+    ("Flux", "kustomize.toolkit.fluxcd.io/v1", "kustomizations"),
+    ("Flux", "helm.toolkit.fluxcd.io/v2", "helmreleases"),
+    ("Flux", "source.toolkit.fluxcd.io/v1", "gitrepositories"),
+    ("Argo CD", "argoproj.io/v1alpha1", "applications"),
+];
+
+/// One verb on one resource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    /// `None` is all namespaces.
+    namespace: Option<String>,
+    group: &'static str,
+    /// With its subresource after a slash.
+    resource: String,
+    name: Option<String>,
+    verb: &'static str,
+}
+
+/// A ServiceAccount.
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Default)]
+struct Rights(Vec<Right>);
+
+impl Rights {
+    fn add(
+        &mut self,
+        namespace: Option<&str>,
+        api: &'static str,
+        resource: &str,
+        name: Option<&str>,
+        verbs: &[&'static str],
+    ) {
+        let group = api.split_once('/').map_or("", |(group, _)| group);
+        self.0.extend(verbs.iter().map(|verb| Right {
+            namespace: namespace.map(Into::into),
+            group,
+            resource: resource.into(),
+            name: name.map(Into::into),
+            verb,
+        }));
+    }
+
+    fn on(&mut self, namespace: Option<&str>, resource: Resource, verbs: &[&'static str]) {
+        self.add(namespace, resources::api_version(resource), &resource.to_string(), None, verbs);
+    }
+
+    /// What it takes to tell a workload's pods and their revisions.
+    fn inspect(&mut self, namespace: Option<&str>) {
+        self.add(namespace, "v1", "pods", None, &["list"]);
+        for resource in ["replicasets", "controllerrevisions"] {
+            self.add(namespace, "apps/v1", resource, None, &["list"]);
+        }
+    }
+}
+
+/// What the controller needs. `watched` are the resources of its scope that the cluster has, and `tools` the entries
+/// of [`TOOL_APIS`] that it has.
+pub fn of_controller(
+    instance: &Instance,
+    watched: &[Resource],
+    tools: &[(&'static str, &'static str)],
+) -> Vec<Right> {
+    let Instance { home, settings, .. } = instance;
+    let (scope, mut rights) = (&settings.scope, Rights::default());
+    let listed = scope.namespaces.iter().map(|namespace| Some(namespace.as_str()));
+    for namespace in listed.chain(scope.is_global().then_some(None)) {
+        for &resource in watched {
+            let Resource::Workload(kind) = resource else {
+                rights.on(namespace, resource, &["list", "watch"]);
+                continue;
+            };
+            rights.on(namespace, resource, &["get", "list", "watch"]);
+            match kind {
+                _ if settings.dry_run => {}
+                WorkloadKind::Job => rights.on(namespace, resource, &["create", "delete"]),
+                WorkloadKind::CronJob => {
+                    rights.on(namespace, Resource::Workload(WorkloadKind::Job), &["create"])
+                }
+                _ => rights.on(namespace, resource, &["patch"]),
+            }
+        }
+        if settings.webhook_only {
+            continue;
+        }
+        rights.inspect(namespace);
+        rights.add(namespace, "v1", "events", None, &["create"]);
+        if !settings.dry_run {
+            rights.add(namespace, "v1", "pods", None, &["patch", "delete"]);
+            rights.add(namespace, "v1", "pods/eviction", None, &["create"]);
+        }
+        let verbs: &[_] = if namespace.is_some() { &["get"] } else { &["list", "watch"] };
+        rights.add(namespace, "v1", "namespaces", namespace, verbs);
+        tools.iter().for_each(|(api, resource)| rights.add(namespace, api, resource, None, &["get"]));
+    }
+    let state = Some(home.namespace.as_str());
+    rights.add(state, "v1", "configmaps", None, &["list", "create"]);
+    rights.add(state, "v1", "configmaps", Some(&home.shard_name(0)), &["get", "update"]);
+    rights.add(state, "v1", "secrets", Some(&home.key_name()), &["get"]);
+    rights.add(state, "coordination.k8s.io/v1", "leases", Some(&home.instance), &["get", "update"]);
+    rights.0
+}
+
+/// What `status`, `explain` and `wait` need in a namespace, beside the ledger that has been read already.
+pub fn of_user(instance: &Instance, namespace: &str) -> Vec<Right> {
+    let (home, mut rights) = (&instance.home, Rights::default());
+    let kinds = instance.settings.scope.workloads.iter().map(|kind| Resource::Workload(*kind));
+    for resource in kinds.filter(|resource| !resources::is_optional(*resource)) {
+        rights.on(Some(namespace), resource, &["get", "list"]);
+    }
+    rights.inspect(Some(namespace));
+    rights.add(Some(&home.namespace), "coordination.k8s.io/v1", "leases", Some(&home.instance), &["get"]);
+    rights.0
+}
+
+/// The rights that an account lacks, or without one the user, as a phrase for each resource.
+pub async fn missing(
+    api: &Api,
+    account: Option<&Account>,
+    mut rights: Vec<Right>,
+) -> Result<Vec<String>, Error> {
+    rights.sort();
+    rights.dedup();
+    let reviews = stream::iter(&rights).map(|right| is_granted(api, account, right)).buffered(PARALLEL);
+    let granted: Vec<_> = reviews.try_collect().await?;
+    let mut verbs: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (right, _) in rights.iter().zip(granted).filter(|(_, granted)| !granted) {
+        let name = right.name.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+        let place = right.namespace.as_deref().unwrap_or("all namespaces");
+        verbs.entry(format!("{}{name} in {place}", right.resource)).or_default().push(right.verb);
+    }
+    Ok(verbs.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join("/"))).collect())
+}
+
+async fn is_granted(api: &Api, account: Option<&Account>, right: &Right) -> Result<bool, Error> {
+    let Right { namespace, group, resource, name, verb } = right;
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let mut spec = json!({ "resourceAttributes": {
+        "namespace": namespace, "group": group, "resource": resource, "subresource": subresource, "name": name, "verb": verb,
+    } });
+    if let Some(Account { namespace, name }) = account {
+        spec["user"] = format!("system:serviceaccount:{namespace}:{name}").into();
+        spec["groups"] = json!([
+            "system:authenticated",
+            "system:serviceaccounts",
+            format!("system:serviceaccounts:{namespace}")
+        ]);
+    }
+    let plural = if account.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
+    let path = Path::collection("authorization.k8s.io/v1", plural, None);
+    let answer: Value =
+        serde_json::from_str(&api.write(Method::POST, &path, JSON, &json!({ "spec": spec })).await?)?;
+    Ok(answer["status"]["allowed"] == true)
+}

@@ -1,0 +1,131 @@
+//! Which workloads a command is about, named as for kubectl.
+
+use clap::Args;
+
+use super::{Error, Session};
+use crate::model::{id::WorkloadKind, notice::quote};
+
+#[derive(Args)]
+pub struct Filter {
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only workloads with these labels, such as team=shop
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub selector: Option<String>,
+}
+
+/// A workload by name. Without a kind, any kind will do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub kind: Option<WorkloadKind>,
+    pub name: String,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// These must exist, and are reported even if lull ignores them.
+    Named { namespace: String, targets: Vec<Target> },
+    /// Those that lull watches. `None` is all namespaces, or all kinds.
+    Listed { namespace: Option<String>, kind: Option<WorkloadKind>, labels: Option<String> },
+}
+
+impl Selection {
+    pub fn new(session: &Session, words: &[String], filter: Option<Filter>) -> Result<Self, Error> {
+        Self::parse(session.namespace(), words, filter)
+    }
+
+    /// Reads `deployment/web sts/db`, `deployment web api`, `deployments` or `web`.
+    fn parse(namespace: &str, words: &[String], filter: Option<Filter>) -> Result<Self, Error> {
+        let Filter { all_namespaces, selector } =
+            filter.unwrap_or(Filter { all_namespaces: false, selector: None });
+        let kind =
+            words.first().filter(|word| !word.contains('/')).and_then(|word| WorkloadKind::parse(word));
+        let names = &words[usize::from(kind.is_some())..];
+        if names.is_empty() {
+            let namespace = (!all_namespaces).then(|| namespace.into());
+            return Ok(Self::Listed { namespace, kind, labels: selector });
+        }
+        if all_namespaces || selector.is_some() {
+            return Err(Error::Usage(
+                "a name cannot be combined with -A or -l; give its namespace with -n".into(),
+            ));
+        }
+        let target = |word: &String| {
+            let (kind, name) = match word.split_once('/') {
+                Some((kind, name)) => (Some(WorkloadKind::parse(kind).ok_or_else(|| unknown(kind))?), name),
+                None => (kind, word.as_str()),
+            };
+            if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && !name.contains('/') {
+                Ok(Target { kind, name: name.into() })
+            } else {
+                Err(Error::Usage(format!(
+                    "{} names no workload; write kind/name, such as deployment/web",
+                    quote(word)
+                )))
+            }
+        };
+        Ok(Self::Named {
+            namespace: namespace.into(),
+            targets: names.iter().map(target).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Named { namespace, .. } => Some(namespace),
+            Self::Listed { namespace, .. } => namespace.as_deref(),
+        }
+    }
+
+    /// What to say if it finds nothing.
+    pub fn nothing_found(&self) -> String {
+        let place =
+            self.namespace().map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
+        format!("found no workload that lull watches in {place}; to learn why, run: lull explain KIND/NAME")
+    }
+}
+
+fn unknown(kind: &str) -> Error {
+    let kinds: Vec<_> = WorkloadKind::ALL.iter().map(|kind| kind.name().to_ascii_lowercase()).collect();
+    Error::Usage(format!(
+        "{} is not a kind that lull restarts; write one of {}",
+        quote(kind),
+        kinds.join(", ")
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::id::WorkloadKind::{Deployment, StatefulSet};
+
+    fn parse(line: &str, all_namespaces: bool) -> Result<Selection, Error> {
+        let words: Vec<_> = line.split_whitespace().map(String::from).collect();
+        Selection::parse("shop", &words, Some(Filter { all_namespaces, selector: None }))
+    }
+
+    #[test]
+    fn workloads_are_named_as_for_kubectl() {
+        for (line, expected) in [
+            ("deployment.apps/web sts/db", vec![(Some(Deployment), "web"), (Some(StatefulSet), "db")]),
+            ("deploy web job", vec![(Some(Deployment), "web"), (Some(Deployment), "job")]),
+            ("web", vec![(None, "web")]),
+        ] {
+            let targets =
+                expected.into_iter().map(|(kind, name)| Target { kind, name: name.into() }).collect();
+            assert_eq!(parse(line, false).unwrap(), Selection::Named { namespace: "shop".into(), targets });
+        }
+        let all = Selection::Listed { namespace: None, kind: Some(Deployment), labels: None };
+        assert_eq!(parse("deployments", true).unwrap(), all);
+    }
+
+    #[test]
+    fn what_names_no_workload_is_a_usage_error() {
+        for (line, all) in
+            [("pod/web", false), ("deploy/", false), ("deploy/..", false), ("sts/a/b", false), ("web", true)]
+        {
+            assert!(matches!(parse(line, all), Err(Error::Usage(_))), "{line}");
+        }
+    }
+}

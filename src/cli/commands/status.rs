@@ -1,0 +1,135 @@
+//! `lull status`: one row for each workload.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{
+    Error, Exit, Session,
+    page::{self, Cell, Format, Page, Warnings},
+    report::Report,
+    selection::{Filter, Selection},
+    survey::{Depth, Survey},
+};
+use crate::model::{notice::list, time::Time};
+
+/// The ledger is written no more often.
+const POLL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Output {
+    Wide,
+    Json,
+    Yaml,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Such as deployment/web [default: all that lull watches]
+    #[arg(value_name = "WORKLOAD")]
+    workloads: Vec<String>,
+    #[command(flatten)]
+    filter: Filter,
+    /// More columns, or a document for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Output>,
+    /// Go on, and print each workload again when it changes
+    #[arg(short, long)]
+    watch: bool,
+    /// Leave out the table's first row
+    #[arg(long)]
+    no_headers: bool,
+}
+
+/// Which columns a table has.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    pub namespace: bool,
+    pub wide: bool,
+}
+
+impl Columns {
+    fn pick(self, namespace: Cell, usual: [Cell; 6], wide: [Cell; 3], detail: Cell) -> Vec<Cell> {
+        let wide = wide.into_iter().chain([detail]).filter(|_| self.wide);
+        self.namespace.then_some(namespace).into_iter().chain(usual).chain(wide).collect()
+    }
+
+    pub fn header(self) -> Vec<Cell> {
+        let usual = ["NAME", "STATE", "READY", "STALE", "SINCE", "WAITING-FOR"].map(Cell::plain);
+        let wide = ["STRATEGY", "INSTANCE", "CHANGED"].map(Cell::plain);
+        self.pick(Cell::plain("NAMESPACE"), usual, wide, Cell::plain("DETAIL"))
+    }
+
+    pub fn row(self, report: &Report, now: Time) -> Vec<Cell> {
+        let Report { counts, hold, .. } = report;
+        let usual = [
+            Cell::plain(report.id().short()),
+            Cell::new(report.state, report.state.tone()),
+            Cell::or_dash(counts.map(|counts| format!("{}/{}", counts.ready, counts.desired))),
+            Cell::or_dash(counts.map(|counts| counts.stale)),
+            Cell::or_dash(report.since.map(|since| page::age(now.since(since.0)))),
+            Cell::or_dash(hold.as_ref().map(|hold| hold.name)),
+        ];
+        let changed: Vec<_> = report.changes.iter().map(|change| &change.source).collect();
+        let wide = [
+            Cell::or_dash(report.plan.as_ref().map(|plan| plan.strategy)),
+            Cell::or_dash(report.instance.as_ref()),
+            Cell::or_dash(Some(list(&changed))),
+        ];
+        let detail = hold.as_ref().map(|hold| &hold.detail).or(report.ignored.as_ref());
+        self.pick(Cell::plain(&report.namespace), usual, wide, Cell::or_dash(detail))
+    }
+}
+
+pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
+    let selection = Selection::new(session, &options.workloads, Some(options.filter))?;
+    let columns =
+        Columns { namespace: selection.namespace().is_none(), wide: options.output == Some(Output::Wide) };
+    let format = match options.output {
+        Some(Output::Json) => Some(Format::Json),
+        Some(Output::Yaml) => Some(Format::Yaml),
+        Some(Output::Wide) | None => None,
+    };
+    let (mut survey, homes) = Survey::first(session, &selection, Depth::Needed).await?;
+    let (mut page, mut warnings) = (Page::for_stdout(), Warnings::default());
+    warnings.set(survey.warnings());
+    if survey.reports.is_empty() && format.is_none() {
+        page::tell("note", &selection.nothing_found());
+    }
+    let mut header = (!options.no_headers).then(|| columns.header());
+    let mut shown = Vec::new();
+    loop {
+        // What a program gets may change while the row stays the same.
+        let looks = |report: &Report| match format {
+            Some(_) => format!("{report:?}"),
+            None => format!("{:?}", columns.row(report, Time::default())),
+        };
+        let before = std::mem::replace(&mut shown, survey.reports.iter().map(looks).collect());
+        let before: BTreeSet<_> = before.into_iter().collect();
+        let news = survey.reports.iter().zip(&shown).filter(|(_, looks)| !before.contains(*looks));
+        let news: Vec<_> = news.map(|(report, _)| report).collect();
+        match format {
+            Some(format) if options.watch => {
+                news.iter().try_for_each(|report| page.document(format, report))?
+            }
+            Some(format) => {
+                page.document(format, &serde_json::json!({ "items": news, "warnings": survey.warnings() }))?
+            }
+            None if news.is_empty() => {}
+            None => {
+                let rows = news.iter().map(|report| columns.row(report, survey.now));
+                page.more_rows(0, &header.take().into_iter().chain(rows).collect::<Vec<_>>());
+            }
+        }
+        if !page.flush()? || !options.watch {
+            return Ok(Exit::Success);
+        }
+        tokio::time::sleep(POLL).await;
+        match Survey::take(&session.api, &homes, &selection, Depth::Needed).await {
+            Ok(next) => {
+                warnings.set(next.warnings());
+                survey = next;
+            }
+            Err(error) if error.may_pass() => warnings.set(vec![error.to_string()]),
+            Err(error) => return Err(error),
+        }
+    }
+}

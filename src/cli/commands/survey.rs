@@ -1,0 +1,252 @@
+//! Reads what a report needs: first the ledgers, then the workloads, then their pods.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    Error, PARALLEL, Session, allowed,
+    instance::{self, Instance},
+    report::{Report, Subject},
+    selection::{Selection, Target},
+};
+use crate::{
+    cluster::{
+        api::{self, Api, found},
+        decode::Decoder,
+        inspect,
+        ledger::Home,
+        resources::{self, Path},
+    },
+    controller::protocol::{Object, Resource},
+    model::{
+        digest::Key,
+        id::{WorkloadId, WorkloadKind},
+        time::Time,
+    },
+    policy::overrides::Guards,
+};
+
+/// How much is read about each workload.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Pods only where one could be stale, so that a quiet fleet costs a few requests.
+    Needed,
+    /// All pods, and the namespace's mode and window.
+    Full,
+}
+
+/// The selected workloads at one moment.
+pub struct Survey {
+    /// The instances that have a say in the selection.
+    pub instances: Vec<Instance>,
+    pub reports: Vec<Report>,
+    /// What could not be read.
+    pub gaps: Vec<String>,
+    pub now: Time,
+}
+
+/// A workload before it is decoded. Each instance may have renamed the annotations that count.
+struct Raw {
+    id: WorkloadId,
+    json: String,
+}
+
+impl Raw {
+    fn new(kind: WorkloadKind, json: &str) -> Result<Self, api::Error> {
+        #[derive(serde::Deserialize)]
+        struct Wire {
+            metadata: Names,
+        }
+        #[derive(serde::Deserialize)]
+        struct Names {
+            namespace: String,
+            name: String,
+        }
+        let Names { namespace, name } = serde_json::from_str::<Wire>(json)?.metadata;
+        Ok(Self { id: WorkloadId::new(namespace, kind, name), json: json.into() })
+    }
+}
+
+impl Survey {
+    /// Finds the ledgers, and takes a survey. Also returns the ledgers that a further one has to read.
+    pub async fn first(
+        session: &Session,
+        selection: &Selection,
+        depth: Depth,
+    ) -> Result<(Self, Vec<Home>), Error> {
+        let survey = Self::take(&session.api, &instance::find(session).await?, selection, depth).await?;
+        let homes = survey.instances.iter().map(|instance| instance.home.clone()).collect();
+        Ok((survey, homes))
+    }
+
+    pub async fn take(api: &Api, homes: &[Home], selection: &Selection, depth: Depth) -> Result<Self, Error> {
+        let (mut instances, mut gaps) = instance::read_all(api, homes).await?;
+        if let Some(namespace) = selection.namespace() {
+            let homes: Vec<_> =
+                instance::in_charge(&instances, namespace).iter().map(|it| it.home.clone()).collect();
+            instances.retain(|instance| homes.contains(&instance.home));
+        }
+        if instances.is_empty() && !gaps.is_empty() {
+            return Err(Error::Ledger(gaps.join("; ")));
+        }
+        let mut raws = Vec::new();
+        match selection {
+            Selection::Named { namespace, targets } => {
+                for target in targets {
+                    raws.extend(named(api, namespace, target).await?);
+                }
+            }
+            Selection::Listed { namespace: Some(namespace), .. } if instances.is_empty() => {
+                gaps.push(format!("no lull has namespace {namespace} in its scope"));
+            }
+            Selection::Listed { namespace, kind, labels } => {
+                raws = listed(api, &instances, namespace.as_deref(), *kind, labels.as_deref(), &mut gaps)
+                    .await?;
+            }
+        }
+        raws.sort_by(|a, b| a.id.cmp(&b.id));
+        raws.dedup_by(|a, b| a.id == b.id);
+        let judged =
+            stream::iter(&raws).map(|raw| reports_on(api, &instances, raw, depth)).buffered(PARALLEL);
+        let mut reports: Vec<_> = judged.try_concat().await?;
+        if matches!(selection, Selection::Listed { .. }) {
+            reports.retain(|report| report.ignored.is_none());
+        }
+        Ok(Self { instances, reports, gaps, now: api.now() })
+    }
+
+    /// Why the reports may not be the whole truth.
+    pub fn warnings(&self) -> Vec<String> {
+        self.instances.iter().filter_map(Instance::doubt).chain(self.gaps.iter().cloned()).collect()
+    }
+}
+
+async fn named(api: &Api, namespace: &str, Target { kind, name }: &Target) -> Result<Vec<Raw>, Error> {
+    let (mut raws, mut refusal) = (Vec::new(), None);
+    for candidate in
+        WorkloadKind::ALL.iter().copied().filter(|candidate| kind.is_none_or(|kind| kind == *candidate))
+    {
+        let id = WorkloadId::new(namespace, candidate, name.as_str());
+        match found(api.get(&Path::workload(&id)).await).map_err(Error::during(format!("get {}", id.short())))
+        {
+            Ok(json) => raws.extend(json.map(|json| Raw { id, json })),
+            Err(error) if error.may_pass() || kind.is_some() => return Err(error),
+            Err(error) if !resources::is_optional(Resource::Workload(candidate)) => {
+                drop(refusal.get_or_insert(error))
+            }
+            Err(_) => {}
+        }
+    }
+    if raws.is_empty() {
+        let noun = kind.map_or("workload", WorkloadKind::name);
+        let absent = || {
+            Error::Refused(format!(
+                "there is no {noun} {name} in namespace {namespace}; check the name and -n"
+            ))
+        };
+        return Err(refusal.unwrap_or_else(absent));
+    }
+    Ok(raws)
+}
+
+async fn listed(
+    api: &Api,
+    instances: &[Instance],
+    namespace: Option<&str>,
+    only: Option<WorkloadKind>,
+    labels: Option<&str>,
+    gaps: &mut Vec<String>,
+) -> Result<Vec<Raw>, Error> {
+    let scopes = || instances.iter().map(|instance| &instance.settings.scope);
+    let mut kinds = BTreeSet::new();
+    for kind in scopes().flat_map(|scope| scope.workloads.iter().copied()).collect::<BTreeSet<_>>() {
+        if only.is_none_or(|only| only == kind) && is_served(api, Resource::Workload(kind)).await? {
+            kinds.insert(kind);
+        }
+    }
+    let namespaces: BTreeSet<_> = if namespace.is_some() || scopes().any(|scope| scope.is_global()) {
+        [namespace].into()
+    } else {
+        scopes().flat_map(|scope| &scope.namespaces).map(|listed| Some(listed.as_str())).collect()
+    };
+    let list = async |(namespace, kind): (Option<&str>, WorkloadKind)| {
+        let resource = Resource::Workload(kind);
+        let path = Path::of(resource, namespace).with_some("labelSelector", labels);
+        let result = api.list(&path, false, |json| Raw::new(kind, json).map(Some)).await;
+        result.map_err(Error::during(format!("list {resource}")))
+    };
+    let lists = namespaces.iter().flat_map(|namespace| kinds.iter().map(|kind| (*namespace, *kind)));
+    let results: Vec<_> = stream::iter(lists).map(list).buffered(PARALLEL).collect().await;
+    // A user who may see only some kinds or namespaces is shown those.
+    let some_allowed = results.iter().any(Result::is_ok);
+    let mut raws = Vec::new();
+    for result in results {
+        match result {
+            Err(error) if some_allowed && !error.may_pass() => gaps.push(error.to_string()),
+            other => raws.extend(other?),
+        }
+    }
+    Ok(raws)
+}
+
+/// Whether the cluster has this resource.
+pub async fn is_served(api: &Api, resource: Resource) -> Result<bool, Error> {
+    if !resources::is_optional(resource) {
+        return Ok(true);
+    }
+    api.serves(resources::api_version(resource), &resource.to_string())
+        .await
+        .map_err(Error::during("discover the API"))
+}
+
+/// One report from each instance that watches the workload, or else one that says why none does.
+async fn reports_on(
+    api: &Api,
+    instances: &[Instance],
+    raw: &Raw,
+    depth: Depth,
+) -> Result<Vec<Report>, Error> {
+    let mut reports = Vec::new();
+    for instance in instance::in_charge(instances, &raw.id.namespace) {
+        reports.push(
+            report(api, instance, raw, depth).await.map_err(Error::during(format!("inspect {}", raw.id)))?,
+        );
+    }
+    if reports.iter().any(|report| report.ignored.is_none()) {
+        reports.retain(|report| report.ignored.is_none());
+    } else if reports.is_empty() {
+        reports.push(Report::ignored(
+            &raw.id,
+            format!("no lull has namespace {} in its scope", raw.id.namespace),
+        ));
+    } else {
+        reports.truncate(1);
+    }
+    Ok(reports)
+}
+
+async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Result<Report, api::Error> {
+    // Any key will do: no digest made here is compared with the ledger's.
+    let decoder = Decoder { key: Key::new(&[0; Key::LENGTH]), settings: instance.settings.clone() };
+    let workload = decoder.workload(raw.id.kind, &raw.json, api.now())?;
+    let mut lender = None;
+    if let Some(name) = &workload.spec.template_from {
+        let id = raw.id.sibling(WorkloadKind::Deployment, name.clone());
+        let json = found(api.get(&Path::workload(&id)).await)?;
+        lender = json.map(|json| decoder.workload(id.kind, &json, api.now())).transpose()?;
+    }
+    let mut subject = Subject::new(instance, workload, lender);
+    if subject.ignored().is_none() && (depth == Depth::Full || subject.may_be_stale()) {
+        subject.pods = Some(inspect::pods(api, &subject.workload).await?);
+    }
+    if depth == Depth::Full {
+        let path = Path::of(Resource::Namespaces, None).join(&raw.id.namespace);
+        let json = allowed(api.get(&path).await)?;
+        let object = json.map(|json| decoder.object(Resource::Namespaces, &json, api.now())).transpose()?;
+        if let Some(Object::Namespace(name, annotations)) = object.flatten() {
+            subject.namespace = Guards::parse(&annotations, &format!("namespace {name}"));
+        }
+    }
+    Ok(subject.report(api.now()))
+}
