@@ -1,1 +1,6 @@
-//! The command line.
+//! `lull status`, `explain`, `wait` and `doctor`. What they say in each hold is checked in `fleet`, as is `approve`.
+
+pub mod cli;
+mod doctor;
+mod status;
+mod wait;
