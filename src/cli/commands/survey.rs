@@ -133,7 +133,7 @@ async fn named(api: &Api, namespace: &str, Target { kind, name }: &Target) -> Re
             Ok(json) => raws.extend(json.map(|json| Raw { id, json })),
             Err(error) if error.may_pass() || kind.is_some() => return Err(error),
             Err(error) if !resources::is_optional(Resource::Workload(candidate)) => {
-                drop(refusal.get_or_insert(error))
+                refusal = refusal.or(Some(error));
             }
             Err(_) => {}
         }

@@ -21,7 +21,7 @@ impl Alerts {
     fn new() -> Self {
         let received = Arc::new(Mutex::new(Vec::new()));
         let sink = received.clone();
-        let record = move |body: String| std::future::ready(sink.lock().unwrap().push(body));
+        let record = move |body: String| async move { sink.lock().unwrap().push(body) };
         Self { server: Proxy::serve(axum::Router::new().fallback(record)), received }
     }
 
