@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{api::Api, decode::Decoder, ledger::INSTANCE_LABEL, watch::Watch};
+use super::{api::Api, decode::Decoder, watch::Watch};
 use crate::{
     controller::protocol::{Feed, FeedEvent, Input, Object, Resource},
     model::{
@@ -33,12 +33,9 @@ pub fn resources(settings: &Settings) -> Vec<Resource> {
 /// The label and field selectors of a watch.
 fn selectors(scope: &Scope, feed: &Feed) -> (Option<String>, Option<String>) {
     let labels = match feed.resource {
-        // A ledger is no source: each write to it would be a change, to be written to it.
-        Resource::Source(SourceKind::ConfigMap) => Some(match &scope.source_selector {
-            Some(selector) => format!("{selector},!{INSTANCE_LABEL}"),
-            None => format!("!{INSTANCE_LABEL}"),
-        }),
-        Resource::Source(SourceKind::Secret) | Resource::Mounts => scope.source_selector.clone(),
+        Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) | Resource::Mounts => {
+            scope.source_selector.clone()
+        }
         Resource::Namespaces => scope.namespace_selector.clone(),
         Resource::ReleasedPods => Some(RELEASED_LABEL.into()),
         _ => None,
