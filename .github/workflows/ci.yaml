@@ -22,6 +22,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /home/runner/.local/bin/micromamba
+      # The Argo CD tests need a user namespace.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   # .ci/run makes the image from a prebuilt binary. This covers the Dockerfile's own compiling.
