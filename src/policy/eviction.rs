@@ -1,6 +1,8 @@
 //! Replacing stale pods without touching the workload. Each step follows from the pods as they are, so a new
 //! process carries on where the last one stopped.
 
+use std::time::Duration;
+
 use super::{
     method::{self, Choice},
     staleness::Verdict,
@@ -12,6 +14,9 @@ use crate::model::{
     time::Time,
     workload::{UpdateStyle, Workload},
 };
+
+/// A replacement that has not started after this long may need the old pod's place: its node, port or volume.
+const START_PATIENCE: Duration = Duration::from_secs(30);
 
 /// One write to one pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +45,12 @@ fn available(workload: &Workload, verdict: &Verdict, now: Time) -> u32 {
 /// The removal of a released pod that is no longer needed. No hold delays it.
 pub fn surplus(workload: &Workload, verdict: &Verdict, now: Time) -> Option<Step> {
     let spec = &workload.spec;
-    let spare = available(workload, verdict, now) > spec.replicas;
+    let crowded = verdict.fresh().any(|pod| pod.last_start.is_none() && pod.created + START_PATIENCE <= now);
+    let may_lack = match spec.style {
+        UpdateStyle::Rolling { unavailable, .. } if crowded => unavailable,
+        _ => 0,
+    };
+    let spare = available(workload, verdict, now).saturating_add(may_lack) > spec.replicas;
     let surges = matches!(spec.style, UpdateStyle::Rolling { .. });
     verdict.stale().find_map(|pod| {
         let release = pod.released.as_ref()?;

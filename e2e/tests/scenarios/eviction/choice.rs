@@ -1,7 +1,5 @@
 //! When `auto` chooses `evict`, and what it leaves alone.
 
-use std::sync::mpsc;
-
 use lull_e2e::process::scratch_path;
 
 use super::*;
@@ -91,31 +89,28 @@ fn an_operators_pods_that_wait_to_be_deleted_are_reported_and_left() {
     t.assert_no_writes();
 }
 
+/// Plays an operator that is quicker than a pod's start: it takes back each template change, until `done`.
+fn revert_until(t: &Scenario, web: &Object, done: impl Fn() -> bool) {
+    let (first, _gate) = (t.pods(web)[0].revision.clone(), t.gate(web, Stage::Start));
+    t.set(&t.object(SECRET, "db"), "password", "two");
+    eventually("lull has stopped patching", || {
+        let is_marked = t.get(web)["spec"]["template"]["metadata"]["annotations"].is_object();
+        if is_marked {
+            t.as_manager("operator")
+                .patch(web, json!({"spec": {"template": {"metadata": {"annotations": null}}}}));
+        }
+        !is_marked && done() && t.pods(web).iter().all(|pod| pod.revision == first)
+    });
+}
+
 #[test]
 fn an_operator_that_reverts_every_template_change_is_not_fought() {
     let t = Scenario::new();
     let (db, web) = app(&t);
     let web = t.deploy(web);
     let _lull = t.lull().start();
-    let (sender, marked) = mpsc::channel();
-    let _watch = t.watch(DEPLOYMENT, move |_, seen| {
-        if seen["metadata"]["name"] == "web"
-            && seen["spec"]["template"]["metadata"]["annotations"].is_object()
-        {
-            let _ = sender.send(());
-        }
-    });
-    let revert = json!({"spec": {"template": {"metadata": {"annotations": null}}}});
-
-    // The operator is quicker than a pod's start, as operators are.
-    let gate = t.gate(&web, Stage::Start);
-    t.set(&db, "password", "two");
-    marked.recv_timeout(wait::patience()).expect("lull patches the template");
-    t.as_manager("operator").patch(&web, revert);
+    revert_until(&t, &web, || t.writes().iter().any(|write| write.resource == "pods"));
     assert_eq!(t.wait_event(&web, "PatchReverted").severity, "Warning");
-    let first = t.all_pods(&web)[0].revision.clone();
-    eventually("the reverted rollout is gone", || t.pods(&web).iter().all(|pod| pod.revision == first));
-    drop(gate);
 
     for (password, pods) in [("two", 4), ("three", 6)] {
         t.set(&db, "password", password);
@@ -124,4 +119,14 @@ fn an_operator_that_reverts_every_template_change_is_not_fought() {
         assert_eq!(t.all_pods(&web).iter().filter(|pod| pod.started.is_some()).count(), pods);
         assert_eq!(t.writes_to(&web).len(), 1, "lull must remember the revert");
     }
+}
+
+#[test]
+fn a_template_strategy_that_is_reverted_twice_is_given_up_and_reported() {
+    let t = Scenario::new();
+    let web = t.deploy(app(&t).1.annotate("lull.dev/strategy", "template"));
+    let _lull = t.lull().start();
+    revert_until(&t, &web, || !t.events_with_reason(&web, "ManualRestartNeeded").is_empty());
+    t.barrier();
+    assert_eq!((t.writes_to(&web).len(), t.stale_pods(&web).len()), (2, 2));
 }

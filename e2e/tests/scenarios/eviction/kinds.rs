@@ -16,10 +16,6 @@ fn replace(workload: Manifest) -> Evicted {
     e
 }
 
-fn rolling(surge: u32, unavailable: u32) -> Value {
-    json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}})
-}
-
 #[test]
 fn a_deployment_with_one_replica_has_a_ready_pod_at_every_moment() {
     let e = replace(deployment("web"));

@@ -68,3 +68,7 @@ fn most_live(pods: &[Pod]) -> usize {
         |time| pods.iter().filter(|it| it.created <= time && it.ended.is_none_or(|end| end > time)).count();
     pods.iter().map(|pod| live_at(pod.created)).max().unwrap_or_default()
 }
+
+fn rolling(surge: u32, unavailable: u32) -> Value {
+    json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}})
+}

@@ -76,3 +76,15 @@ fn taking_a_bad_value_back_leaves_no_released_pod() {
     // The bad pod and its successor. The pod that was never released has no reason to go.
     assert_eq!((e.t.all_pods(&e.app).len(), e.min_ready()), (4, 2));
 }
+
+/// As under pod anti-affinity with as many nodes as replicas.
+#[test]
+fn a_new_pod_that_needs_the_old_ones_place_gets_it_if_max_unavailable_allows() {
+    let e = Evicted::new(deployment("web").replicas(2).merge(rolling(1, 1)));
+    let gate = e.t.gate(&e.app, Stage::Start);
+    e.set_password("two");
+    eventually("an old pod has made room", || e.t.all_pods(&e.app).iter().any(|pod| !pod.is_live()));
+    drop(gate);
+    e.assert_replaced_once();
+    assert_eq!(e.min_ready(), 1);
+}
