@@ -157,10 +157,10 @@ impl Feeds {
         !self.states.is_empty() && self.states.values().all(|state| state.phase == Phase::Current)
     }
 
-    /// Up to when every change to a source has been seen.
+    /// Up to when every change to a source has been seen, and every workload: only sources with a reader are stored.
     pub fn watermark(&self, now: Time) -> Option<Watermark> {
-        let of_sources = |feed: &Feed| matches!(feed.resource, Resource::Source(_) | Resource::Mounts);
-        let gaps = self.states.iter().filter(|(feed, _)| of_sources(feed)).filter_map(|(_, state)| state.gap);
+        let counts = |feed: &Feed| !matches!(feed.resource, Resource::Namespaces | Resource::ReleasedPods);
+        let gaps = self.states.iter().filter(|(feed, _)| counts(feed)).filter_map(|(_, state)| state.gap);
         let oldest = gaps.min_by_key(|gap| gap.at);
         self.is_warm().then(|| oldest.unwrap_or(Watermark { at: now, version: self.version }))
     }

@@ -289,7 +289,7 @@ impl Controller {
                 let hold = record.pending.as_ref().map(|pending| pending.held.as_ref().map(|held| held.hold));
                 (hold, record.restart.as_ref().map(|restart| (restart.at, restart.outcome)))
             };
-            if standing(&slot.record) != standing(&before) && !slot.hold().is_some_and(Hold::is_queue) {
+            if standing(&slot.record) != standing(&before) && slot.hold() != Some(Hold::Staged) {
                 self.wake_queued(&id.namespace);
             }
         }

@@ -148,7 +148,9 @@ impl Slot {
             || (!live && new.template.written != old.template.written && new.generation > old.generation + 1);
         if rewritten && !new.id.kind.is_batch() {
             let unsettled = !old.has_rolled_out(old.generation) && old.status.total > 0;
-            let revived = unsettled && self.former_templates.contains(&new.template.digest);
+            // Dropping a marker brings back the template before it, and moves no manager's time.
+            let unmarked = new.template.base == old.template.base && new.template.markers.is_empty();
+            let revived = unsettled && (unmarked || self.former_templates.contains(&new.template.digest));
             self.stamp = TemplateStamp { revived, ..stamp_of(new, live) };
             self.former_templates.retain(|former| *former != old.template.digest);
             self.former_templates.insert(0, old.template.digest);

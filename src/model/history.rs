@@ -149,11 +149,15 @@ impl History {
                 let mark = mark.unwrap_or(Watermark { at: self.written, version: None });
                 let rewritten = source.written > self.written && source.written >= mark.at.floor();
                 let created_only = self.deleted && source.written == source.created;
-                let end = if changed && (!timed(mark.at) || (removals > 0 && !created_only)) {
-                    Stamp { latest: now.floor(), ..Stamp::missed(source.written, mark, source) }
-                } else {
-                    Stamp::missed(source.written, mark, source)
-                };
+                let mut end = Stamp::missed(source.written, mark, source);
+                if changed && source.written <= self.written {
+                    // The write time is that of an earlier change, and this one came in the gap.
+                    end.earliest = end.earliest.max(mark.at.floor());
+                    end.latest = end.earliest;
+                }
+                if changed && (!timed(mark.at) || (removals > 0 && !created_only)) {
+                    end.latest = now.floor();
+                }
                 if created_only {
                     added.push(Change {
                         before,
@@ -197,8 +201,13 @@ impl History {
             }
         };
         self.deleted = true;
-        let was = Presence::Present;
-        self.push(Change { serial, at, writer: None, was, before: Vec::new(), replaced_immutable: false });
+        let end =
+            |was| Change { serial, at, writer: None, was, before: Vec::new(), replaced_immutable: false };
+        self.push(end(Presence::Present));
+        if at.missed {
+            // It may have been changed before it was deleted.
+            self.push(end(Presence::Unknown));
+        }
         true
     }
 

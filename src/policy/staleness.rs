@@ -54,7 +54,8 @@ pub fn periods(subscriptions: &[Subscription<'_>], horizon: u64, settings: &Sett
         let mut first = history.changes.partition_point(|change| change.serial <= horizon);
         if history.changes.get(first).is_some_and(|change| change.was == Presence::Absent) {
             // Pods that were passed while the source was deleted still hold what it was before.
-            first = first.saturating_sub(1);
+            let deletion = history.changes.get(first.saturating_sub(1)).map_or(0, |change| change.serial);
+            first = history.changes[..first].partition_point(|change| change.serial < deletion);
         }
         let changes = &history.changes[first..];
         // The version before each change, newest first, as the keys in which it differs from today's.
@@ -155,22 +156,24 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Whether the template, and so every pod made from it, is known to be younger than the end of a period.
-    fn template_follows(&self, period: &Period) -> bool {
+    /// Whether the write that made a pod's template, and so the pod, is known to be younger than the end of a period.
+    fn template_follows(&self, pod: &Pod, period: &Period) -> bool {
         let Self { template, .. } = self;
         let change = &period.until;
+        // A pod that is older than the write was made by an earlier one of the same template.
+        let made_by_write = !template.revived && pod.created >= template.written;
         if let Some(version) = template.version.filter(|_| self.versions_agree) {
             if change.after.is_some_and(|after| version <= after) {
                 return false;
             }
             let in_order = template.exact && change.by.is_some_and(|by| version > by);
-            if in_order && !template.revived && template.written >= change.earliest {
+            if in_order && made_by_write && template.written >= change.earliest {
                 return true;
             }
         }
         let by_marker = self.marked.is_some_and(|marked| marked >= change.written);
         let by_tool = (change.missed || !template.exact)
-            && !template.revived
+            && made_by_write
             && template.written >= change.latest
             && self.writer.is_some_and(|tool| {
                 tool.writes_config_first()
@@ -191,7 +194,7 @@ impl Evidence {
             start < from.earliest || (start <= from.latest && untouched)
         });
         let created_after = pod.created > period.until.latest
-            || (pod.current && pod.created >= period.until.earliest && self.template_follows(period));
+            || (pod.current && pod.created >= period.until.earliest && self.template_follows(pod, period));
         !started_before && !created_after
     }
 }

@@ -1,0 +1,227 @@
+//! The model cluster as lull's cluster layer would present it: decoded objects out, writes with preconditions in.
+
+use lull::{
+    controller::protocol::{Action, Done, Failure, FeedEvent, Inspection, Object},
+    model::{
+        Name,
+        digest::Digest,
+        id::{SourceId, SourceKind, WorkloadId, WorkloadKind},
+        owner::{Address, Owner, Provenance, Tool, ToolWrite},
+        pod,
+        source::{Marks, Source},
+        time::Time,
+        workload::{Annotations, Reference, Spec, Template, Use, Workload},
+    },
+    policy::eviction::Step,
+};
+
+use crate::{
+    cluster::{Cluster, Event, Manager, Phase, Pod},
+    script::{Kind, Read, SOURCES},
+};
+
+const NAMESPACE: &str = "shop";
+const KEYS: [&str; 2] = ["a", "b"];
+pub const SOURCE_KINDS: [SourceKind; SOURCES] = [SourceKind::Secret, SourceKind::ConfigMap];
+const SOURCE_NAME: &str = "settings";
+
+/// Apps and pods are named by their numbers.
+pub fn number(name: &str) -> usize {
+    name.parse().expect("lull names only objects that it was shown")
+}
+
+fn app_id(app: usize) -> WorkloadId {
+    WorkloadId::new(NAMESPACE, WorkloadKind::Deployment, app.to_string())
+}
+
+fn provenance(helm_wrote: Option<Time>) -> Provenance {
+    Provenance {
+        owners: helm_wrote.iter().map(|_| Owner::Helm(Address::new(NAMESPACE, "release"))).collect(),
+        last_write: helm_wrote.map(|at| ToolWrite { tool: Tool::Helm, at }),
+    }
+}
+
+fn reference(kind: SourceKind, read: Read) -> Option<Reference> {
+    let keys = |count: usize| KEYS[..count].iter().map(|key| Name::from(*key)).collect();
+    let usage = match read {
+        Read::Nothing => return None,
+        Read::Everything => Use { all: true, required: true, ..Use::default() },
+        Read::A => Use { all: false, keys: keys(1), needs: keys(1), required: true },
+        Read::AAndOptionalB => Use { all: false, keys: keys(2), needs: keys(1), required: true },
+    };
+    Some(Reference { kind, name: SOURCE_NAME.into(), uses: vec![usage], container: "main".into() })
+}
+
+impl Event {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Source { source, .. } => Kind::ALL[*source],
+            Self::Deployment(_) => Kind::Deployments,
+            Self::Released { .. } => Kind::ReleasedPods,
+        }
+    }
+}
+
+impl Cluster {
+    pub fn workload(&self, app: usize) -> Workload {
+        let deployment = &self.apps[app];
+        let template = &deployment.template;
+        let base =
+            template.reads.iter().fold(u64::from(template.image) + 1, |sum, read| sum * 4 + *read as u64);
+        let marker = template.marker.as_ref().and_then(|marker| u64::from_str_radix(&marker[..12], 16).ok());
+        let others = deployment.edited.max(deployment.marked);
+        Workload {
+            id: app_id(app),
+            uid: app.to_string().into(),
+            version: deployment.version.to_string().into(),
+            generation: deployment.generation,
+            created: deployment.created,
+            annotations: Annotations::from_iter([("reloader.stakater.com/auto", "true")]),
+            provenance: provenance(self.helm.then_some(deployment.deployed)),
+            fragility: None,
+            exemption: None,
+            template: Template {
+                references: (0..SOURCES)
+                    .filter_map(|at| reference(SOURCE_KINDS[at], template.reads[at]))
+                    .collect(),
+                digest: Digest(base + (marker.unwrap_or(0) << 16)),
+                base: Digest(base),
+                markers: template.marker.iter().cloned().collect(),
+                written: others.unwrap_or_default().max(deployment.deployed),
+                writer: (self.helm && others < Some(deployment.deployed)).then_some(Tool::Helm),
+                marked: deployment.marked,
+                ..Template::default()
+            },
+            spec: Spec {
+                replicas: deployment.replicas,
+                style: deployment.style,
+                first_ordinal: 0,
+                partition: 0,
+                min_ready: std::time::Duration::ZERO,
+                progress_deadline: None,
+                paused: false,
+                selector: String::new(),
+                restart_at: None,
+                template_from: None,
+            },
+            status: deployment.status.clone(),
+        }
+    }
+
+    /// Every object of a kind, as events.
+    pub fn list(&self, kind: Kind) -> Vec<Event> {
+        match kind {
+            Kind::Secrets | Kind::ConfigMaps => {
+                vec![Event::Source { source: kind as usize, edition: self.editions()[kind as usize] }]
+            }
+            Kind::Deployments => {
+                (0..self.apps.len()).map(|app| Event::Deployment(Box::new(self.workload(app)))).collect()
+            }
+            Kind::ReleasedPods => {
+                let released =
+                    self.pods.iter().filter(|pod| pod.released.is_some() && pod.phase != Phase::Gone);
+                released.map(|pod| Event::Released { pod: pod.number, gone: false }).collect()
+            }
+        }
+    }
+
+    pub fn decode(&self, event: Event) -> FeedEvent {
+        let deleted = |name: Name, version| FeedEvent::Deleted {
+            namespace: NAMESPACE.into(),
+            name,
+            version: Some(version),
+        };
+        FeedEvent::Applied(match event {
+            Event::Source { source, edition } => {
+                let edition = &self.sources[source][edition];
+                let Some(values) = edition.values else {
+                    return deleted(SOURCE_NAME.into(), edition.at.version);
+                };
+                let digest =
+                    |(key, value): (&str, Option<u8>)| Some((key.into(), Digest(u64::from(value?) + 1)));
+                let latest = edition.writers().filter(|(_, time)| *time == edition.written());
+                let names: Vec<_> = latest
+                    .map(|(manager, _)| if manager == Manager::Helm { "helm" } else { "kubectl" })
+                    .collect();
+                Object::Source(Box::new(Source {
+                    id: SourceId::new(NAMESPACE, SOURCE_KINDS[source], SOURCE_NAME),
+                    version: Some(edition.at.version),
+                    created: edition.created,
+                    written: edition.written(),
+                    writer: (!names.is_empty()).then(|| names.join(" or ").into()),
+                    immutable: false,
+                    data: KEYS.into_iter().zip(values).filter_map(digest).collect(),
+                    marks: Marks::default(),
+                    provenance: provenance(edition.times[Manager::Helm as usize]),
+                }))
+            }
+            Event::Deployment(workload) => Object::Workload(workload),
+            Event::Released { pod, gone: true } => {
+                return deleted(pod.to_string().into(), self.pods[pod].version);
+            }
+            Event::Released { pod, .. } => {
+                Object::ReleasedPod(pod.to_string().into(), app_id(self.pods[pod].app))
+            }
+        })
+    }
+
+    pub fn pods_of(&self, app: usize) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(move |pod| pod.app == app && pod.phase != Phase::Gone)
+    }
+
+    /// `known` is lull's copy of the workload, whose status helps to tell the current revision.
+    pub fn inspect(&self, known: &Workload, reread: bool) -> Inspection {
+        let app = number(&known.id.name);
+        let owned = self.pods_of(app).filter(|pod| pod.is_live() && pod.released.is_none());
+        let sets: Vec<_> = owned.map(|pod| pod.set).collect();
+        let at_rest = known.status.updated == known.status.total && sets.len() == known.status.total as usize;
+        let only = sets.first().filter(|first| at_rest && sets.iter().all(|set| set == *first));
+        let current = only.or(self.apps[app].revisions.last().filter(|_| known.status.updated > 0));
+        let show = |pod: &Pod| pod::Pod {
+            name: pod.number.to_string().into(),
+            uid: pod.number.to_string().into(),
+            version: Some(pod.version),
+            created: pod.created.time.floor(),
+            first_start: pod.first.map(|start| start.at.time.floor()),
+            last_start: pod.last.map(|start| start.at.time.floor()),
+            ready_since: if let Phase::Ready(since) = pod.phase { Some(since) } else { None },
+            terminating: !pod.is_live(),
+            revision: pod.released.is_none().then(|| pod.set.to_string().into()),
+            current: pod.released.is_none() && current == Some(&pod.set),
+            released: pod.released.clone(),
+        };
+        let workload = reread.then(|| Box::new(self.workload(app)));
+        Inspection { pods: self.pods_of(app).map(show).collect(), workload, namespace: None }
+    }
+
+    /// Whether the API server would accept a write.
+    pub fn admit(&self, app: usize, action: &Action) -> Result<(), Failure> {
+        let holds = match action {
+            Action::Mark { version, .. } => **version == self.apps[app].version.to_string(),
+            Action::Pod(step) => {
+                let pod = &self.pods[number(&step.pod().name)];
+                if pod.phase == Phase::Gone {
+                    return Err(Failure::Gone);
+                }
+                !matches!(step, Step::Release(..)) || step.pod().version == Some(pod.version)
+            }
+            other => panic!("lull has no reason for {other:?} on a Deployment"),
+        };
+        if holds { Ok(()) } else { Err(Failure::Conflict) }
+    }
+
+    pub fn perform(&mut self, app: usize, action: &Action) -> Done {
+        match action {
+            Action::Mark { hash, .. } => {
+                self.update_app(app, |deployment, second| {
+                    (deployment.template.marker, deployment.marked) = (Some(hash.clone()), Some(second));
+                });
+                return Done::Marked { generation: self.apps[app].generation, kept: true };
+            }
+            Action::Pod(Step::Release(pod, release)) => self.release_pod(number(&pod.name), release.clone()),
+            Action::Pod(step) => self.delete_pod(number(&step.pod().name)),
+            _ => {}
+        }
+        Done::Other
+    }
+}

@@ -1,0 +1,149 @@
+//! The model deploy tool. As Helm it keeps a pending record, runs a hook, writes config first and may wait; as
+//! `kubectl apply` it keeps no record and writes workloads first.
+
+use std::time::Duration;
+
+use lull::model::{
+    owner::{Activity, Operation, Stage},
+    time::Time,
+};
+
+use crate::{
+    agenda::Task,
+    cluster::{Cluster, Manager, Template},
+    script::{App, Deploy, SOURCES, Values},
+};
+
+/// `helm --wait --timeout`.
+const TIMEOUT: Duration = Duration::from_secs(40);
+
+#[derive(Clone)]
+struct Manifest {
+    values: [Values; SOURCES],
+    templates: Vec<Template>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Hook,
+    /// This many objects have been written.
+    Writing(usize),
+    Waiting,
+    Ended {
+        at: Time,
+        failed: bool,
+    },
+}
+
+pub struct Deployer {
+    apps: Vec<App>,
+    manifests: Vec<Manifest>,
+    deploy: Deploy,
+    started: Time,
+    progress: Progress,
+}
+
+impl Deployer {
+    pub fn new(apps: &[App]) -> Self {
+        let templates =
+            apps.iter().map(|app| Template { image: 0, reads: app.reads, marker: None }).collect();
+        Self {
+            apps: apps.to_vec(),
+            manifests: vec![Manifest { values: [[Some(0); 2]; SOURCES], templates }],
+            deploy: Deploy::default(),
+            started: Time::default(),
+            progress: Progress::Ended { at: Time::default(), failed: false },
+        }
+    }
+
+    /// Like Helm, it refuses while another operation is in progress.
+    pub fn begin(&mut self, deploy: Deploy, cluster: &mut Cluster) {
+        if !matches!(self.progress, Progress::Ended { .. }) {
+            return;
+        }
+        let last = self.manifests.len() - 1;
+        let mut manifest = self.manifests[last.saturating_sub(deploy.rollback.into())].clone();
+        if !deploy.rollback {
+            deploy.value.into_iter().for_each(|(source, key, value)| manifest.values[source][key] = value);
+            deploy.read.into_iter().for_each(|(source, read)| manifest.templates[0].reads[source] = read);
+            manifest.templates.iter_mut().for_each(|template| template.image += u32::from(deploy.image));
+        }
+        self.manifests.push(manifest);
+        (self.deploy, self.started) = (deploy, cluster.agenda.now);
+        self.progress = if deploy.hook_ms > 0 { Progress::Hook } else { Progress::Writing(0) };
+        cluster.agenda.after(deploy.hook_ms + 5, Task::Deploy);
+    }
+
+    pub fn advance(&mut self, cluster: &mut Cluster) {
+        let (now, objects) = (cluster.agenda.now, SOURCES + self.apps.len());
+        self.progress = match self.progress {
+            Progress::Hook => Progress::Writing(0),
+            Progress::Writing(done) => {
+                self.apply(if cluster.helm { done } else { (done + SOURCES) % objects }, cluster);
+                if done + 1 < objects { Progress::Writing(done + 1) } else { Progress::Waiting }
+            }
+            Progress::Waiting | Progress::Ended { .. } => {
+                let rolled_out = |app| cluster.workload(app).has_rolled_out(cluster.apps[app].generation);
+                let unfinished = self.deploy.wait && !(0..self.apps.len()).all(rolled_out);
+                if unfinished && now < self.started + TIMEOUT {
+                    return cluster.agenda.after(2_000, Task::Deploy);
+                }
+                self.progress = Progress::Ended { at: now, failed: unfinished };
+                return cluster.agenda.note(format_args!("the deploy ends"));
+            }
+        };
+        cluster.agenda.soon(1..1_200, Task::Deploy);
+    }
+
+    /// Writes one object: the sources come first in the count, then the apps.
+    fn apply(&self, object: usize, cluster: &mut Cluster) {
+        let (manifest, Deploy { relabel, force, .. }) =
+            (&self.manifests[self.manifests.len() - 1], self.deploy);
+        let Some(app) = object.checked_sub(SOURCES) else {
+            let manager = if cluster.helm { Manager::Helm } else { Manager::Kubectl };
+            return cluster.put_source(object, Some(manifest.values[object]), manager, relabel);
+        };
+        let wanted = manifest.templates[app].clone();
+        let Some(live) = cluster.apps.get(app).map(|deployment| &deployment.template) else {
+            return cluster.create_app(&self.apps[app], wanted);
+        };
+        let differs = (live.image, live.reads) != (wanted.image, wanted.reads);
+        if differs || relabel || (force && live.marker.is_some()) {
+            cluster.update_app(app, |deployment, second| {
+                let marker = deployment.template.marker.take().filter(|_| !force);
+                deployment.template = wanted;
+                deployment.template.marker = marker;
+                deployment.marked = deployment.marked.filter(|_| !force);
+                if differs || relabel {
+                    (deployment.deployed, deployment.edited) = (second, None);
+                }
+            });
+        }
+    }
+
+    /// When the deploy began, if it has yet to make its last write.
+    pub fn writing_since(&self) -> Option<Time> {
+        matches!(self.progress, Progress::Hook | Progress::Writing(_)).then_some(self.started)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.progress, Progress::Ended { .. })
+    }
+
+    /// What the release's record shows, and with `hooks` its hook.
+    pub fn activity(&self, hooks: bool, now: Time) -> Activity {
+        let (started, stage) = match self.progress {
+            Progress::Ended { at, failed } => {
+                let quiet_at = at.next_second() + Duration::from_secs(if failed { 10 } else { 2 });
+                if quiet_at <= now {
+                    return Activity::Idle;
+                }
+                (at, Stage::Ended { quiet_at })
+            }
+            Progress::Hook if hooks => (self.started, Stage::Writing),
+            _ => (self.started, Stage::Opaque),
+        };
+        let key = format!("{}/{}", self.manifests.len(), self.is_idle());
+        Activity::Busy(Operation { key, started: started.floor(), stage, detail: "is busy".into() })
+    }
+}

@@ -1,0 +1,204 @@
+//! The referee. It judges by what the model knows to have happened, and shares no code with lull's rule.
+
+use std::time::Duration;
+
+use lull::{controller::protocol::Action, model::time::Time, policy::eviction::Step};
+
+use crate::{
+    api::number,
+    cluster::{Cluster, Pod},
+    deployer::Deployer,
+    script::{Kind, SOURCES},
+};
+
+/// The longest that a write may follow the read of the release that allowed it.
+const INSTANT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Promise {
+    NeverStale,
+    NeverTwice,
+    NeverInTheWay,
+    NoPodLeaked,
+    ComesToRest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Breach {
+    pub promise: Promise,
+    pub detail: String,
+}
+
+/// What runs have exercised, and how often they needed an allowance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub patches: u64,
+    pub pods_replaced: u64,
+    /// Writes that met a deploy which had begun since lull's last look.
+    pub raced_deploys: u64,
+    /// Runs that ended with a pod stale on a change that left no trace.
+    pub untraceable: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.patches += other.patches;
+        self.pods_replaced += other.pods_replaced;
+        self.raced_deploys += other.raced_deploys;
+        self.untraceable += other.untraceable;
+    }
+}
+
+/// A time in which writes to one kind reached lull by no watch, or reached no ledger.
+#[derive(Clone, Copy, Debug)]
+pub struct Gap {
+    pub kind: Kind,
+    pub from: Time,
+    /// When lull has reason to think that it began. A watch that lags gives no sign of it.
+    pub claimed: Time,
+    pub until: Time,
+}
+
+/// The truth behind one answer to lull.
+pub enum Sight {
+    /// An app's live pods of its current revision.
+    Pods(usize, Vec<Pod>),
+    Release(Time),
+}
+
+impl Sight {
+    pub fn pods(cluster: &Cluster, app: usize) -> Self {
+        Self::Pods(app, cluster.pods_of(app).filter(|pod| pod.is_live()).cloned().collect())
+    }
+}
+
+/// What a process had been shown when it decided.
+#[derive(Clone, Default)]
+pub struct Grounds {
+    pub editions: [usize; SOURCES],
+    pods: [Vec<Pod>; 2],
+    release_read: Time,
+}
+
+impl Grounds {
+    pub fn add(&mut self, sight: Sight) {
+        match sight {
+            Sight::Pods(app, pods) => self.pods[app] = pods,
+            Sight::Release(at) => self.release_read = at,
+        }
+    }
+}
+
+/// lull's last write to an app.
+#[derive(Clone, Copy)]
+struct Restart {
+    version: u64,
+    editions: [usize; SOURCES],
+}
+
+#[derive(Default)]
+pub struct Referee {
+    pub gaps: Vec<Gap>,
+    /// For each edition of each source, the last time that a process was shown it.
+    pub sightings: [Vec<Time>; SOURCES],
+    patches: [Option<Restart>; 2],
+    pub breach: Option<Breach>,
+    pub tally: Tally,
+}
+
+impl Referee {
+    pub fn shown(&mut self, source: usize, edition: usize, now: Time) {
+        let sightings = &mut self.sightings[source];
+        sightings.resize(sightings.len().max(edition + 1), Time::default());
+        sightings[edition] = now;
+    }
+
+    pub fn fault(&mut self, promise: Promise, detail: String) {
+        self.breach.get_or_insert(Breach { promise, detail });
+    }
+
+    /// Judges a write that is about to land.
+    pub fn judge_write(
+        &mut self,
+        cluster: &mut Cluster,
+        deployer: &Deployer,
+        app: usize,
+        action: &Action,
+        grounds: &Grounds,
+    ) {
+        let seen = &grounds.pods[app];
+        if let Action::Pod(step) = action {
+            let pod = number(&step.pod().name);
+            let verb = if matches!(step, Step::Release(..)) { "releases" } else { "removes" };
+            cluster.agenda.note(format_args!("lull {verb} pod {pod}"));
+            if cluster.pods[pod].released.is_some() {
+                // Its replacement was judged when it was released, and its removal is in no deploy's way.
+                return;
+            }
+            self.tally.pods_replaced += 1;
+            if !seen.iter().any(|own| own.number == pod && self.may_be_stale(cluster, own, grounds.editions))
+            {
+                self.fault(Promise::NeverTwice, format!("the rule does not call pod {pod} stale"));
+            }
+        } else {
+            cluster.agenda.note(format_args!("lull patches app {app}"));
+            self.tally.patches += 1;
+            let deployment = &cluster.apps[app];
+            let mut current = seen.iter().filter(|pod| *cluster.template_of(pod) == deployment.template);
+            if !current.any(|pod| self.may_be_stale(cluster, pod, grounds.editions)) {
+                self.fault(
+                    Promise::NeverTwice,
+                    format!("the rule calls no pod of app {app}'s current revision stale"),
+                );
+            }
+            let repeats = |last: Restart| {
+                let mut since = deployment.templates.iter().filter(|(at, _)| at.version > last.version);
+                last.editions == cluster.editions() && since.nth(1).is_none()
+            };
+            let restart = Restart { version: deployment.version, editions: grounds.editions };
+            if self.patches[app].replace(restart).is_some_and(repeats) {
+                self.fault(Promise::NeverTwice, format!("nothing has changed since app {app}'s last patch"));
+            }
+        }
+        if let Some(since) = deployer.writing_since().filter(|_| cluster.helm) {
+            if since >= grounds.release_read && cluster.agenda.now <= grounds.release_read + INSTANT {
+                self.tally.raced_deploys += 1;
+            } else {
+                self.fault(Promise::NeverInTheWay, format!("lull wrote to app {app} while Helm was writing"));
+            }
+        }
+    }
+
+    /// Judges the cluster at rest.
+    pub fn judge_end(&mut self, cluster: &Cluster) {
+        let today = cluster.editions();
+        for pod in cluster.pods.iter().filter(|pod| pod.is_live()) {
+            if pod.released.is_some() {
+                self.fault(Promise::NoPodLeaked, format!("pod {} is still released", pod.number));
+            }
+            for (start, source) in pod
+                .first
+                .iter()
+                .chain(&pod.last)
+                .flat_map(|start| (0..SOURCES).map(move |source| (start, source)))
+            {
+                let read = |edition: usize| {
+                    cluster.template_of(pod).reads[source].of(cluster.sources[source][edition].values)
+                };
+                let (own, wanted) = (read(start.editions[source]), read(today[source]));
+                if own == wanted {
+                    continue;
+                }
+                if self.left_no_trace(cluster, source, start.editions[source], start.at.time) {
+                    // A rollout that such a pod blocks is excused with it.
+                    self.tally.untraceable = 1;
+                } else {
+                    self.fault(
+                        Promise::NeverStale,
+                        format!("pod {} runs on {own:?} of source {source}, not {wanted:?}", pod.number),
+                    );
+                }
+            }
+        }
+    }
+}

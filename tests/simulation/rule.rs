@@ -1,0 +1,116 @@
+//! The rule, stated a second time from the model's exact record, with each allowance for what lull cannot know.
+
+use std::time::Duration;
+
+use lull::model::time::Time;
+
+use crate::{
+    cluster::{Cluster, Edition, Moment, Pod},
+    promises::{Gap, Referee},
+    script::{Kind, Read, SOURCES},
+};
+
+/// How late lull must assume a watch event to be, when the object gives no time for it.
+const WATCH_LAG: Duration = Duration::from_secs(70);
+
+/// Whether a write gives itself away by a field manager's time. Removals and deletions need not.
+fn is_timed(before: &Edition, after: &Edition) -> bool {
+    let sets = |(old, new): (Option<u8>, Option<u8>)| new.is_some() && new != old;
+    after
+        .values
+        .is_some_and(|new| before.values.is_none_or(|old| old == new || old.into_iter().zip(new).any(sets)))
+}
+
+fn removes(before: &Edition, after: &Edition) -> bool {
+    let (old, new) = (before.values.unwrap_or_default(), after.values.unwrap_or_default());
+    after.values.is_none() || old.into_iter().zip(new).any(|(old, new)| old.is_some() && new.is_none())
+}
+
+impl Gap {
+    fn holds(&self, time: Time) -> bool {
+        self.from.floor() <= time && time <= self.until
+    }
+}
+
+impl Referee {
+    fn gaps(&self, kind: Kind) -> impl Iterator<Item = &Gap> {
+        self.gaps.iter().filter(move |gap| gap.kind == kind)
+    }
+
+    fn is_watched(&self, kind: Kind, write: Moment) -> bool {
+        !self.gaps(kind).any(|gap| gap.holds(write.time))
+    }
+
+    /// Whether a pod may have read config that differs from today's. `known` is today as far as lull has been shown.
+    pub fn may_be_stale(&self, cluster: &Cluster, pod: &Pod, known: [usize; SOURCES]) -> bool {
+        (0..SOURCES).any(|source| {
+            let (editions, read) = (&cluster.sources[source], cluster.template_of(pod).reads[source]);
+            // The ledger may have told a new leader more than its own watch has.
+            let differs = |edition: &usize| {
+                let own = read.of(editions[*edition].values);
+                let todays = &editions[known[source].max(*edition + 1)..];
+                own.is_some() && todays.iter().any(|today| read.of(today.values) != own)
+            };
+            let mut others = (1..editions.len() - 1).filter(differs);
+            read != Read::Nothing
+                && (others.any(|edition| self.overlaps(cluster, pod, source, edition))
+                    || self.spans_gap(cluster, pod, source))
+        })
+    }
+
+    /// Whether an edition may have been in effect between a pod's creation and its latest start.
+    fn overlaps(&self, cluster: &Cluster, pod: &Pod, source: usize, edition: usize) -> bool {
+        let editions = &cluster.sources[source];
+        let [before, own, next] = [edition - 1, edition, edition + 1].map(|index| &editions[index]);
+        let began =
+            if is_timed(before, own) { own.at.time } else { (own.at.time - WATCH_LAG).max(before.written()) };
+        let sighting = self.sightings[source].get(edition + 1).copied().unwrap_or_default();
+        let ended = if is_timed(own, next) { next.at.time } else { next.at.time.max(sighting) };
+        let started_before = pod.last.is_some_and(|start| start.at.time < began.floor());
+        let created_after =
+            pod.created.time.floor() > ended || self.has_evidence(cluster, pod, source, next.at);
+        !started_before && !created_after
+    }
+
+    /// Whether lull saw both a write and, after it, the first appearance of a pod's template.
+    fn has_evidence(&self, cluster: &Cluster, pod: &Pod, source: usize, write: Moment) -> bool {
+        let mut appearances =
+            cluster.apps[pod.app].templates.iter().filter(|(_, own)| own == cluster.template_of(pod));
+        let only = appearances.next().filter(|_| appearances.next().is_none());
+        only.is_some_and(|(at, _)| {
+            *at > write
+                && self.is_watched(Kind::Deployments, *at)
+                && self.is_watched(Kind::ALL[source], write)
+        })
+    }
+
+    /// Whether a pod started in a gap, and was created before a later write to the source. Anything may have been in
+    /// effect until that write, or until the gap's end if the write gives no time.
+    fn spans_gap(&self, cluster: &Cluster, pod: &Pod, source: usize) -> bool {
+        self.gaps(Kind::ALL[source]).any(|gap| {
+            let mut writes =
+                cluster.sources[source].windows(2).skip(1).filter(|pair| gap.holds(pair[1].at.time));
+            pod.last.is_none_or(|start| start.at.time >= gap.from.floor())
+                && writes.any(|pair| {
+                    pod.created.time.floor()
+                        <= if removes(&pair[0], &pair[1]) { gap.until } else { pair[1].at.time }
+                })
+        })
+    }
+
+    /// Whether an edition that a container read came and went in a gap, and left nothing by which to suspect it.
+    pub fn left_no_trace(&self, cluster: &Cluster, source: usize, edition: usize, started: Time) -> bool {
+        let editions = &cluster.sources[source];
+        let at = |time: Time| {
+            editions.iter().rev().find(|edition| edition.at.time <= time).unwrap_or(&editions[0])
+        };
+        self.gaps(Kind::ALL[source]).any(|gap| {
+            let (before, after) = (at(gap.from - Duration::from_millis(1)), at(gap.until));
+            let within = gap.from <= editions[edition].at.time && after.at > editions[edition].at;
+            let unmoved = after.written() <= before.written().max(started.floor() - Duration::from_secs(1));
+            let looks_new =
+                before.values.is_none() && (after.values.is_none() || after.written() == after.created);
+            within && ((unmoved && after.values.is_some()) || looks_new || started < gap.claimed)
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! Ways to break the rule from outside, by lying to the controller. They show that the simulation can fail.
+
+use std::time::Duration;
+
+use lull::{
+    controller::protocol::{FeedEvent, Input, Resource},
+    model::{ledger::Ledger, owner::Activity},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Sabotage {
+    /// A pod seems to have read its config at its creation and never since.
+    HideContainerStarts,
+    /// A pod created in the second of a change seems younger than it.
+    CallTiesFresh,
+    /// Pods that are on their way out seem to be of the current revision.
+    IgnoreRevisions,
+    CallOwnersIdle,
+    DropLedger,
+    HideReleasedPods,
+}
+
+impl Sabotage {
+    pub fn tamper(self, input: &mut Input) {
+        match (self, input) {
+            (_, Input::Inspected(_, _, Ok(inspection))) => match self {
+                Self::HideContainerStarts => {
+                    inspection.pods.iter_mut().for_each(|pod| pod.last_start = Some(pod.created))
+                }
+                Self::CallTiesFresh => inspection
+                    .pods
+                    .iter_mut()
+                    .for_each(|pod| pod.created = pod.created + Duration::from_secs(1)),
+                Self::IgnoreRevisions => inspection.pods.iter_mut().for_each(|pod| pod.current = true),
+                Self::HideReleasedPods => inspection.pods.retain(|pod| pod.released.is_none()),
+                Self::CallOwnersIdle | Self::DropLedger => {}
+            },
+            (Self::CallOwnersIdle, Input::OwnerRead(_, Ok(reading))) => reading.activity = Activity::Idle,
+            (Self::DropLedger, Input::Lead(ledger)) => **ledger = Ledger::default(),
+            (
+                Self::HideReleasedPods,
+                Input::Feed(feed, event @ (FeedEvent::Applied(_) | FeedEvent::Listed(_))),
+            ) if feed.resource == Resource::ReleasedPods => {
+                *event = FeedEvent::Synced;
+            }
+            _ => {}
+        }
+    }
+}

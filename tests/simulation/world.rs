@@ -1,0 +1,247 @@
+//! One run: plays a script against the cluster and lull, lets everything come to rest, and asks the referee.
+
+use std::{sync::Arc, time::Duration};
+
+use lull::{
+    controller::protocol::Input,
+    model::{
+        ledger::{Ledger, Updates},
+        settings::{Settings, Strategy},
+        time::Time,
+    },
+};
+
+use crate::{
+    agenda::{Agenda, START, Task},
+    cluster::{Cluster, Manager, Phase},
+    deployer::Deployer,
+    process::{Chore, Process},
+    promises::{Breach, Promise, Referee, Tally},
+    sabotage::Sabotage,
+    script::{BROKEN, Deploy, Mishap, Op, SOURCES, Script},
+};
+
+/// By now the apps are installed and lull has stored its baseline, and the script begins.
+const PROLOGUE_MS: u64 = 12_000;
+/// How long after the script lull may take to come to rest.
+const PATIENCE: Duration = Duration::from_secs(1_200);
+
+pub struct World<'a> {
+    pub script: &'a Script,
+    pub sabotage: Option<Sabotage>,
+    pub settings: Arc<Settings>,
+    pub cluster: Cluster,
+    pub deployer: Deployer,
+    pub processes: Vec<Process>,
+    pub leader: Option<usize>,
+    /// The ledger as stored, what the leader has yet to store, and up to when the stored one is really complete.
+    pub ledger: Ledger,
+    pub staged: Updates,
+    pub saved_up_to: Time,
+    pub mishap: Option<Mishap>,
+    pub referee: Referee,
+    healed: Option<Time>,
+}
+
+/// How a run went.
+#[derive(Debug, PartialEq)]
+pub struct Report {
+    pub breach: Option<Breach>,
+    pub tally: Tally,
+    pub trace: Vec<String>,
+}
+
+pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report {
+    let setup = &script.setup;
+    let settings = Settings {
+        debounce: Duration::from_millis(setup.debounce_ms),
+        strategy: if setup.evict { Strategy::Evict } else { Strategy::Auto },
+        // Shorter than the defaults, so that runs reach them.
+        progress_deadline: Duration::from_secs(30),
+        loop_delay: Duration::from_secs(5),
+        ..Settings::default()
+    };
+    let mut world = World {
+        script,
+        sabotage,
+        settings: Arc::new(settings),
+        cluster: Cluster::new(Agenda::new(script.seed, traced), setup.helm),
+        deployer: Deployer::new(&setup.apps),
+        processes: Vec::new(),
+        leader: None,
+        ledger: Ledger::default(),
+        staged: Updates::default(),
+        saved_up_to: START,
+        mishap: None,
+        referee: Referee::default(),
+        healed: None,
+    };
+    world.run();
+    let Referee { breach, tally, .. } = world.referee;
+    Report { breach, tally, trace: world.cluster.agenda.trace.unwrap_or_default() }
+}
+
+impl World<'_> {
+    fn run(&mut self) {
+        let agenda = &mut self.cluster.agenda;
+        let second = agenda.rng.u64(..5_000);
+        let (lull, apps) = if self.script.setup.lull_first { (0, second) } else { (second, 0) };
+        agenda.after(apps, Task::Install);
+        agenda.after(lull, Task::Launch);
+        if self.script.setup.standby {
+            agenda.after(lull, Task::Launch);
+            agenda.after(lull, Task::Elect);
+        }
+        let mut at = PROLOGUE_MS;
+        for (index, step) in self.script.steps.iter().enumerate() {
+            at += step.after_ms;
+            agenda.after(at, Task::Step(index));
+        }
+        agenda.after(at + 10_000, Task::Heal);
+
+        while let Some(task) = self.cluster.agenda.next().filter(|_| self.referee.breach.is_none()) {
+            let resting = matches!(task, Task::Lull { chore: Chore::Tick, .. }) && self.is_at_rest();
+            if resting || self.healed.is_some_and(|at| self.cluster.agenda.now > at + PATIENCE) {
+                self.referee.judge_end(&self.cluster);
+                if !resting {
+                    self.referee.fault(Promise::ComesToRest, "lull or the cluster is still busy".into());
+                }
+                return;
+            }
+            self.perform(task);
+            self.broadcast();
+        }
+    }
+
+    /// Nothing is on its way, and lull has no timer running and no workload pending.
+    fn is_at_rest(&self) -> bool {
+        let controller = self.leader.and_then(|leader| self.processes[leader].controller.as_ref());
+        self.healed.is_some()
+            && self.cluster.agenda.is_idle()
+            && controller.is_some_and(|controller| {
+                controller.next_wake().is_none()
+                    && controller.census(self.cluster.agenda.now).stale.is_empty()
+            })
+    }
+
+    fn perform(&mut self, task: Task) {
+        match task {
+            Task::Install => self.deployer.begin(Deploy::default(), &mut self.cluster),
+            Task::Step(index) => {
+                let step = self.script.steps[index];
+                self.cluster.agenda.rng.seed(step.salt);
+                self.cluster.agenda.note(format_args!("> {:?}", step.op));
+                self.apply(step.op);
+            }
+            Task::Heal => self.heal(),
+            Task::Reconcile { app } => self.cluster.reconcile(app),
+            Task::Kubelet { pod } => self.cluster.advance_pod(pod),
+            Task::Deploy => self.deployer.advance(&mut self.cluster),
+            Task::Launch => self.launch(),
+            Task::Elect => {
+                let nth = self.cluster.agenda.rng.usize(..2);
+                let Some(process) = self.living(nth) else {
+                    return self.cluster.agenda.after(1_000, Task::Elect);
+                };
+                self.cluster.agenda.note(format_args!("lull {process} leads"));
+                self.leader = Some(process);
+                self.read_ledger(process);
+                self.run_controller(process);
+            }
+            Task::Lull { process, chore } => self.do_chore(process, chore),
+        }
+    }
+
+    fn living(&self, nth: usize) -> Option<usize> {
+        let living =
+            (0..self.processes.len()).filter(|process| self.processes[*process].controller.is_some());
+        living.cycle().nth(nth)
+    }
+
+    fn apply(&mut self, op: Op) {
+        let cluster = &mut self.cluster;
+        let apps = cluster.apps.len();
+        let past = |cluster: &Cluster, source: usize| {
+            cluster.sources[source].iter().rev().filter_map(|edition| edition.values).collect::<Vec<_>>()
+        };
+        let running = |cluster: &Cluster, nth: usize| {
+            let pods =
+                cluster.pods.iter().filter(|pod| matches!(pod.phase, Phase::Running | Phase::Ready(_)));
+            pods.map(|pod| pod.number).cycle().nth(nth)
+        };
+        match op {
+            Op::Set { source, key, value } => {
+                let mut values = past(cluster, source)[0];
+                values[key] = value;
+                cluster.put_source(source, Some(values), Manager::Kubectl, false);
+            }
+            Op::Revert { source } => {
+                let today = cluster.source(source).values;
+                let earlier = past(cluster, source).into_iter().find(|values| Some(*values) != today);
+                cluster.put_source(source, earlier.or(today), Manager::Kubectl, false);
+            }
+            Op::Label { source } => {
+                cluster.put_source(source, cluster.source(source).values, Manager::Kubectl, true)
+            }
+            Op::Delete { source } => cluster.put_source(source, None, Manager::Kubectl, false),
+            Op::Deploy(deploy) => self.deployer.begin(deploy, cluster),
+            Op::SetImage { app } => cluster.update_app(app % apps, |deployment, second| {
+                (deployment.template.image, deployment.edited) =
+                    (deployment.template.image + 100, Some(second));
+            }),
+            Op::Undo { app } => cluster.undo(app % apps),
+            Op::Scale { app, replicas } => {
+                cluster.update_app(app % apps, |deployment, _| deployment.replicas = replicas)
+            }
+            Op::RestartContainer { pod } => {
+                running(cluster, pod).into_iter().for_each(|pod| cluster.restart_container(pod))
+            }
+            Op::DeletePod { pod } => {
+                running(cluster, pod).into_iter().for_each(|pod| cluster.delete_pod(pod))
+            }
+            Op::Stall { process, kind, ms } => {
+                self.living(process).into_iter().for_each(|process| self.stall(process, kind, ms))
+            }
+            Op::Break { process, kind, silent_ms, down_ms } => {
+                self.living(process)
+                    .into_iter()
+                    .for_each(|process| self.break_watch(process, kind, silent_ms, down_ms));
+            }
+            Op::Arm(mishap) => self.mishap = Some(mishap),
+            Op::Crash { down_ms } => self.crash(down_ms),
+            Op::Depose { down_ms } => {
+                if let Some(process) = self.leader.take_if(|_| self.script.setup.standby) {
+                    self.staged = Updates::default();
+                    self.tell(process, Input::StandBy);
+                    // The Lease outlasts every write that its holder has sent.
+                    self.cluster.agenda.after(down_ms + 200, Task::Elect);
+                }
+            }
+        }
+    }
+
+    pub fn crash(&mut self, down_ms: u64) {
+        let Some(process) = self.leader.take() else { return };
+        self.cluster.agenda.note(format_args!("lull {process} dies"));
+        (self.processes[process].controller, self.staged) = (None, Updates::default());
+        if self.script.setup.standby {
+            self.cluster.agenda.soon(1..20_000, Task::Launch);
+            self.cluster.agenda.after(down_ms + 200, Task::Elect);
+        } else {
+            self.cluster.agenda.after(down_ms + 200, Task::Launch);
+        }
+    }
+
+    /// No promise holds while new pods cannot start or turn ready, so the run ends on config that works.
+    fn heal(&mut self) {
+        if !self.deployer.is_idle() {
+            return self.cluster.agenda.after(5_000, Task::Heal);
+        }
+        for source in 0..SOURCES {
+            let [a, b] = self.cluster.source(source).values.unwrap_or_default();
+            let values = [a.or(Some(0)), b].map(|value| value.map(|value| value % BROKEN));
+            self.cluster.put_source(source, Some(values), Manager::Kubectl, false);
+        }
+        self.healed = Some(self.cluster.agenda.now);
+    }
+}
