@@ -50,7 +50,7 @@ impl Controller {
         (work.view, work.reread) =
             (Some(View { basis, pods, guards, at: now, spent: false, confirmed }), false);
         if let Some(workload) = workload {
-            self.on_workload(*workload, None);
+            self.on_workload(*workload, None, now);
         }
     }
 

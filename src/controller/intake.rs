@@ -77,7 +77,7 @@ impl Controller {
             Object::Workload(workload) => {
                 self.feeds.saw(feed, workload.sequence(), now);
                 self.owners.saw_write(&workload.provenance);
-                self.on_workload(*workload, Some(sighting));
+                self.on_workload(*workload, Some(sighting), now);
             }
             Object::Namespace(name, annotations) => {
                 let guards = Guards::parse(&annotations, &format!("namespace {name}"));
@@ -92,7 +92,7 @@ impl Controller {
     }
 
     /// Takes in a workload from a watch, or with no sighting from a read.
-    pub(super) fn on_workload(&mut self, workload: Workload, sighting: Option<Sighting>) {
+    pub(super) fn on_workload(&mut self, workload: Workload, sighting: Option<Sighting>, now: Time) {
         let (id, live) = (workload.id.clone(), sighting == Some(Sighting::Live));
         if self.slots.get(&id).is_some_and(|slot| slot.workload.uid != workload.uid) {
             if sighting.is_none() {
@@ -109,10 +109,17 @@ impl Controller {
                 {
                     return;
                 }
-                let stamp = slot.stamp;
-                slot.update(workload, live, &self.settings);
+                // Only the watch tells at which resourceVersion a template was written, and ties depend on that.
+                if sighting.is_none()
+                    && slot.lender.is_none()
+                    && workload.template.digest != slot.workload.template.digest
+                {
+                    return;
+                }
+                let (stamp, written) = (slot.stamp, workload.template.written);
+                slot.update(workload, live, &self.settings, now);
                 if live && slot.stamp != stamp {
-                    self.feeds.check_order(slot.stamp.written, slot.stamp.version);
+                    self.feeds.check_order(written, slot.stamp.version);
                 }
             }
             None if sighting.is_none() => return,

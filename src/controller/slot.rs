@@ -140,7 +140,7 @@ impl Slot {
     }
 
     /// Takes in a newer sighting of the same object.
-    pub fn update(&mut self, workload: Workload, live: bool, settings: &Settings) {
+    pub fn update(&mut self, workload: Workload, live: bool, settings: &Settings, now: Time) {
         let old = std::mem::replace(&mut self.workload, workload);
         let new = &self.workload;
         // Across a gap the template may have changed and changed back, which only its write time shows.
@@ -152,6 +152,9 @@ impl Slot {
             let unmarked = new.template.base == old.template.base && new.template.markers.is_empty();
             let revived = unsettled && (unmarked || self.former_templates.contains(&new.template.digest));
             self.stamp = TemplateStamp { revived, ..stamp_of(new, live) };
+            if live && unmarked && new.template.written <= old.template.written {
+                self.stamp.written = now.floor();
+            }
             self.former_templates.retain(|former| *former != old.template.digest);
             self.former_templates.insert(0, old.template.digest);
             self.former_templates.truncate(FORMER_TEMPLATES);
@@ -197,8 +200,12 @@ impl Slot {
             self.record.pace = record.pace;
             return;
         }
-        let same =
-            |stamp: &TemplateStamp| (stamp.digest, stamp.written) == (self.stamp.digest, self.stamp.written);
+        // A label moves the write time too. To change and change back, the template needs two generations.
+        let same = |stamp: &TemplateStamp| {
+            stamp.digest == self.stamp.digest
+                && (stamp.written == self.stamp.written
+                    || self.workload.generation <= stamp.generation.saturating_add(1))
+        };
         if let Some(stamp) = record.template.filter(same).filter(|_| !self.stamp.exact) {
             self.stamp = stamp;
         }

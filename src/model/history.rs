@@ -150,13 +150,12 @@ impl History {
                 let rewritten = source.written > self.written && source.written >= mark.at.floor();
                 let created_only = self.deleted && source.written == source.created;
                 let mut end = Stamp::missed(source.written, mark, source);
-                if changed && source.written <= self.written {
-                    // The write time is that of an earlier change, and this one came in the gap.
-                    end.earliest = end.earliest.max(mark.at.floor());
-                    end.latest = end.earliest;
-                }
                 if changed && (!timed(mark.at) || (removals > 0 && !created_only)) {
                     end.latest = now.floor();
+                    if source.written <= self.written {
+                        // The write time is that of an earlier change, and this one came in the gap.
+                        end.earliest = end.earliest.max(mark.at.floor());
+                    }
                 }
                 if created_only {
                     added.push(Change {

@@ -69,6 +69,7 @@ impl Cluster {
         let base =
             template.reads.iter().fold(u64::from(template.image) + 1, |sum, read| sum * 4 + *read as u64);
         let marker = template.marker.as_ref().and_then(|marker| u64::from_str_radix(&marker[..12], 16).ok());
+        let deployed = deployment.deploys[deployment.deploys.len() - 1];
         let others = deployment.edited.max(deployment.marked);
         Workload {
             id: app_id(app),
@@ -77,7 +78,7 @@ impl Cluster {
             generation: deployment.generation,
             created: deployment.created,
             annotations: Annotations::from_iter([("reloader.stakater.com/auto", "true")]),
-            provenance: provenance(self.helm.then_some(deployment.deployed)),
+            provenance: provenance(self.helm.then_some(deployed)),
             fragility: None,
             exemption: None,
             template: Template {
@@ -87,8 +88,8 @@ impl Cluster {
                 digest: Digest(base + (marker.unwrap_or(0) << 16)),
                 base: Digest(base),
                 markers: template.marker.iter().cloned().collect(),
-                written: others.unwrap_or_default().max(deployment.deployed),
-                writer: (self.helm && others < Some(deployment.deployed)).then_some(Tool::Helm),
+                written: others.unwrap_or_default().max(deployed),
+                writer: (self.helm && others < Some(deployed)).then_some(Tool::Helm),
                 marked: deployment.marked,
                 ..Template::default()
             },

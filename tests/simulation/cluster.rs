@@ -73,8 +73,9 @@ pub struct Deployment {
     pub template: Template,
     /// Every template that it has had, and from when.
     pub templates: Vec<(Moment, Template)>,
-    /// The times of the managers that own part of the template: its deployer, someone's kubectl, and lull.
-    pub deployed: Time,
+    /// Each time that its deployer's field manager has had.
+    pub deploys: Vec<Time>,
+    /// The times of the other managers that own part of the template: someone's kubectl, and lull.
     pub edited: Option<Time>,
     pub marked: Option<Time>,
     pub sets: Vec<ReplicaSet>,
@@ -205,7 +206,7 @@ impl Cluster {
             style: app.style,
             templates: vec![(at, template.clone())],
             template,
-            deployed: second,
+            deploys: vec![second],
             edited: None,
             marked: None,
             sets: Vec::new(),

@@ -115,7 +115,8 @@ impl Deployer {
                 deployment.template.marker = marker;
                 deployment.marked = deployment.marked.filter(|_| !force);
                 if differs || relabel {
-                    (deployment.deployed, deployment.edited) = (second, None);
+                    deployment.deploys.push(second);
+                    deployment.edited = None;
                 }
             });
         }

@@ -189,8 +189,9 @@ impl Referee {
                 if own == wanted {
                     continue;
                 }
-                if self.left_no_trace(cluster, source, start.editions[source], start.at.time) {
-                    // A rollout that such a pod blocks is excused with it.
+                if self.left_no_trace(cluster, source, start.editions[source], start.at.time)
+                    || self.passes_for_helms(cluster, pod, source, start.editions[source])
+                {
                     self.tally.untraceable = 1;
                 } else {
                     self.fault(

@@ -5,21 +5,14 @@ use std::time::Duration;
 use lull::model::time::Time;
 
 use crate::{
-    cluster::{Cluster, Edition, Moment, Pod},
+    cluster::{Cluster, Edition, Manager, Moment, Pod, Template},
     promises::{Gap, Referee},
     script::{Kind, Read, SOURCES},
 };
 
 /// How late lull must assume a watch event to be, when the object gives no time for it.
 const WATCH_LAG: Duration = Duration::from_secs(70);
-
-/// Whether a write gives itself away by a field manager's time. Removals and deletions need not.
-fn is_timed(before: &Edition, after: &Edition) -> bool {
-    let sets = |(old, new): (Option<u8>, Option<u8>)| new.is_some() && new != old;
-    after
-        .values
-        .is_some_and(|new| before.values.is_none_or(|old| old == new || old.into_iter().zip(new).any(sets)))
-}
+const PROMPT: Duration = Duration::from_secs(5);
 
 fn removes(before: &Edition, after: &Edition) -> bool {
     let (old, new) = (before.values.unwrap_or_default(), after.values.unwrap_or_default());
@@ -41,6 +34,22 @@ impl Referee {
         !self.gaps(kind).any(|gap| gap.holds(write.time))
     }
 
+    /// The bounds within which lull can place a write. A removal or a deletion need not move any manager's time, and
+    /// a time that has not moved says little about an event that comes late.
+    fn bounds(&self, cluster: &Cluster, source: usize, edition: usize) -> (Time, Time) {
+        let [before, own] = [edition - 1, edition].map(|index| &cluster.sources[source][index]);
+        let (time, seen) = (own.at.time, self.sightings[source].get(edition).copied().unwrap_or_default());
+        let sets = |(old, new): (Option<u8>, Option<u8>)| new.is_some() && new != old;
+        let moves = own.values.is_some_and(|new| {
+            before.values.is_none_or(|old| old == new || old.into_iter().zip(new).any(sets))
+        });
+        if moves && (own.written() > before.written() || seen <= time.floor() + PROMPT) {
+            (time, time)
+        } else {
+            ((time - WATCH_LAG).max(before.written()), time.max(seen))
+        }
+    }
+
     /// Whether a pod may have read config that differs from today's. `known` is today as far as lull has been shown.
     pub fn may_be_stale(&self, cluster: &Cluster, pod: &Pod, known: [usize; SOURCES]) -> bool {
         (0..SOURCES).any(|source| {
@@ -60,12 +69,9 @@ impl Referee {
 
     /// Whether an edition may have been in effect between a pod's creation and its latest start.
     fn overlaps(&self, cluster: &Cluster, pod: &Pod, source: usize, edition: usize) -> bool {
-        let editions = &cluster.sources[source];
-        let [before, own, next] = [edition - 1, edition, edition + 1].map(|index| &editions[index]);
-        let began =
-            if is_timed(before, own) { own.at.time } else { (own.at.time - WATCH_LAG).max(before.written()) };
-        let sighting = self.sightings[source].get(edition + 1).copied().unwrap_or_default();
-        let ended = if is_timed(own, next) { next.at.time } else { next.at.time.max(sighting) };
+        let ((began, _), (_, ended)) =
+            (self.bounds(cluster, source, edition), self.bounds(cluster, source, edition + 1));
+        let next = &cluster.sources[source][edition + 1];
         let started_before = pod.last.is_some_and(|start| start.at.time < began.floor());
         let created_after =
             pod.created.time.floor() > ended || self.has_evidence(cluster, pod, source, next.at);
@@ -74,14 +80,16 @@ impl Referee {
 
     /// Whether lull saw both a write and, after it, the first appearance of a pod's template.
     fn has_evidence(&self, cluster: &Cluster, pod: &Pod, source: usize, write: Moment) -> bool {
-        let mut appearances =
-            cluster.apps[pod.app].templates.iter().filter(|(_, own)| own == cluster.template_of(pod));
-        let only = appearances.next().filter(|_| appearances.next().is_none());
-        only.is_some_and(|(at, _)| {
-            *at > write
-                && self.is_watched(Kind::Deployments, *at)
-                && self.is_watched(Kind::ALL[source], write)
-        })
+        let (templates, template) = (&cluster.apps[pod.app].templates, cluster.template_of(pod));
+        let mut appearances = (0..templates.len()).filter(|index| templates[*index].1 == *template);
+        let Some(only) = appearances.next().filter(|_| appearances.next().is_none()) else { return false };
+        // A write that only drops the marker has no time to check its resourceVersion against.
+        let unmarks = |former: &Template| *template == Template { marker: None, ..former.clone() };
+        let at = templates[only].0;
+        at > write
+            && !templates[..only].last().is_some_and(|(_, former)| unmarks(former))
+            && self.is_watched(Kind::Deployments, at)
+            && self.is_watched(Kind::ALL[source], write)
     }
 
     /// Whether a pod started in a gap, and was created before a later write to the source. Anything may have been in
@@ -112,5 +120,15 @@ impl Referee {
                 before.values.is_none() && (after.values.is_none() || after.written() == after.created);
             within && ((unmoved && after.values.is_some()) || looks_new || started < gap.claimed)
         })
+    }
+
+    /// Whether Helm wrote a source and then the pod's Deployment in the second of the pod's creation, and lull had
+    /// to judge that from a list. One manager on both then counts as evidence, though the write may be a label's.
+    pub fn passes_for_helms(&self, cluster: &Cluster, pod: &Pod, source: usize, edition: usize) -> bool {
+        let second = pod.created.time.floor();
+        let helms = |later: &Edition| later.times[Manager::Helm as usize] == Some(second);
+        cluster.apps[pod.app].deploys.contains(&second)
+            && cluster.sources[source][edition + 1..].iter().any(helms)
+            && self.gaps(Kind::Deployments).any(|gap| gap.until >= second)
     }
 }

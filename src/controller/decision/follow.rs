@@ -143,8 +143,11 @@ impl Decision<'_> {
                 );
                 let all_replaced =
                     workload.spec.partition == 0 && workload.spec.style != UpdateStyle::OnDelete;
+                // The pods may have been found fresh on a later change already.
+                let is_news =
+                    restart.serial > 0 && record.clean.is_none_or(|clean| clean.serial <= restart.serial);
                 if restart.patch.is_some()
-                    && restart.serial > 0
+                    && is_news
                     && native
                     && all_replaced
                     && !doubtful
@@ -157,6 +160,9 @@ impl Decision<'_> {
             Outcome::Reverted => {
                 restart.patch = None;
                 record.reverts = record.reverts.saturating_add(1);
+                if record.reverts == 1 && method::reverts_only_by_deploying(workload) {
+                    return;
+                }
                 let text = "lull's change to the pod template was undone. Pods that are still stale are replaced another way; \
                             set lull.dev/strategy to choose which";
                 self.slot.tell(self.out, Reason::PatchReverted, text.into(), None);
