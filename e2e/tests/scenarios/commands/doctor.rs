@@ -1,11 +1,11 @@
-//! `doctor`.
+//! `doctor`, and how the commands find the instances of lull.
 
 use lull_e2e::*;
 
-use super::cli::{assert_shown, run};
+use super::cli::{Ran, assert_shown, run};
 
 #[test]
-fn doctor_finds_a_missing_right_a_running_reloader_a_stopped_lull_and_a_damaged_ledger() {
+fn doctor_finds_a_missing_right_a_stopped_lull_and_a_damaged_ledger() {
     let t = Scenario::new();
     let web = t.as_manager("Terraform").create(deployment("web").auto());
     let mut lull = t.lull().start();
@@ -18,12 +18,6 @@ fn doctor_finds_a_missing_right_a_running_reloader_a_stopped_lull_and_a_damaged_
         "Terraform deploys 1 workload",
     ];
     run(&t, "doctor").expect(0, &healthy);
-
-    let reloader = t.create(deployment("old").image("registry.example/stakater/reloader:v1.4.0"));
-    let name = format!("{}/old", t.namespace);
-    run(&t, "doctor").expect(0, &["Reloader is running", &name]);
-    t.scale(&reloader, 0);
-    assert!(!run(&t, "doctor").out.contains(&name));
 
     for mut role in t.list(Kind::new("rbac.authorization.k8s.io/v1", "Role"), "") {
         role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"][0] != "pods/eviction");
@@ -42,4 +36,37 @@ fn doctor_finds_a_missing_right_a_running_reloader_a_stopped_lull_and_a_damaged_
     state.set(&state.object(CONFIG_MAP, &format!("{}-ledger-0", lull.install.name)), "ledger.json", "{");
     run(&t, "doctor").expect(1, &["is damaged"]);
     run(&t, "status").expect(1, &["is damaged"]);
+}
+
+#[test]
+fn the_commands_follow_a_cluster_wide_lull_and_find_a_running_reloader_and_a_second_instance() {
+    let t = Scenario::private();
+    let outside = t.add_namespace("outside");
+    let namespace = Object::new(NAMESPACE, "", &t.namespace);
+    t.label(&namespace, "lull", "on");
+    t.annotate(&namespace, "lull.dev/mode", "approve");
+    let db = t.create(secret("db", &[("password", "one")]));
+    let web = t.deploy(deployment("web").auto().env_from(&db));
+    outside.create(deployment("unseen").auto().replicas(0));
+    let _lull = t.lull().cluster_wide().set("reloader.namespaceSelector=lull=on").start();
+    let anywhere = |line: &str| Ran::of(t.cluster.command(lull::binary()).args(line.split(' ')));
+
+    t.set(&db, "password", "two");
+    assert_shown(&t, &web, "stale", Some("approval"));
+    assert_eq!(anywhere("status -A --no-headers").expect(0, &["deployment/web"]).out.lines().count(), 1);
+    anywhere(&format!("explain unseen -n {}", outside.namespace)).expect(0, &["no lull has namespace"]);
+    anywhere("approve --all -A").expect(0, &["deployment/web approved"]);
+    anywhere("wait --all -A").expect(0, &["deployment/web is fresh and ready"]);
+    assert!(t.stale_pods(&web).is_empty());
+
+    let reloader = outside.create(deployment("old").image("registry.example/stakater/reloader:v1.4.0"));
+    let running = format!("Reloader is running ({}/old)", outside.namespace);
+    anywhere("doctor").expect(0, &["watches namespaces with lull=on", "has all that lull needs", &running]);
+    t.scale(&reloader, 0);
+    anywhere("doctor").expect(0, &["no Reloader is running"]);
+
+    let _second = t.lull().release("second-lull").start();
+    eventually("doctor sees both", || anywhere("doctor").out.contains("watched by several instances"));
+    let rows = |line| run(&t, line).expect(0, &[]).out.matches("deployment/web").count();
+    assert_eq!((rows("status"), rows("status --instance second-lull")), (2, 1));
 }

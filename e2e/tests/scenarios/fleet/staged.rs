@@ -47,6 +47,16 @@ fn of_8_workloads_a_bad_value_reaches_1_and_the_good_one_all_in_growing_waves() 
         assert!(rollouts[..next].iter().all(|(_, ready)| *ready <= rollouts[next].0), "{rollouts:#?}");
     }
     all.iter().for_each(|workload| t.assert_restarts(workload, if workload == first { 2 } else { 1 }));
+
+    // Putting the old value back restarts only the one that got the bad value.
+    t.set(&db, "password", "bad");
+    let is_on_bad =
+        |workload: &&Object| t.pods(workload).iter().any(|pod| pod.value("password") == Some("bad"));
+    let broken = eventually("one is on the bad value", || all.iter().find(is_on_bad));
+    t.set(&db, "password", "two");
+    t.wait_fresh(broken);
+    lull.wait_metric("lull_stale_workloads", &[], 0.0);
+    assert_eq!(t.writes().iter().filter(|write| write.succeeded()).count(), 9 + 2);
 }
 
 #[test]
