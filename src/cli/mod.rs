@@ -39,7 +39,7 @@ fn parse(args: &[OsString]) -> Result<Invocation, clap::Error> {
         return as_client(client.bin_name("kubectl lull"));
     }
     let names_command = args.iter().skip(1).any(|arg| arg == "help" || client.find_subcommand(arg).is_some());
-    // Here the commands serve only the help, and the hint after a misspelling.
+    // Here the commands serve only the help.
     match Cli::command().subcommands(client.get_subcommands().cloned()).try_get_matches_from(args) {
         Ok(matches) if matches.subcommand().is_none() => {
             Ok(Invocation::Controller(Box::new(Cli::from_arg_matches(&matches)?)))
