@@ -48,10 +48,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # A Job runs again by being deleted and created. Helm's hooks are Jobs too.
+  # A Job runs again by being deleted and created; a patch gives its fields back to their managers. Helm's hooks are Jobs too.
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, delete, patch]
   # Learn which config a CronJob reads. It is never written.
   - apiGroups: [batch]
     resources: [cronjobs]

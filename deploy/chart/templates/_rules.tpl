@@ -32,10 +32,10 @@
   verbs: [create]
 {{- end }}
 {{- if not $r.ignoreJobs }}
-# A Job runs again by being deleted and created. Helm's hooks are Jobs too.
+# A Job runs again by being deleted and created; a patch gives its fields back to their managers. Helm's hooks are Jobs too.
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [get, list, watch{{ if $writes }}, create, delete{{ end }}]
+  verbs: [get, list, watch{{ if $writes }}, create, delete, patch{{ end }}]
 {{- else if and $writes (not $r.ignoreCronJobs) }}
 # A CronJob fires by way of a new Job.
 - apiGroups: [batch]

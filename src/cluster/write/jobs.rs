@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{child, put_marker};
 use crate::{
     cluster::{
-        api::{Api, Error, JSON, found},
+        FIELD_MANAGER,
+        api::{Api, Error, JSON, MERGE_PATCH, found},
         resources::Path,
     },
     controller::protocol::{Failure, Marker},
@@ -60,6 +61,7 @@ pub(super) async fn copy(api: &Api, id: &WorkloadId, uid: &str, marker: &Marker)
         remove(&mut copy, "/metadata/labels", &GENERATED_LABELS);
         remove(&mut copy, "/spec/template/metadata/labels", &GENERATED_LABELS);
     }
+    copy["metadata"]["managedFields"] = original["metadata"]["managedFields"].clone();
     let manifest = copy.to_string();
     if manifest.len() > limits::JOB_BYTES {
         return Err(Failure::Refused(format!(
@@ -78,8 +80,11 @@ pub(super) async fn copy(api: &Api, id: &WorkloadId, uid: &str, marker: &Marker)
 
 pub(super) async fn replace(api: &Api, id: &WorkloadId, record: &JobRecord) -> Result<(), Failure> {
     let path = Path::workload(id);
+    let manifest = serde_json::from_str(&record.manifest).map_err(Error::from)?;
     match found(api.get_value(&path).await)? {
-        Some(standing) if standing["metadata"]["uid"] != *record.uid => return Ok(()),
+        Some(standing) if standing["metadata"]["uid"] != *record.uid => {
+            return hand_back(api, &path, &standing, &manifest).await;
+        }
         Some(standing) if !standing["metadata"]["deletionTimestamp"].is_null() => {
             return Err(Failure::Conflict);
         }
@@ -89,10 +94,28 @@ pub(super) async fn replace(api: &Api, id: &WorkloadId, record: &JobRecord) -> R
         }
         None => {}
     }
-    let manifest = serde_json::from_str(&record.manifest).map_err(Error::from)?;
     // A 409 is the original, still held by a finalizer, or the copy from an earlier attempt; the next attempt tells.
-    api.write(Method::POST, &jobs(id), JSON, &manifest).await?;
-    Ok(())
+    let created = api.write(Method::POST, &jobs(id), JSON, &manifest).await?;
+    hand_back(api, &path, &serde_json::from_str(&created).map_err(Error::from)?, &manifest).await
+}
+
+/// Whoever creates an object owns all its fields, and its deploy tool's next server-side apply would conflict with
+/// lull over them. So they go back to the original's managers.
+async fn hand_back(api: &Api, path: &Path, job: &Value, manifest: &Value) -> Result<(), Failure> {
+    let managers = |job: &Value| job["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
+    let former = managers(manifest);
+    if former.is_empty() || managers(job).iter().all(|entry| entry["manager"] != FIELD_MANAGER) {
+        return Ok(());
+    }
+    let patch = json!({ "metadata": { "uid": job["metadata"]["uid"], "managedFields": former } });
+    match api.write(Method::PATCH, path, MERGE_PATCH, &patch).await.map_err(Failure::from) {
+        // The Job has run. Keeping its copy for this would run it again once it is cleaned up.
+        Err(Failure::Refused(error)) => {
+            tracing::warn!(job = path.as_str(), %error, "the new Job's fields stay lull's, so a server-side apply may conflict");
+            Ok(())
+        }
+        other => other.map(drop),
+    }
 }
 
 pub(super) async fn run_cron_job(

@@ -54,6 +54,25 @@ fn a_cron_job_fires_once_for_each_change_unless_it_is_suspended() {
 }
 
 #[test]
+fn a_job_that_was_created_again_still_belongs_to_its_deploy_tool() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "one")]));
+    let migration = |version| job("migration").auto().label("chart", version).env_from(&db);
+    let job = t.as_manager("deployer").apply(migration("1"));
+    wait_runs(&t, &job, &["one"]);
+    let _lull = t.lull().start();
+
+    t.set(&db, "password", "two");
+    wait_runs(&t, &job, &["one", "two"]);
+    eventually("an apply without force, as Helm 4's, meets no conflict", || {
+        let request = http::Request::patch(format!("{}?fieldManager=deployer", job.path()));
+        let request = request.header("content-type", "application/apply-patch+yaml");
+        block_on(t.client.request_text(request.body(migration("2").0.to_string().into()).unwrap()))
+    });
+    assert_eq!(t.get(&job)["metadata"]["labels"]["chart"], "2");
+}
+
+#[test]
 fn a_job_running_or_finished_is_created_again_as_it_was() {
     let t = Scenario::new();
     let db = t.create(secret("db", &[("password", "one")]));
