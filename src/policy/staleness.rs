@@ -149,7 +149,7 @@ pub struct Evidence {
     pub template: TemplateStamp,
     /// The deploy tool that wrote the template.
     pub writer: Option<Tool>,
-    /// When lull wrote the template's marker, if that marker is for today's config.
+    /// The last second whose writes the template's marker accounts for, if that marker is for today's config.
     pub marked: Option<Time>,
     /// resourceVersions of different kinds can be compared in this cluster.
     pub versions_agree: bool,

@@ -257,6 +257,10 @@ impl World<'_> {
             self.processes[process].grounds.editions[source] = edition;
             self.referee.shown(source, edition, self.cluster.agenda.now);
         }
+        if let Event::Deployment(workload) = &event {
+            self.processes[process].grounds.apps[number(&workload.id.name)] =
+                workload.sequence().unwrap_or_default();
+        }
         self.cluster.decode(event)
     }
 

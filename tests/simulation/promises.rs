@@ -76,6 +76,8 @@ impl Sight {
 #[derive(Clone, Default)]
 pub struct Grounds {
     pub editions: [usize; SOURCES],
+    /// Each app's resourceVersion.
+    pub apps: [u64; 2],
     pods: [Vec<Pod>; 2],
     release_read: Time,
 }
@@ -92,6 +94,7 @@ impl Grounds {
 /// lull's last write to an app.
 #[derive(Clone, Copy)]
 struct Restart {
+    at: Time,
     version: u64,
     editions: [usize; SOURCES],
 }
@@ -101,12 +104,18 @@ pub struct Referee {
     pub gaps: Vec<Gap>,
     /// For each edition of each source, the last time that a process was shown it.
     pub sightings: [Vec<Time>; SOURCES],
+    /// With no quiet period, a patch can share its second with the change that it is for.
+    pub undebounced: bool,
     patches: [Option<Restart>; 2],
     pub breach: Option<Breach>,
     pub tally: Tally,
 }
 
 impl Referee {
+    pub fn new(undebounced: bool) -> Self {
+        Self { undebounced, ..Self::default() }
+    }
+
     pub fn shown(&mut self, source: usize, edition: usize, now: Time) {
         let sightings = &mut self.sightings[source];
         sightings.resize(sightings.len().max(edition + 1), Time::default());
@@ -136,8 +145,7 @@ impl Referee {
                 return;
             }
             self.tally.pods_replaced += 1;
-            if !seen.iter().any(|own| own.number == pod && self.may_be_stale(cluster, own, grounds.editions))
-            {
+            if !seen.iter().any(|own| own.number == pod && self.may_be_stale(cluster, own, grounds)) {
                 self.fault(Promise::NeverTwice, format!("the rule does not call pod {pod} stale"));
             }
         } else {
@@ -145,7 +153,7 @@ impl Referee {
             self.tally.patches += 1;
             let deployment = &cluster.apps[app];
             let mut current = seen.iter().filter(|pod| *cluster.template_of(pod) == deployment.template);
-            if !current.any(|pod| self.may_be_stale(cluster, pod, grounds.editions)) {
+            if !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
                 self.fault(
                     Promise::NeverTwice,
                     format!("the rule calls no pod of app {app}'s current revision stale"),
@@ -153,12 +161,19 @@ impl Referee {
             }
             let repeats = |last: Restart| {
                 let mut since = deployment.templates.iter().filter(|(at, _)| at.version > last.version);
-                last.editions == cluster.editions() && since.nth(1).is_none()
+                // An unwatched write in the patch's own second may as well have followed it.
+                let ties = (0..SOURCES).any(|source| {
+                    let write = cluster.source(source).at;
+                    write.time.floor() == last.at.floor() && !self.is_watched(Kind::ALL[source], write)
+                });
+                last.editions == cluster.editions() && since.nth(1).is_none() && (self.undebounced || !ties)
             };
-            let restart = Restart { version: deployment.version, editions: grounds.editions };
-            if self.patches[app].replace(restart).is_some_and(repeats) {
+            let restart =
+                Restart { at: cluster.agenda.now, version: deployment.version, editions: grounds.editions };
+            if self.patches[app].is_some_and(repeats) {
                 self.fault(Promise::NeverTwice, format!("nothing has changed since app {app}'s last patch"));
             }
+            self.patches[app] = Some(restart);
         }
         if let Some(since) = deployer.writing_since().filter(|_| cluster.helm) {
             if since >= grounds.release_read && cluster.agenda.now <= grounds.release_read + INSTANT {
@@ -190,6 +205,7 @@ impl Referee {
                     continue;
                 }
                 if self.left_no_trace(cluster, source, start.editions[source], start.at.time)
+                    || self.hides_behind_patch(cluster, pod, source, start.editions[source])
                     || self.passes_for_helms(cluster, pod, source, start.editions[source])
                 {
                     self.tally.untraceable = 1;

@@ -6,7 +6,7 @@ use lull::model::time::Time;
 
 use crate::{
     cluster::{Cluster, Edition, Manager, Moment, Pod, Template},
-    promises::{Gap, Referee},
+    promises::{Gap, Grounds, Referee},
     script::{Kind, Read, SOURCES},
 };
 
@@ -30,7 +30,7 @@ impl Referee {
         self.gaps.iter().filter(move |gap| gap.kind == kind)
     }
 
-    fn is_watched(&self, kind: Kind, write: Moment) -> bool {
+    pub fn is_watched(&self, kind: Kind, write: Moment) -> bool {
         !self.gaps(kind).any(|gap| gap.holds(write.time))
     }
 
@@ -50,36 +50,50 @@ impl Referee {
         }
     }
 
-    /// Whether a pod may have read config that differs from today's. `known` is today as far as lull has been shown.
-    pub fn may_be_stale(&self, cluster: &Cluster, pod: &Pod, known: [usize; SOURCES]) -> bool {
+    /// Whether a pod may have read config that differs from today's, as far as lull has been shown today's.
+    pub fn may_be_stale(&self, cluster: &Cluster, pod: &Pod, grounds: &Grounds) -> bool {
         (0..SOURCES).any(|source| {
             let (editions, read) = (&cluster.sources[source], cluster.template_of(pod).reads[source]);
             // The ledger may have told a new leader more than its own watch has.
             let differs = |edition: &usize| {
                 let own = read.of(editions[*edition].values);
-                let todays = &editions[known[source].max(*edition + 1)..];
+                let todays = &editions[grounds.editions[source].max(*edition + 1)..];
                 own.is_some() && todays.iter().any(|today| read.of(today.values) != own)
             };
             let mut others = (1..editions.len() - 1).filter(differs);
             read != Read::Nothing
-                && (others.any(|edition| self.overlaps(cluster, pod, source, edition))
+                && (others.any(|edition| self.overlaps(cluster, pod, source, edition, grounds))
                     || self.spans_gap(cluster, pod, source))
         })
     }
 
     /// Whether an edition may have been in effect between a pod's creation and its latest start.
-    fn overlaps(&self, cluster: &Cluster, pod: &Pod, source: usize, edition: usize) -> bool {
+    fn overlaps(
+        &self,
+        cluster: &Cluster,
+        pod: &Pod,
+        source: usize,
+        edition: usize,
+        grounds: &Grounds,
+    ) -> bool {
         let ((began, _), (_, ended)) =
             (self.bounds(cluster, source, edition), self.bounds(cluster, source, edition + 1));
         let next = &cluster.sources[source][edition + 1];
         let started_before = pod.last.is_some_and(|start| start.at.time < began.floor());
         let created_after =
-            pod.created.time.floor() > ended || self.has_evidence(cluster, pod, source, next.at);
+            pod.created.time.floor() > ended || self.has_evidence(cluster, pod, source, next.at, grounds);
         !started_before && !created_after
     }
 
     /// Whether lull saw both a write and, after it, the first appearance of a pod's template.
-    fn has_evidence(&self, cluster: &Cluster, pod: &Pod, source: usize, write: Moment) -> bool {
+    fn has_evidence(
+        &self,
+        cluster: &Cluster,
+        pod: &Pod,
+        source: usize,
+        write: Moment,
+        grounds: &Grounds,
+    ) -> bool {
         let (templates, template) = (&cluster.apps[pod.app].templates, cluster.template_of(pod));
         let mut appearances = (0..templates.len()).filter(|index| templates[*index].1 == *template);
         let Some(only) = appearances.next().filter(|_| appearances.next().is_none()) else { return false };
@@ -87,6 +101,7 @@ impl Referee {
         let unmarks = |former: &Template| *template == Template { marker: None, ..former.clone() };
         let at = templates[only].0;
         at > write
+            && at.version <= grounds.apps[pod.app]
             && !templates[..only].last().is_some_and(|(_, former)| unmarks(former))
             && self.is_watched(Kind::Deployments, at)
             && self.is_watched(Kind::ALL[source], write)
@@ -120,6 +135,15 @@ impl Referee {
                 before.values.is_none() && (after.values.is_none() || after.written() == after.created);
             within && ((unmoved && after.values.is_some()) || looks_new || started < gap.claimed)
         })
+    }
+
+    /// Whether an edition came and went unwatched in the very second of the patch that made a pod's template.
+    pub fn hides_behind_patch(&self, cluster: &Cluster, pod: &Pod, source: usize, edition: usize) -> bool {
+        let began = cluster.sources[source][edition].at;
+        self.undebounced
+            && cluster.apps[pod.app].marked == Some(began.time.floor())
+            && cluster.source(source).written() <= began.time
+            && !self.is_watched(Kind::ALL[source], began)
     }
 
     /// Whether Helm wrote a source and then the pod's Deployment in the second of the pod's creation, and lull had

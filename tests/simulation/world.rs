@@ -73,7 +73,7 @@ pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report
         staged: Updates::default(),
         saved_up_to: START,
         mishap: None,
-        referee: Referee::default(),
+        referee: Referee::new(setup.debounce_ms == 0),
         healed: None,
     };
     world.run();

@@ -122,6 +122,9 @@ impl Decision<'_> {
                 template.markers.contains(&subscription::marker(self.key, config, &workload.uid, generation))
             })
         });
+        // A marker follows a quiet period, so a write in the marker's own second was not one that it knew of.
+        let quiet = self.slot.interest.overrides.debounce.unwrap_or(self.settings.debounce);
+        let marked = marked.map(|marked| marked - Duration::from_secs(quiet.as_secs().min(1)));
         // A CronJob's template may have been written by anyone since its creation.
         let writer = template.writer.filter(|_| !batch || template.written == workload.created);
         Evidence { template: *stamp, writer, marked, versions_agree: self.feeds.versions_agree() }
