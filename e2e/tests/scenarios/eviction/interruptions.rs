@@ -82,6 +82,11 @@ fn killed_at_each_step(workload: Manifest, steps: usize) -> Evicted {
     let lull = t.lull().server(&proxy.url);
     let mut e = Evicted::under(t, lull, workload.replicas(2));
 
+    // A lull that dies before it has stored anything takes today's config for the baseline.
+    let state = e.t.in_namespace(&e.t.state_namespace);
+    eventually("the ledger has the Secret", || {
+        state.list(CONFIG_MAP, "").iter().any(|shard| text(&shard["data"]["ledger.json"]).contains("/db\""))
+    });
     e.set_password("two");
     let mut kills = 0;
     while e.t.writes().iter().filter(|write| write.succeeded()).count() < steps {
