@@ -151,6 +151,10 @@ pub struct Status {
     pub available: u32,
     /// The current revision, for kinds that name it.
     pub revision: Option<Name>,
+    /// The API server refuses its new pods, as when a quota is used up.
+    pub pods_refused: bool,
+    /// An Argo Rollout has given up its current revision, and gone back to the pods of the one before.
+    pub aborted: bool,
 }
 
 named_enum! {

@@ -45,7 +45,8 @@ fn available(workload: &Workload, verdict: &Verdict, now: Time) -> u32 {
 /// The removal of a released pod that is no longer needed. No hold delays it.
 pub fn surplus(workload: &Workload, verdict: &Verdict, now: Time) -> Option<Step> {
     let spec = &workload.spec;
-    let crowded = verdict.fresh().any(|pod| pod.last_start.is_none() && pod.created + START_PATIENCE <= now);
+    let crowded = workload.status.pods_refused
+        || verdict.fresh().any(|pod| pod.last_start.is_none() && pod.created + START_PATIENCE <= now);
     let may_lack = match spec.style {
         UpdateStyle::Rolling { unavailable, .. } if crowded => unavailable,
         _ => 0,

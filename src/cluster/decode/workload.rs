@@ -121,6 +121,12 @@ fn read_spec(kind: WorkloadKind, spec: &Value, status: &Value) -> Spec {
             scaled().map(|scaled| if round_up { scaled.div_ceil(100) } else { scaled / 100 })?.try_into().ok()
         })
     };
+    // The API server fills in no defaults for an Argo Rollout: a canary's is 25%, and blue-green has none to spare.
+    let default_unavailable = match kind {
+        WorkloadKind::Rollout if strategy["blueGreen"].is_null() => replicas / 4,
+        WorkloadKind::Rollout => 0,
+        _ => 1,
+    };
     let triggers = spec["triggers"].as_array();
     let untriggered = kind == WorkloadKind::DeploymentConfig
         && triggers.is_some_and(|all| all.iter().all(|one| one["type"] != "ConfigChange"));
@@ -130,7 +136,8 @@ fn read_spec(kind: WorkloadKind, spec: &Value, status: &Value) -> Spec {
         "Recreate" => UpdateStyle::Recreate,
         _ => UpdateStyle::Rolling {
             surge: pods(&rolling["maxSurge"], true).unwrap_or(0),
-            unavailable: pods(&rolling["maxUnavailable"], kind == WorkloadKind::DaemonSet).unwrap_or(1),
+            unavailable: pods(&rolling["maxUnavailable"], kind == WorkloadKind::DaemonSet)
+                .unwrap_or(default_unavailable),
         },
     };
     let seconds = |value: &Value| number(value).map(|seconds| Duration::from_secs(seconds.into()));
@@ -199,5 +206,9 @@ fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Val
         updated,
         available,
         revision,
+        pods_refused: items(&status["conditions"])
+            .iter()
+            .any(|condition| condition["type"] == "ReplicaFailure" && condition["status"] == "True"),
+        aborted: status["abort"] == true,
     }
 }

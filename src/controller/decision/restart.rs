@@ -41,18 +41,23 @@ impl Decision<'_> {
             || workload.spec.restart_at.is_some_and(|at| {
                 verdict.periods.iter().all(|period| period.until.latest < at) && at <= self.now
             });
-        // Pods of older revisions are on their way out already.
+        // Pods of older revisions are on their way out already, unless the rollout that would replace them was aborted.
+        // Someone else's aborted deploy is tried again only for a change that came after it.
+        let Template { written, marked, .. } = workload.template;
+        let retries = workload.status.aborted
+            && (marked >= Some(written)
+                || verdict.periods.iter().any(|period| period.until.earliest > written));
         let wanted = |pod: &&Pod| {
             pod.released.is_none()
                 && if method::is_pinned(workload, pod) {
                     choice.evicts_by_name()
                 } else {
-                    pod.current && !in_hand
+                    (pod.current || retries) && !in_hand
                 }
         };
         let targets: Vec<_> = verdict.stale().filter(wanted).collect();
         if targets.is_empty() {
-            return self.attend_to_old_pods(verdict, &causes);
+            return self.attend_to_old_pods(case, verdict, &causes);
         }
         let undone = record
             .restart
@@ -156,9 +161,18 @@ impl Decision<'_> {
     }
 
     /// The stale pods are none that a restart would replace.
-    fn attend_to_old_pods(&mut self, verdict: &Verdict, causes: &[Cause]) -> Result<(), Stop> {
+    fn attend_to_old_pods(
+        &mut self,
+        case: &Case<'_>,
+        verdict: &Verdict,
+        causes: &[Cause],
+    ) -> Result<(), Stop> {
         let workload = &self.slot.workload;
         if let Some(pod) = eviction::blocker(workload, verdict).cloned() {
+            // A restart of lull's own has passed them already.
+            if self.covering_restart(case).is_none() {
+                self.pass_guards(case, causes)?;
+            }
             self.pass_last_checks(causes, false, &format!("remove pod {}", pod.name))?;
             self.send(Action::Pod(Step::Delete(pod)), None);
             return Ok(());

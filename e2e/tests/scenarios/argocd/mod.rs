@@ -1,5 +1,6 @@
 //! Never in Argo CD's way, with no `ignoreDifferences`.
 
+mod rollouts;
 mod server;
 
 use lull_e2e::api::Verb;

@@ -81,17 +81,21 @@ impl Server {
     }
 }
 
-fn configure(api: &Api) {
-    for kind in [APPLICATION, PROJECT] {
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        api.create(manifest(CRD, &format!("{}.argoproj.io", kind.plural())).merge(json!({"spec": {
+/// Installs a schemaless CRD for one of Argo's kinds.
+pub fn define(api: &Api, kind: Kind, subresources: &Value) {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    api.apply(manifest(CRD, &format!("{}.argoproj.io", kind.plural())).merge(json!({"spec": {
             "group": "argoproj.io",
             "scope": "Namespaced",
             "names": {"kind": kind.name, "plural": kind.plural()},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": subresources}],
         }})));
-        eventually("the CRD is served", || api.try_request(Verb::Get, &kind.path(""), &Value::Null));
+    eventually("the CRD is served", || api.try_request(Verb::Get, &kind.path(""), &Value::Null));
+}
+
+fn configure(api: &Api) {
+    for kind in [APPLICATION, PROJECT] {
+        define(api, kind, &json!({}));
     }
     api.create(manifest(NAMESPACE, HOME));
     let settings = config_map("argocd-cm", &[("resource.inclusions", WATCHED)]);

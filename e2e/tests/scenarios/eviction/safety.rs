@@ -88,3 +88,22 @@ fn a_new_pod_that_needs_the_old_ones_place_gets_it_if_max_unavailable_allows() {
     e.assert_replaced_once();
     assert_eq!(e.min_ready(), 1);
 }
+
+#[test]
+fn a_pod_that_blocks_someone_elses_rollout_is_removed_only_if_the_mode_allows() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "bad")]));
+    let store = t.create(stateful_set("store").auto().annotate("lull.dev/mode", "notify").env_from(&db));
+    eventually("a pod has read it", || t.pods(&store).iter().any(|pod| pod.started.is_some()));
+    let _lull = t.lull().flag("--debounce=2s").start();
+
+    t.set_image(&store, "app:2");
+    t.set(&db, "password", "two");
+    t.wait_event(&store, "StaleConfig");
+    t.barrier();
+    t.assert_no_writes();
+
+    t.annotate(&store, "lull.dev/mode", "auto");
+    t.wait_fresh(&store);
+    t.wait_event(&store, "StalePodRemoved");
+}

@@ -1,0 +1,56 @@
+//! The bounds of an eviction, in states that the test cluster does not reach.
+
+use std::sync::Arc;
+
+use lull::{
+    cluster::decode::Decoder,
+    model::{
+        digest::Key,
+        id::WorkloadKind,
+        pod::{Pod, Release},
+        time::Time,
+        workload::{UpdateStyle, Workload},
+    },
+    policy::{
+        eviction::{self, Step},
+        staleness::{Judged, Verdict},
+    },
+};
+use serde_json::{Value, json};
+
+fn decode(kind: WorkloadKind, object: Value) -> Option<Workload> {
+    let decoder = Decoder { key: Key::new(&[1; 32]), settings: Arc::default() };
+    decoder.workload(kind, &object.to_string(), Time::default()).ok()
+}
+
+#[test]
+fn a_rollout_has_argos_default_for_max_unavailable() {
+    let cases = [
+        (1, json!({"canary": {}}), 0),
+        (9, json!({"canary": {}}), 2),
+        (9, json!({"canary": {"maxUnavailable": 3}}), 3),
+        (9, json!({"blueGreen": {}}), 0),
+    ];
+    for (replicas, strategy, unavailable) in cases {
+        let rollout =
+            decode(WorkloadKind::Rollout, json!({"spec": {"replicas": replicas, "strategy": strategy}}));
+        assert_eq!(rollout.map(|it| it.spec.style), Some(UpdateStyle::Rolling { surge: 0, unavailable }));
+    }
+}
+
+#[test]
+fn a_released_pod_makes_room_under_a_full_quota_only_if_max_unavailable_allows() {
+    let kept = Pod { ready_since: Some(Time::default()), ..Pod::default() };
+    let released = Pod { released: Some(Release { revision: "a".into(), replicas: 2 }), ..kept.clone() };
+    let pods = [kept, released.clone()].map(|pod| Judged { pod, stale: true });
+    let verdict = Verdict { pods: pods.into(), ..Verdict::default() };
+    for (refused, unavailable, goes) in [("True", 1, true), ("True", 0, false), ("False", 1, false)] {
+        let web = json!({
+            "spec": {"replicas": 2, "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": unavailable}}},
+            "status": {"conditions": [{"type": "ReplicaFailure", "status": refused}]},
+        });
+        let step = decode(WorkloadKind::Deployment, web)
+            .map(|web| eviction::surplus(&web, &verdict, Time::default()));
+        assert_eq!(step, Some(goes.then(|| Step::Evict(released.clone()))));
+    }
+}
