@@ -176,6 +176,10 @@ impl Api {
             outage.answered();
             return Ok(response);
         }
+        if code == Some(401) {
+            // A new client reads the token's file again, which kube would put off for up to a minute.
+            self.replace_client(edition);
+        }
         let error = refusal(response, terms.deadline).await;
         match code {
             Some(401 | 502..=504) => outage.failed(&error.to_string()),
@@ -197,13 +201,18 @@ impl Api {
 
     /// The pool's other connections have probably died with this one, and each would cost a deadline to find out.
     fn timed_out(&self, edition: u64, deadline: Duration) -> Error {
+        self.replace_client(edition);
+        self.unreachable(&format!("no answer within {}", span(deadline)))
+    }
+
+    /// Replaces the client of this edition, unless another request has done so already.
+    fn replace_client(&self, edition: u64) {
         let mut current = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) =
             (current.1 == edition).then(|| Client::try_from(self.shared.config.clone()).ok()).flatten()
         {
             *current = (client, edition + 1);
         }
-        self.unreachable(&format!("no answer within {}", span(deadline)))
     }
 
     async fn call(

@@ -76,6 +76,8 @@ pub struct Elector {
     seen: Option<(Value, Instant)>,
     /// The last write succeeded, so the next needs no read.
     in_step: bool,
+    /// The latest resourceVersion that the Lease has been seen with.
+    version: Option<u64>,
     terms: u64,
 }
 
@@ -96,6 +98,7 @@ impl Elector {
             watermark,
             seen: None,
             in_step: false,
+            version: None,
             terms: 0,
         }
     }
@@ -131,12 +134,19 @@ impl Elector {
             // A watermark that has passed new objects is written at once: pods younger than it are suspect.
             let written =
                 self.seen.as_ref().and_then(|(lease, _)| watermark(lease)).and_then(|mark| mark.version);
-            let in_step = self.in_step;
-            let news =
-                self.watermark.wait_for(|mark| in_step && mark.is_some_and(|mark| mark.version != written));
+            let (in_step, marks) = (self.in_step, &mut self.watermark);
+            // Only a new mark is news, so the Lease is written no faster than the ledger is saved.
+            let news = async {
+                while marks.changed().await.is_ok() {
+                    if in_step && marks.borrow().is_some_and(|mark| mark.version != written) {
+                        return true;
+                    }
+                }
+                false
+            };
             tokio::select! {
                 () = sleep(pause) => {}
-                closed = async { news.await.is_err() } => if closed { break },
+                open = news => if !open { break },
             }
         }
         let was_leader = self.leadership.send_replace(Leadership::Standby).term().is_some();
@@ -154,6 +164,7 @@ impl Elector {
             .seen
             .as_ref()
             .map_or((self.blank(), DURATION), |(lease, since)| (lease.clone(), since.elapsed()));
+        let mut mark = *self.watermark.borrow();
         let now = format!("{:.6}", self.api.now().timestamp());
         if let Some(identity) = &self.identity {
             let taking = holder(&lease) != identity;
@@ -162,7 +173,8 @@ impl Elector {
                 return Ok(());
             }
             if taking {
-                // Whatever this replica believed, another may have led since.
+                // Whatever this replica believed, another may have led since, and the mark that stands is that one's.
+                mark = None;
                 self.leadership.send_replace(Leadership::Standby);
                 let transitions = lease["spec"]["leaseTransitions"]
                     .as_u64()
@@ -175,10 +187,7 @@ impl Elector {
         if self.identity.is_some() || holder(&lease).is_empty() {
             lease["spec"]["renewTime"] = now.into();
         }
-        // A mark from an earlier term of this replica's may be behind the one that stands.
-        let mark = self.watermark.borrow().filter(|own| {
-            watermark(&lease).is_none_or(|standing| standing.at <= own.at || standing.at > self.api.now())
-        });
+        // It goes back in time when a watch turns out to have been dead for a while.
         if let Some(mark) = mark {
             lease["metadata"]["annotations"][WATCHED] = json!(mark).to_string().into();
         }
@@ -186,7 +195,9 @@ impl Elector {
             Some(_) => self.api.write(Method::PUT, &self.home.lease(), JSON, &lease).await?,
             None => self.api.write(Method::POST, &self.home.leases(), JSON, &lease).await?,
         };
-        (self.seen, self.in_step) = (Some((parse(&written)?, Instant::now())), true);
+        let written = parse(&written)?;
+        self.notice_restore(&written);
+        (self.seen, self.in_step) = (Some((written, Instant::now())), true);
         if self.identity.is_some() && !release {
             self.terms += u64::from(self.leadership.borrow().term().is_none());
             self.leadership
@@ -197,14 +208,9 @@ impl Elector {
 
     async fn read(&mut self) -> Result<(), Error> {
         let lease = found(self.api.get(&self.home.lease()).await)?.as_deref().map(parse).transpose()?;
+        lease.iter().for_each(|lease| self.notice_restore(lease));
         match (self.seen.take(), lease) {
             (Some((old, since)), Some(lease)) => {
-                if version(&lease).is_some_and(|own| Some(own) < version(&old)) {
-                    tracing::warn!(
-                        "the Lease has gone back to an earlier version, so the cluster's store has been restored"
-                    );
-                    self.api.report_restore();
-                }
                 let since = if old["spec"] == lease["spec"] { since } else { Instant::now() };
                 self.seen = Some((lease, since));
             }
@@ -218,6 +224,17 @@ impl Elector {
             (_, lease) => self.seen = lease.map(|lease| (lease, Instant::now())),
         }
         Ok(())
+    }
+
+    /// A backup may be older than the Lease, so one that had to be made again counts too.
+    fn notice_restore(&mut self, lease: &Value) {
+        let before = std::mem::replace(&mut self.version, version(lease));
+        if self.version.is_some() && self.version < before {
+            tracing::warn!(
+                "the Lease has gone back to an earlier version, so the cluster's store has been restored"
+            );
+            self.api.report_restore();
+        }
     }
 
     fn blank(&self) -> Value {

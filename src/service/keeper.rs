@@ -94,6 +94,7 @@ impl Keeper<'_> {
             if !self.keep(term, store).await {
                 return;
             }
+            self.watermark.send_replace(None);
             tracing::warn!("this replica no longer leads, and stands by");
             let _ = self.inputs.send(Input::StandBy).await;
         }

@@ -77,6 +77,7 @@ pub struct Contents {
     /// The settings of the lull that wrote it.
     pub settings: Settings,
     key: Digest,
+    saved_at: Time,
     /// Each entry as text, with its shard.
     entries: BTreeMap<String, (usize, Box<RawValue>)>,
     /// Shards that hold a second, older copy of an entry.
@@ -109,6 +110,7 @@ impl Contents {
             ledger: Ledger::default(),
             settings: Settings::default(),
             key,
+            saved_at: Time::default(),
             entries: BTreeMap::new(),
             outdated: Vec::new(),
         };
@@ -116,6 +118,7 @@ impl Contents {
             if document.key != key {
                 return Err(Flaw::OtherKey);
             }
+            contents.saved_at = document.saved_at;
             contents.ledger.watched = document.watched.or(contents.ledger.watched);
             contents.settings = document.settings.unwrap_or(contents.settings);
             for (name, json) in document.entries {
@@ -160,8 +163,6 @@ struct Shard {
     /// Its resourceVersion, once it exists.
     version: Option<String>,
     dirty: bool,
-    /// It has taken an entry from another shard, and is written before that one lets go of it.
-    receiving: bool,
 }
 
 fn size(name: &str, json: &RawValue) -> usize {
@@ -175,6 +176,12 @@ impl Shard {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Move {
+    from: usize,
+    to: usize,
+}
+
 /// The ledger as it is to be stored.
 pub struct Book {
     shards: Vec<Shard>,
@@ -182,7 +189,10 @@ pub struct Book {
     settings: Settings,
     /// The watermark of what is stored.
     watched: Option<Watermark>,
+    /// It rises with every write, whatever the clock does.
     saved_at: Time,
+    /// Entries that have outgrown their shard. Each is written to its new one before the old one lets go of it.
+    moves: BTreeMap<String, Move>,
     /// The entries that there is no room for.
     left_out: BTreeSet<String>,
 }
@@ -209,8 +219,9 @@ impl Book {
             Shard { version, dirty: contents.as_ref().is_none_or(stale), ..Shard::default() }
         };
         let mut shards: Vec<_> = (0..count).map(shard).collect();
-        let (ledger, entries) =
-            contents.map(|contents| (contents.ledger, contents.entries)).unwrap_or_default();
+        let (ledger, entries, saved_at) = contents
+            .map(|contents| (contents.ledger, contents.entries, contents.saved_at))
+            .unwrap_or_default();
         for (name, (index, json)) in entries {
             shards.get_mut(index).into_iter().for_each(|shard| shard.put(name.clone(), json.clone()));
         }
@@ -220,7 +231,8 @@ impl Book {
                 key: key.fingerprint(),
                 settings: settings.clone(),
                 watched: ledger.watched,
-                saved_at: Time::default(),
+                saved_at,
+                moves: BTreeMap::new(),
                 left_out: BTreeSet::new(),
             },
             ledger,
@@ -273,14 +285,20 @@ impl Book {
             shard.bytes -= shard.entries.remove(name).map_or(0, |old| size(name, &old));
             shard.dirty = true;
         }
+        let stored_in = self.moves.remove(name).map(|moved| moved.from);
+        let stored_in = stored_in.or(home.filter(|index| self.shards[*index].version.is_some()));
         let Some(json) = json else { return true };
         let size = size(name, &json);
         let fits = |limit: usize| move |shard: &Shard| shard.bytes + size <= limit;
-        let comfortable =
-            || self.shards.iter().position(|shard| fits(COMFORTABLE_BYTES)(shard) || shard.bytes == 0);
+        // Two shards that each waited for the other could never be written.
+        let candidates = || (0..self.shards.len()).filter(|index| stored_in.is_none() || !self.waits(*index));
+        let comfortable = || {
+            candidates()
+                .find(|index| fits(COMFORTABLE_BYTES)(&self.shards[*index]) || self.shards[*index].bytes == 0)
+        };
         let unopened = || Some(self.shards.len()).filter(|count| *count < limits::SHARDS);
         let emptiest = || {
-            (0..self.shards.len())
+            candidates()
                 .min_by_key(|index| self.shards[*index].bytes)
                 .filter(|index| fits(limits::SHARD_BYTES)(&self.shards[*index]))
         };
@@ -301,15 +319,22 @@ impl Book {
         let shard = &mut self.shards[index];
         shard.put(name.into(), json);
         shard.dirty = true;
-        shard.receiving |= home.is_some_and(|home| home != index);
+        if let Some(from) = stored_in.filter(|from| *from != index) {
+            self.moves.insert(name.into(), Move { from, to: index });
+        }
         true
+    }
+
+    /// Whether a shard's stored form has the only copy of an entry that has left it.
+    fn waits(&self, index: usize) -> bool {
+        self.moves.values().any(|moved| moved.from == index)
     }
 
     /// The next shard to write: its index, the resourceVersion to replace, and its document.
     pub fn next_write(&mut self, mark: Watermark, now: Time) -> Option<(usize, Option<String>, String)> {
         let dirty = || self.shards.iter().enumerate().filter(|(_, shard)| shard.dirty);
         let Some((index, shard)) =
-            dirty().min_by_key(|(_, shard)| (shard.version.is_some(), !shard.receiving))
+            dirty().min_by_key(|(index, shard)| shard.version.is_some().then(|| self.waits(*index)))
         else {
             self.watched = Some(mark);
             return None;
@@ -329,8 +354,9 @@ impl Book {
 
     pub fn written(&mut self, index: usize, version: Option<String>) {
         if let Some(shard) = self.shards.get_mut(index) {
-            (shard.version, shard.dirty, shard.receiving) = (version, false, false);
+            (shard.version, shard.dirty) = (version, false);
         }
+        self.moves.retain(|_, moved| moved.to != index);
     }
 
     /// Someone else has written or deleted a shard, and maybe the others.

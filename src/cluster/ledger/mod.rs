@@ -17,6 +17,7 @@ use crate::model::{
     digest::Key,
     history::Watermark,
     ledger::{Ledger, Updates},
+    limits,
     settings::Settings,
 };
 
@@ -60,7 +61,8 @@ impl Home {
 
     fn shard(&self, object: &Value) -> Option<StoredShard> {
         let name = object["metadata"]["name"].as_str()?;
-        let index = name.rsplit('-').next()?.parse().ok().filter(|index| self.shard_name(*index) == name)?;
+        let index = name.rsplit('-').next()?.parse().ok();
+        let index = index.filter(|index| *index < limits::SHARDS && self.shard_name(*index) == name)?;
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let data = &object["data"];
         Some(StoredShard {
@@ -207,10 +209,7 @@ impl Store {
                         .shard(&serde_json::from_str(&json).map_err(Error::from)?)
                         .map(|shard| shard.version),
                 ),
-                Err(error)
-                    if matches!(error.code(), Some(404 | 409))
-                        && conflicts < 2 * crate::model::limits::SHARDS =>
-                {
+                Err(error) if matches!(error.code(), Some(404 | 409)) && conflicts < 2 * limits::SHARDS => {
                     conflicts += 1;
                     let standing = found(self.api.get_value(&collection.join(&name)).await)?
                         .and_then(|object| self.home.shard(&object));
