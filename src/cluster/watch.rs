@@ -291,8 +291,8 @@ impl Watch {
     }
 
     fn explain(&self, error: watcher::Error, tap: &Tap) -> Error {
-        let broke = matches!(error, watcher::Error::WatchFailed(kube::Error::ReadEvents(_)));
-        tap.ended(broke, self.api.now());
+        // A connection that breaks may have been dead since its last event.
+        tap.ended(false, self.api.now());
         if let Some(refusal) = tap.with(|trace| trace.refusal.take()) {
             return refusal;
         }
