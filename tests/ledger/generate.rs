@@ -1,0 +1,138 @@
+//! Random entries for the ledger.
+
+use lull::model::{
+    Name,
+    digest::Digest,
+    history::{Change, History, Presence, Stamp},
+    hold::Hold,
+    id::{Id, SourceKind, WorkloadId, WorkloadKind},
+    ledger::{
+        Clean, Held, JobRecord, Outcome, Pace, Patch, Pending, Restart, SourceRecord, Updates, WorkloadRecord,
+    },
+    notice::Cause,
+    settings::Method,
+    source::Marks,
+    time::Time,
+    workload::TemplateStamp,
+};
+use proptest::{collection::vec, option, prelude::*, sample::select};
+
+/// Any characters, and often those that JSON escapes.
+fn text() -> impl Strategy<Value = Name> {
+    vec(any::<char>(), 0..6).prop_map(|chars| String::from_iter(chars).into())
+}
+
+fn time() -> impl Strategy<Value = Time> {
+    any::<i64>().prop_map(Time)
+}
+
+fn digest() -> impl Strategy<Value = Digest> {
+    any::<u64>().prop_map(Digest)
+}
+
+/// There are few, so that updates meet.
+fn id<K: Copy + std::fmt::Debug>(kinds: &'static [K]) -> impl Strategy<Value = Id<K>> {
+    (select(&["a", "b-c"][..]), select(kinds), select(&["x", "y.z"][..]))
+        .prop_map(|(namespace, kind, name)| Id::new(namespace, kind, name))
+}
+
+prop_compose! {
+    fn change()(
+        (serial, after, by, missed, replaced_immutable) in any::<(u64, Option<u64>, Option<u64>, bool, bool)>(),
+        (earliest, latest, written) in (time(), time(), time()),
+        writer in option::of(text()),
+        was in select(&[Presence::Present, Presence::Absent, Presence::Unknown, Presence::Unseen][..]),
+        before in vec((text(), option::of(digest())), 0..3),
+    ) -> Change {
+        let at = Stamp { earliest, latest, written, after, by, missed };
+        Change { serial, at, writer, was, before, replaced_immutable }
+    }
+}
+
+prop_compose! {
+    fn source()(
+        [deleted, immutable, ignored, matched, staged] in any::<[bool; 5]>(),
+        data in vec((text(), digest()), 0..3),
+        written in time(),
+        changes in vec(change(), 0..3),
+        ignore_keys in vec(text(), 0..2),
+    ) -> SourceRecord {
+        let history = History { data: data.into_iter().collect(), written, deleted, immutable, changes };
+        let marks = Marks { ignored, matched, staged, ignore_keys: ignore_keys.into(), ..Marks::default() };
+        SourceRecord { history, marks }
+    }
+}
+
+prop_compose! {
+    fn cause()(
+        source in id(SourceKind::ALL),
+        (keys, more_keys, at, writer) in (vec(text(), 0..2), 0..3usize, time(), option::of(text())),
+    ) -> Cause {
+        Cause { source, keys, more_keys, at, writer }
+    }
+}
+
+prop_compose! {
+    fn pending()(
+        (since, stale_pods, causes) in (time(), any::<Option<usize>>(), vec(cause(), 0..2)),
+        held in option::of((select(Hold::ALL), text(), time())),
+        (paused_since, announced) in (option::of(time()), option::of(digest())),
+    ) -> Pending {
+        let held = held.map(|(hold, detail, since)| Held { hold, detail: detail.to_string(), since });
+        Pending { since, stale_pods, causes, held, paused_since, announced }
+    }
+}
+
+prop_compose! {
+    fn restart()(
+        (at, serial, shape, method) in (time(), any::<u64>(), digest(), select(Method::ALL)),
+        causes in vec(cause(), 0..2),
+        patch in option::of((text(), any::<i64>(), digest())),
+        (progress, outcome) in (option::of((any::<u32>(), time())), option::of(select(Outcome::ALL))),
+    ) -> Restart {
+        let patch = patch.map(|(marker, generation, base)| Patch { marker, generation, base });
+        Restart { at, serial, shape, method, causes, patch, progress, outcome }
+    }
+}
+
+prop_compose! {
+    fn template()(
+        (digest, written) in (digest(), time()),
+        (generation, version, exact, revived) in any::<(i64, Option<u64>, bool, bool)>(),
+    ) -> TemplateStamp {
+        TemplateStamp { digest, written, generation, version, exact, revived }
+    }
+}
+
+prop_compose! {
+    fn workload()(
+        (uid, recent, spaced, reverts) in (text(), vec(time(), 0..3), 0..3u32, 0..3u32),
+        clean in option::of((any::<u64>(), digest())),
+        template in option::of(template().boxed()),
+        pending in option::of(pending().boxed()),
+        restart in option::of(restart().boxed()),
+    ) -> WorkloadRecord {
+        let clean = clean.map(|(serial, shape)| Clean { serial, shape });
+        WorkloadRecord { uid, clean, template, pending, restart, pace: Pace { recent, spaced }, reverts }
+    }
+}
+
+/// Small entries of every sort, and removals.
+pub fn updates() -> impl Strategy<Value = Updates> {
+    let job = (text(), text()).prop_map(|(uid, manifest)| JobRecord { uid, manifest });
+    (
+        vec((id(SourceKind::ALL), option::weighted(0.8, source().boxed())), 0..4),
+        vec((id(WorkloadKind::ALL), option::weighted(0.8, workload().boxed())), 0..4),
+        vec((id(&[WorkloadKind::Job]), option::weighted(0.8, job)), 0..2),
+    )
+        .prop_map(|(sources, workloads, jobs)| Updates { sources, workloads, jobs })
+}
+
+/// Entries of a chosen size: each pair is a Job's number, and its KiB.
+pub fn sized(jobs: impl IntoIterator<Item = (usize, usize)>) -> Updates {
+    let job = |(number, kib): (usize, usize)| {
+        let record = JobRecord { uid: "uid".into(), manifest: "x".repeat(kib * 1024).into() };
+        (WorkloadId::new("shop", WorkloadKind::Job, format!("job-{number}")), Some(record))
+    };
+    Updates { jobs: jobs.into_iter().map(job).collect(), ..Updates::default() }
+}
