@@ -1,5 +1,7 @@
 //! A control plane on loopback: etcd, kube-apiserver and kube-controller-manager, with nothing else running.
 
+mod backup;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -26,8 +26,10 @@
 
 pub mod api;
 pub mod audit;
+pub mod chaos;
 pub mod cluster;
 pub mod demo;
+pub mod fault_proxy;
 pub mod git;
 pub mod helm;
 pub mod kubelet;

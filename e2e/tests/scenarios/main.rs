@@ -1,5 +1,6 @@
 //! lull on a real control plane, one module for each feature. It is one binary so that tests share a cluster.
 
+mod absences;
 mod argocd;
 mod chart;
 mod commands;
