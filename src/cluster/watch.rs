@@ -131,8 +131,10 @@ impl Tap {
     fn ended(&self, cleanly: bool, now: Time) -> Option<Duration> {
         self.with(|trace| {
             let lasted = trace.opened.take()?.elapsed();
-            // One that outlived the server's own limit had gone silent at some unknown time.
-            if cleanly && lasted < Duration::from_secs(u64::from(WATCH_SECONDS) + 4) {
+            // Only the server ends a stream on time. kube does not tell any other end from a broken connection, which
+            // may have been dead since its last event.
+            let on_time = u64::from(WATCH_SECONDS) - 1..u64::from(WATCH_SECONDS) + 4;
+            if cleanly && on_time.contains(&lasted.as_secs()) {
                 trace.current_at = now;
             }
             trace.healthy |= lasted >= HEALTHY;
@@ -291,7 +293,6 @@ impl Watch {
     }
 
     fn explain(&self, error: watcher::Error, tap: &Tap) -> Error {
-        // A connection that breaks may have been dead since its last event.
         tap.ended(false, self.api.now());
         if let Some(refusal) = tap.with(|trace| trace.refusal.take()) {
             return refusal;
