@@ -1,5 +1,7 @@
 //! The holds that keep a fleet safe: modes, windows, the loop breaker, order, staged spread and the cap.
 
+use std::time::Duration;
+
 use super::{Case, Decision, Stop};
 use crate::{
     controller::{protocol::Resource, slot::Slot, slots_in},
@@ -18,13 +20,18 @@ use crate::{
     },
 };
 
+/// How often a spread looks at a rollout that is no longer lull's, and so wakes nobody when it ends.
+const FOREIGN_ROLLOUT_POLL: Duration = Duration::from_secs(5);
+
 impl Decision<'_> {
     /// What people have said about when this workload may restart.
     pub(super) fn pass_guards(&mut self, case: &Case<'_>, causes: &[Cause]) -> Result<(), Stop> {
         let inspected = self.slot.view().and_then(|view| view.guards.as_ref());
-        let listing = self.feeds.is_listing(Resource::Namespaces) && self.namespace.is_none();
-        if listing {
-            return Err(Wait::new(Hold::Retry, "its namespace has not been read yet").into());
+        let watches_namespaces =
+            || self.feeds.lags(self.now).any(|(feed, _)| feed.resource == Resource::Namespaces);
+        if self.namespace.is_none() && inspected.is_none() && watches_namespaces() {
+            let detail = "its namespace, which may set a mode or a window, has not been read yet";
+            return Err(Wait::new(Hold::Retry, detail).into());
         }
         let guards = self
             .slot
@@ -150,7 +157,7 @@ impl Decision<'_> {
 
     /// Others can be waited for only once they have been listed.
     fn require_all_listed(&self, hold: Hold) -> Result<(), Wait> {
-        let soon = self.now + std::time::Duration::from_secs(1);
+        let soon = self.now + Duration::from_secs(1);
         if self.feeds.is_warm() {
             Ok(())
         } else {
@@ -198,11 +205,17 @@ impl Decision<'_> {
 
     /// `serial` is the source's latest change to what this workload reads.
     fn pass_stage(&self, source: &SourceId, serial: u64) -> Result<(), Wait> {
+        if self.slot.record.restart.as_ref().is_some_and(|own| own.serial >= serial && was_taken_over(own)) {
+            // It has had its turn, and the others wait for it.
+            return Ok(());
+        }
         self.require_all_listed(Hold::Staged)?;
-        let readers = slots_in(self.others, Some(&source.namespace))
-            .filter(|slot| slot.follows.binary_search(source).is_ok());
+        let readers = || {
+            slots_in(self.others, Some(&source.namespace))
+                .filter(|slot| slot.follows.binary_search(source).is_ok())
+        };
         let (ids, states): (Vec<_>, Vec<_>) =
-            readers.filter_map(|slot| Some((slot.id(), reader(slot, source, serial)?))).unzip();
+            readers().filter_map(|slot| Some((slot.id(), reader(slot, source, serial)?))).unzip();
         let SourceId { kind, name, .. } = source;
         let detail = match pacing::turn(waiting_reader(self.slot, source), &states) {
             Turn::Go => return Ok(()),
@@ -211,7 +224,14 @@ impl Decision<'_> {
                 format!("{kind} {name} is staged, and {} did not come up on it", ids[index].short())
             }
         };
-        Err(Wait::new(Hold::Staged, detail))
+        let foreign = readers().any(|slot| {
+            slot.record.restart.as_ref().is_some_and(was_taken_over)
+                && reader(slot, source, serial) == Some(Reader::Restarting)
+        });
+        Err(Wait {
+            until: foreign.then(|| self.now + FOREIGN_ROLLOUT_POLL),
+            ..Wait::new(Hold::Staged, detail)
+        })
     }
 
     pub(super) fn take_place(&mut self) -> Result<(), Wait> {
@@ -236,6 +256,12 @@ fn reader(slot: &Slot, source: &SourceId, serial: u64) -> Option<Reader> {
         Some(None) => Some(Reader::Restarting),
         Some(Some(Outcome::Stuck)) => Some(Reader::Failed),
         Some(Some(Outcome::Succeeded)) => Some(Reader::Done),
+        // A deploy or an undo on top of a failed restart does not show that the value is good.
+        Some(_)
+            if slot.record.pending.is_some() || !slot.workload.has_rolled_out(slot.workload.generation) =>
+        {
+            Some(Reader::Restarting)
+        }
         _ => {
             // One that waits for something else may wait for long, and is not waited for.
             let soon = slot
@@ -248,9 +274,15 @@ fn reader(slot: &Slot, source: &SourceId, serial: u64) -> Option<Reader> {
     }
 }
 
+fn was_taken_over(restart: &Restart) -> bool {
+    matches!(restart.outcome, Some(Outcome::Superseded | Outcome::Reverted))
+}
+
 fn waiting_reader(slot: &Slot, source: &SourceId) -> Reader {
-    let broke_it =
-        |restart: &Restart| restart.is_open() && restart.causes.iter().any(|cause| cause.source == *source);
+    let broke_it = |restart: &Restart| {
+        (restart.is_open() || (was_taken_over(restart) && !slot.workload.is_available()))
+            && restart.causes.iter().any(|cause| cause.source == *source)
+    };
     if slot.record.restart.as_ref().is_some_and(broke_it) {
         Reader::Broken
     } else if slot.workload.is_available() && !slot.id().kind.is_batch() {

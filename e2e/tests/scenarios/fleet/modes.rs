@@ -1,7 +1,10 @@
 //! `lull.dev/mode`, and `lull approve`.
 
 use std::io::{Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use axum::response::IntoResponse;
 use lull_e2e::*;
 
 use super::{Alerts, assert_names, crash};
@@ -85,5 +88,34 @@ fn a_namespace_in_notify_mode_gets_one_alert_and_no_restart_and_a_deploy_ends_th
     assert_shown(&t, &web, "fresh", None);
     lull.wait_metric("lull_stale_workloads", &[], 0.0);
     assert_eq!(alerts.with_reason("StaleConfig").len(), 1);
+    t.assert_no_writes();
+}
+
+#[test]
+fn a_namespace_s_mode_is_not_bypassed_while_namespaces_cannot_be_listed() {
+    let t = Scenario::private();
+    t.annotate(&Object::new(NAMESPACE, "", &t.namespace), "lull.dev/mode", "notify");
+    let db = t.create(secret("db", &[("password", "one")]));
+    let web = t.deploy(deployment("web").auto().env_from(&db));
+    let overloaded = Arc::new(AtomicBool::new(true));
+    let refuses = overloaded.clone();
+    let proxy = Proxy::start(&t.cluster, move |request, upstream| {
+        let refused = request.uri().path() == "/api/v1/namespaces" && refuses.load(Ordering::Relaxed);
+        async move {
+            if refused {
+                http::StatusCode::TOO_MANY_REQUESTS.into_response()
+            } else {
+                upstream.forward(request).await
+            }
+        }
+    });
+    let mut lull = t.lull().cluster_wide().server(&proxy.url).install();
+    lull.spawn();
+    assert_shown(&t, &web, "fresh", None);
+
+    t.set(&db, "password", "two");
+    assert_shown(&t, &web, "stale", Some("retry"));
+    overloaded.store(false, Ordering::Relaxed);
+    t.wait_event(&web, "StaleConfig");
     t.assert_no_writes();
 }

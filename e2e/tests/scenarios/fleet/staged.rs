@@ -30,10 +30,15 @@ fn of_8_workloads_a_bad_value_reaches_1_and_the_good_one_all_in_growing_waves() 
     assert_shown(&t, first, "stuck", None);
     assert_names(text(&assert_shown(&t, held, "stale", Some("staged"))["hold"]["detail"]), &[&first.name]);
 
-    // Neither a write to another key nor a crash resumes the spread.
+    // Neither a write to another key, a crash, nor a deploy on top of the failure resumes the spread.
     t.set(&db, "unread", "two");
     t.barrier();
     crash(&t, &mut lull);
+    t.set_image(first, "app:2");
+    eventually("the deploy has made a pod", || {
+        t.pods(first).iter().any(|pod| pod.image == "app:2" && pod.started.is_some())
+    });
+    t.barrier();
     assert_eq!(t.writes().iter().filter(|write| write.succeeded()).count(), 1);
     assert_eq!(alerts.with_reason("SpreadHalted").len(), 1);
 
@@ -46,7 +51,7 @@ fn of_8_workloads_a_bad_value_reaches_1_and_the_good_one_all_in_growing_waves() 
     for next in [1, 3, 7] {
         assert!(rollouts[..next].iter().all(|(_, ready)| *ready <= rollouts[next].0), "{rollouts:#?}");
     }
-    all.iter().for_each(|workload| t.assert_restarts(workload, if workload == first { 2 } else { 1 }));
+    all.iter().filter(|workload| *workload != first).for_each(|workload| t.assert_restarts(workload, 1));
 
     // Putting the old value back restarts only the one that got the bad value.
     t.set(&db, "password", "bad");
