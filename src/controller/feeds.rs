@@ -5,6 +5,9 @@ use std::{collections::BTreeMap, time::Duration};
 use super::protocol::{Feed, Resource};
 use crate::model::{Name, history::Watermark, time::Time};
 
+/// How long a watch on one namespace or one workload kind may hold the watermark back for all the others.
+const PATIENCE: Duration = Duration::from_secs(300);
+
 /// Counts lists. An object that a whole list did not touch is gone.
 pub(super) type Epoch = u64;
 
@@ -43,8 +46,10 @@ pub(super) struct Feeds {
 impl Feeds {
     pub fn add(&mut self, feed: Feed, now: Time) {
         // A namespace that enters the scope later starts from a baseline.
-        let at_start = self.states.is_empty() || !self.is_warm();
-        let gap = self.inherited.filter(|_| at_start);
+        if self.is_warm() {
+            self.inherited = None;
+        }
+        let gap = self.inherited;
         self.states.insert(feed, State { phase: Phase::Starting, gap, since: now, epoch: 0, version: None });
     }
 
@@ -153,14 +158,17 @@ impl Feeds {
         !self.states.is_empty() && self.states.values().all(|state| state.phase != Phase::Starting)
     }
 
-    pub fn all_current(&self) -> bool {
-        !self.states.is_empty() && self.states.values().all(|state| state.phase == Phase::Current)
-    }
-
     /// Up to when every change to a source has been seen, and every workload: only sources with a reader are stored.
     pub fn watermark(&self, now: Time) -> Option<Watermark> {
         let counts = |feed: &Feed| !matches!(feed.resource, Resource::Namespaces | Resource::ReleasedPods);
-        let gaps = self.states.iter().filter(|(feed, _)| counts(feed)).filter_map(|(_, state)| state.gap);
+        // Past that, changes there still show in their digests, and only a value that came and went is missed.
+        let any_current = self.states.values().any(|state| state.phase == Phase::Current);
+        let given_up = |feed: &Feed, state: &State| {
+            let partial = feed.namespace.is_some() || matches!(feed.resource, Resource::Workload(_));
+            partial && any_current && now.since(state.since) > PATIENCE
+        };
+        let waited_for = self.states.iter().filter(|(feed, state)| counts(feed) && !given_up(feed, state));
+        let gaps = waited_for.filter_map(|(_, state)| state.gap);
         let oldest = gaps.min_by_key(|gap| gap.at);
         self.is_warm().then(|| oldest.unwrap_or(Watermark { at: now, version: self.version }))
     }
@@ -170,5 +178,46 @@ impl Feeds {
         self.states
             .iter()
             .map(move |(feed, state)| (feed, (state.phase != Phase::Current).then(|| now.since(state.since))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::id::{SourceKind, WorkloadKind};
+
+    fn secrets(namespace: &str) -> Feed {
+        Feed { resource: Resource::Source(SourceKind::Secret), namespace: Some(namespace.into()) }
+    }
+
+    fn watching(all: &[Feed]) -> Feeds {
+        let mut feeds = Feeds::default();
+        feeds.inherit(Some(Watermark { at: Time(1), version: None }));
+        all.iter().for_each(|feed| feeds.add(feed.clone(), Time(2)));
+        for feed in all {
+            assert!(feeds.gap(feed).is_some());
+            feeds.synced(feed);
+        }
+        feeds
+    }
+
+    #[test]
+    fn every_watch_of_a_namespace_that_comes_later_starts_from_a_baseline() {
+        let mut feeds = watching(&[secrets("first")]);
+        for feed in [secrets("second"), secrets("third")] {
+            feeds.add(feed.clone(), Time(3));
+            assert_eq!(feeds.gap(&feed), None);
+        }
+    }
+
+    #[test]
+    fn one_failing_namespace_or_workload_kind_holds_the_watermark_back_only_for_a_while() {
+        let deployments = Feed { resource: Resource::Workload(WorkloadKind::Deployment), namespace: None };
+        for failing in [secrets("forbidden"), deployments] {
+            let (mut feeds, since) = (watching(&[secrets("well"), failing.clone()]), Time(10));
+            feeds.behind(&failing, since, since);
+            assert_eq!(feeds.watermark(since + PATIENCE).unwrap().at, since);
+            assert_eq!(feeds.watermark(since + PATIENCE * 2).unwrap().at, since + PATIENCE * 2);
+        }
     }
 }

@@ -158,6 +158,9 @@ impl Controller {
         }
         if !self.leading {
             self.due.clear();
+            // Its next term starts from the ledger.
+            self.dirty.clear();
+            self.sources.discard_updates();
         }
         loop {
             while let Some(id) = self.due.pop_first() {
@@ -173,7 +176,7 @@ impl Controller {
         if self.leading {
             self.jobs.send_due(&mut self.out, now);
         }
-        if now >= self.next_sweep && self.feeds.all_current() {
+        if now >= self.next_sweep && self.feeds.is_warm() {
             self.sweep(now);
         }
         self.out.take()
@@ -303,8 +306,25 @@ impl Controller {
     fn sweep(&mut self, now: Time) {
         self.next_sweep = now + SWEEP_INTERVAL;
         self.owners.sweep(now);
-        self.sources.sweep(|class| self.mounts.of(class).next().is_some(), now);
-        let gone = self.unclaimed.extract_if(.., |id, _| !self.jobs.contains(id));
+        let behind: Vec<_> =
+            self.feeds.lags(now).filter(|(_, lag)| lag.is_some()).map(|(feed, _)| feed).collect();
+        let in_sight = |namespace: &str| !behind.iter().any(|feed| feed.covers(namespace));
+        self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, now);
+        let gone = self.unclaimed.extract_if(.., |id, _| in_sight(&id.namespace) && !self.jobs.contains(id));
         self.dirty.extend(gone.map(|(id, _)| id));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::id::{SourceId, SourceKind};
+
+    #[test]
+    fn a_standby_keeps_no_list_of_what_to_store() {
+        let mut standby = Controller::new(Arc::default(), Key::new(&[0; Key::LENGTH]));
+        standby.sources.forget(&SourceId::new("shop", SourceKind::Secret, "db"));
+        standby.run(Time(1));
+        assert_eq!(standby.take_updates(Time(1)).0, Updates::default());
     }
 }

@@ -24,6 +24,8 @@ use crate::{
 
 /// How long a deleted source that nothing follows is remembered, in case it comes back or gets a reader.
 const TOMBSTONE: Duration = Duration::from_secs(3600);
+/// A term that begins with no ledger keeps the changes of this long, since they may have come during the election.
+const ELECTION: Duration = Duration::from_secs(30);
 
 /// What the last sighting showed beside the data.
 #[derive(Clone, Debug)]
@@ -193,7 +195,12 @@ impl SourceBook {
     ) -> Vec<SourceId> {
         self.serial = self.serial.max(serial);
         let serial = self.next_serial(now);
+        let recent = (now - ELECTION).0.try_into().unwrap_or(0);
         for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
+            if mark.is_none() {
+                // What was done about older changes is lost, so they must not count again.
+                entry.record.history.changes.retain(|change| change.serial >= recent);
+            }
             // No finding in the ledger has taken these changes into account.
             entry.record.history.changes.iter_mut().for_each(|change| change.serial = serial);
             if entry.readers > 0 || self.keep_all {
@@ -238,12 +245,15 @@ impl SourceBook {
         changed
     }
 
-    /// Drops what nothing needs any more. Every watch must be current and every workload decided.
-    pub fn sweep(&mut self, in_use: impl Fn(&SourceId) -> bool, now: Time) {
+    /// Drops what nothing needs any more. `in_sight` tells the namespaces whose workloads have all been decided.
+    pub fn sweep(&mut self, in_use: impl Fn(&SourceId) -> bool, in_sight: impl Fn(&str) -> bool, now: Time) {
         self.entries.retain(|id, entry| {
+            if entry.inherited && !in_sight(&id.namespace) {
+                return true;
+            }
             let history = &entry.record.history;
-            let long_gone = history.deleted
-                && history.changes.last().is_some_and(|last| last.at.latest + TOMBSTONE < now);
+            let long_gone =
+                history.deleted && history.changes.last().is_none_or(|last| last.at.latest + TOMBSTONE < now);
             let exists = if id.kind == SourceKind::SecretProviderClass {
                 in_use(id)
             } else {
@@ -257,6 +267,10 @@ impl SourceBook {
         });
     }
 
+    pub fn discard_updates(&mut self) {
+        self.dirty.clear();
+    }
+
     pub fn take_updates(&mut self) -> Vec<(SourceId, Option<SourceRecord>)> {
         let stored = |id: SourceId| {
             let entry =
@@ -264,5 +278,35 @@ impl SourceBook {
             (id, entry.map(|entry| entry.record.clone()))
         };
         std::mem::take(&mut self.dirty).into_iter().map(stored).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(namespace: &str) -> SourceId {
+        SourceId::new(namespace, SourceKind::Secret, "db")
+    }
+
+    #[test]
+    fn a_term_without_a_ledger_keeps_only_the_changes_of_its_election() {
+        let (mut book, now) = (SourceBook::default(), Time::from_seconds(1000));
+        for (namespace, at) in [("old", now - ELECTION * 2), ("new", now)] {
+            book.entries.insert(id(namespace), Box::default());
+            book.delete(&id(namespace), None, Sighting::Live, at);
+        }
+        book.inherit(BTreeMap::new(), None, 0, &Feeds::default(), now);
+        let changes = |namespace| book.find(&id(namespace)).unwrap().history.changes.len();
+        assert_eq!((changes("old"), changes("new")), (0, 1));
+    }
+
+    #[test]
+    fn a_sweep_spares_the_ledgers_entries_of_a_namespace_that_is_out_of_sight() {
+        let mut book = SourceBook::default();
+        let stored = ["seen", "hidden"].map(|namespace| (id(namespace), SourceRecord::default()));
+        book.inherit(stored.into(), None, 0, &Feeds::default(), Time(1));
+        book.sweep(|_| false, |namespace| namespace == "seen", Time(2));
+        assert_eq!(book.entries.keys().collect::<Vec<_>>(), [&id("hidden")]);
     }
 }

@@ -150,7 +150,7 @@ impl Cluster {
                     created: edition.created,
                     written: edition.written(),
                     writer: (!names.is_empty()).then(|| names.join(" or ").into()),
-                    immutable: false,
+                    immutable: self.immutable,
                     data: KEYS.into_iter().zip(values).filter_map(digest).collect(),
                     marks: Marks::default(),
                     provenance: provenance(edition.times[Manager::Helm as usize]),

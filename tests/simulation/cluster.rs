@@ -10,7 +10,7 @@ use lull::model::{
 
 use crate::{
     agenda::{Agenda, Task},
-    script::{App, Read, SOURCES, Values},
+    script::{App, Read, SOURCES, Setup, Values},
 };
 
 /// When a write happened, exactly.
@@ -138,6 +138,7 @@ pub enum Event {
 pub struct Cluster {
     pub agenda: Agenda,
     pub helm: bool,
+    pub immutable: bool,
     version: u64,
     /// Each source's editions. The first is the time before it existed.
     pub sources: [Vec<Edition>; SOURCES],
@@ -148,9 +149,18 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(agenda: Agenda, helm: bool) -> Self {
+    pub fn new(agenda: Agenda, &Setup { helm, immutable, .. }: &Setup) -> Self {
         let sources = [(); SOURCES].map(|()| vec![Edition::default()]);
-        Self { agenda, helm, version: 100, sources, apps: Vec::new(), pods: Vec::new(), events: Vec::new() }
+        Self {
+            agenda,
+            helm,
+            immutable,
+            version: 100,
+            sources,
+            apps: Vec::new(),
+            pods: Vec::new(),
+            events: Vec::new(),
+        }
     }
 
     /// Takes the next resourceVersion.

@@ -10,6 +10,7 @@
 
 mod agenda;
 mod api;
+mod cases;
 mod cluster;
 mod deployer;
 mod kubelet;

@@ -61,6 +61,8 @@ pub struct Setup {
     pub evict: bool,
     /// lull is installed before the apps.
     pub lull_first: bool,
+    /// Sources say that they are immutable. No seed draws it, since no promise holds for a recreated one.
+    pub immutable: bool,
     pub debounce_ms: u64,
     pub apps: Vec<App>,
 }
@@ -179,6 +181,7 @@ impl Script {
             standby: rng.u8(..3) == 0,
             evict: rng.u8(..3) == 0,
             lull_first: rng.bool(),
+            immutable: false,
             debounce_ms: pick(rng, &[0, 1000, 5000]),
             apps: (0..pick(rng, &[1, 1, 2])).map(|_| app(rng)).collect(),
         };

@@ -65,7 +65,7 @@ pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report
         script,
         sabotage,
         settings: Arc::new(settings),
-        cluster: Cluster::new(Agenda::new(script.seed, traced), setup.helm),
+        cluster: Cluster::new(Agenda::new(script.seed, traced), setup),
         deployer: Deployer::new(&setup.apps),
         processes: Vec::new(),
         leader: None,

@@ -186,6 +186,19 @@ impl Decision<'_> {
         }
     }
 
+    /// Ends a restart that has replaced every pod, where a doubt remains that no further restart could remove.
+    pub(super) fn finish_replacing(&mut self, subscriptions: &[Subscription<'_>]) {
+        if self
+            .slot
+            .record
+            .restart
+            .as_ref()
+            .is_some_and(|restart| restart.is_open() && restart.patch.is_none())
+        {
+            self.end(Outcome::Succeeded, subscriptions);
+        }
+    }
+
     /// The restart that already brings in every change: one that is open, or whose marker still stands.
     pub(super) fn covering_restart(&self, case: &Case<'_>) -> Option<&Restart> {
         self.slot.record.restart.as_ref().filter(|restart| {

@@ -22,9 +22,11 @@ use super::{
 use crate::{
     model::{
         digest::Key,
+        history::History,
         hold::{Hold, Wait},
         id::{SourceId, SourceKind},
         ledger::{Clean, Held, Pending},
+        limits,
         notice::{Reason, list},
         settings::Settings,
         time::{Time, span},
@@ -177,6 +179,7 @@ impl Decision<'_> {
             return Wait::new(Hold::Ledger, "the Job is deleted once its copy is safe in the ledger").into();
         }
         if case.periods.is_empty() && !self.has_released {
+            self.keep_up(case.subscriptions);
             return Stop::Settled;
         }
         let since =
@@ -269,6 +272,7 @@ impl Decision<'_> {
         }
         self.await_replacements(verdict)?;
         if let Some(wait) = doubt {
+            self.finish_replacing(case.subscriptions);
             self.slot
                 .record
                 .pending
@@ -278,6 +282,19 @@ impl Decision<'_> {
         }
         self.slot.record.clean = Some(self.clean_now(case.subscriptions));
         Err(Stop::Settled)
+    }
+
+    /// Moves the horizon past changes that do not matter, before a full history merges them with ones that once did.
+    fn keep_up(&mut self, subscriptions: &[Subscription<'_>]) {
+        let serial = self.slot.record.clean.map_or(0, |clean| clean.serial);
+        let mut histories = subscriptions.iter().map(|subscription| subscription.history);
+        let far_ahead = |history: &History| {
+            history.changes.iter().nth_back(limits::CHANGES / 4).is_some_and(|change| change.serial > serial)
+        };
+        // A deleted source's past is not compared with anything until it returns.
+        if histories.clone().any(far_ahead) && histories.all(|history| !history.deleted) {
+            self.slot.record.clean = Some(self.clean_now(subscriptions));
+        }
     }
 
     fn clean_now(&self, subscriptions: &[Subscription<'_>]) -> Clean {
