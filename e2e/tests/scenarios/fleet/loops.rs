@@ -18,7 +18,8 @@ fn a_secret_rewritten_14_times_costs_at_most_6_rollouts_meanwhile_and_the_last_v
         t.as_manager("cert-manager").set(&tls, "tls.crt", &value.to_string());
         // Just slower than the debounce, however loaded the machine is.
         if value <= 5 {
-            t.wait_write(&web, value);
+            // A pod that started only after the next edit would rightly need no restart for it.
+            t.wait_fresh(&web);
         } else {
             std::thread::sleep(Duration::from_millis(650));
         }
