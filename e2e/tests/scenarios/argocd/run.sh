@@ -3,7 +3,7 @@
 # The current folder has the programs, and api.sock, which leads to the API server.
 set -eu
 api_port=$1
-ip link set lo up
+./socat -u /dev/null INTERFACE:lo,iff-up
 ./socat "TCP4-LISTEN:$api_port,bind=127.0.0.1,fork,nodelay,backlog=128" UNIX-CONNECT:api.sock &
 ./redis-server --bind 127.0.0.1 --save '' &
 ARGOCD_BINARY_NAME=argocd-repo-server ./argocd-repo-server --redis=127.0.0.1:6379 --loglevel=warn \

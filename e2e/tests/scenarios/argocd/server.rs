@@ -50,7 +50,6 @@ impl Server {
         let mut command = cluster.command("unshare");
         command.args(["--user", "--map-root-user", "--net", "sh", "-c", include_str!("run.sh"), "argocd"]);
         command.arg(address.rsplit(':').next().unwrap()).current_dir(&dir);
-        command.env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default()));
         command
             .envs([("ARGOCD_GPG_ENABLED", "false"), ("ARGOCD_FAKE_IN_CLUSTER", "true")])
             .env("TMPDIR", &dir);
@@ -58,7 +57,7 @@ impl Server {
         let mut process = Process::spawn(&mut command).expect("start unshare");
         eventually("Argo CD's controller has started", || {
             let output = process.output();
-            assert!(process.exited().is_none(), "Argo CD ended. It needs user namespaces, and ip:\n{output}");
+            assert!(process.exited().is_none(), "Argo CD ended. It needs user namespaces:\n{output}");
             output.contains("Application Controller is starting").then_some(()).ok_or(output)
         });
         Self { process, api, tracking: RwLock::default(), _relay: relay }
