@@ -20,7 +20,7 @@ use crate::{controller::Census, model::time::span};
 /// The controller answers between two batches of work, so silence for this long means that it hangs.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// A request for the controller's state. It answers `None` until it has read the ledger.
+/// A request for the controller's state. It answers `None` until it has read the ledger and, as the leader, stored it.
 pub type Question = oneshot::Sender<Option<Census>>;
 
 #[derive(Clone)]
@@ -67,7 +67,7 @@ async fn ready(State(shared): State<Shared>) -> impl IntoResponse {
     else {
         return (
             StatusCode::SERVICE_UNAVAILABLE,
-            "the ledger has not been read yet; the log says why\n".into(),
+            "the ledger has not been read and stored yet; the log says why\n".into(),
         );
     };
     let lagging = census

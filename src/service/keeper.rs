@@ -1,7 +1,7 @@
 //! Keeps the ledger while this replica leads: reads it at the start of each term, then stores what the controller
 //! learns, and lets the watermark advance only behind what is stored.
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -27,6 +27,9 @@ use crate::{
 
 /// What lull learns is stored within two seconds: one of waiting, and one for the writes.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Until the first save nothing could be caught up with after a crash, so it follows the lists closely.
+const FIRST_SAVE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) type Request = oneshot::Sender<(Updates, Option<Watermark>)>;
 
@@ -77,6 +80,8 @@ pub(super) struct Keeper<'a> {
     pub requests: mpsc::Sender<Request>,
     /// Changes when a write waits for the ledger, and closes when lull is ready to stop.
     pub nudges: watch::Receiver<()>,
+    /// Set once the first save has ended, however it went.
+    pub has_saved: &'a Cell<bool>,
 }
 
 impl Keeper<'_> {
@@ -131,8 +136,9 @@ impl Keeper<'_> {
         let delays = || backoff(SAVE_INTERVAL, Duration::from_secs(15));
         let (mut delays_left, mut not_before, mut last_error) = (delays(), Instant::now(), String::new());
         loop {
+            let interval = if self.has_saved.get() { SAVE_INTERVAL } else { FIRST_SAVE_INTERVAL };
             let stopping = tokio::select! {
-                () = sleep(SAVE_INTERVAL) => false,
+                () = sleep(interval) => false,
                 nudge = self.nudges.changed() => nudge.is_err(),
             };
             if !leads() {
@@ -147,6 +153,7 @@ impl Keeper<'_> {
             // Until every watch has listed, the ledger would be incomplete, and it is left as it is.
             if let Some(mark) = mark.filter(|_| stopping || Instant::now() >= not_before) {
                 let result = store.save(mark, leads).await;
+                self.has_saved.set(true);
                 self.metrics.set_ledger(store.book().bytes(), result.is_ok() && store.book().is_complete());
                 match result {
                     Ok(()) => {

@@ -1,6 +1,6 @@
 //! The loop that feeds the controller. One session lasts as long as one key, which is usually for ever.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{cell::Cell, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cluster::{api::Api, decode::Decoder, lease::Elector, ledger::Home, scope},
-    controller::{Controller, protocol::Input},
+    controller::{Census, Controller, protocol::Input},
     model::settings::Settings,
     report::http::Question,
 };
@@ -73,6 +73,13 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
     let mut dispatcher = Dispatcher::new(api.clone(), decoder, leadership.clone(), reporter);
     let (requests, mut save_requests) = mpsc::channel(1);
     let (nudge, nudges) = watch::channel(());
+    let has_saved = Cell::new(false);
+    // Ready means that no change can be lost from now on, which for a leader takes a stored baseline.
+    let leader = leadership.clone();
+    let answer = |census: Census| {
+        let listed = census.watches.iter().all(|(_, lag)| lag.is_none());
+        (!listed || has_saved.get() || leader.borrow().term().is_none()).then_some(census)
+    };
     let keeper = Keeper {
         context,
         key,
@@ -82,6 +89,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
         inputs: sink,
         requests,
         nudges,
+        has_saved: &has_saved,
     };
 
     {
@@ -97,7 +105,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
                 Some(Ok(input)) = dispatcher.writes.join_next() => batch.push(input),
                 Some(Ok(input)) = dispatcher.reads.join_next() => batch.push(input),
                 Some(request) = save_requests.recv() => save_request = Some(request),
-                Some(question) = questions.recv() => drop(question.send(Some(controller.census(api.now())))),
+                Some(question) = questions.recv() => drop(question.send(answer(controller.census(api.now())))),
                 () = sleep(pause) => {}
                 () = &mut keeping => break,
                 _ = stopping.wait_for(|stop| *stop), if stopped_at.is_none() => stopped_at = Some(Instant::now()),

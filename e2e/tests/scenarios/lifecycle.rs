@@ -36,6 +36,20 @@ fn lull_is_live_at_once_but_ready_only_when_every_watch_is_current() {
 }
 
 #[test]
+fn a_new_lull_that_is_killed_the_moment_it_is_ready_loses_no_change() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "one")]));
+    let web = t.deploy(deployment("web").auto().env_from(&db));
+    let mut lull = t.lull().start();
+
+    lull.kill();
+    t.set(&db, "password", "two");
+    lull.start();
+    t.wait_fresh(&web);
+    t.assert_restarts(&web, 1);
+}
+
+#[test]
 fn an_unreachable_cluster_is_named_and_tried_again() {
     let t = Scenario::new();
     let closed = Port::reserve();
