@@ -1,6 +1,7 @@
 //! The one way to the API server. Every call has a deadline and none is retried here; no body is ever logged.
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -23,6 +24,8 @@ use crate::{
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 /// Admission webhooks may take ten seconds each.
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
+/// How long it is taken as known whether the cluster has a kind.
+pub const DISCOVERY_INTERVAL: Duration = Duration::from_secs(15);
 const PAGE: &str = "250";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
@@ -98,6 +101,8 @@ struct Shared {
     clock: Clock,
     outage: Outage,
     restored: Notify,
+    /// Whether each API has a resource, and when that was found. Every namespace's watch asks the same.
+    discovered: tokio::sync::Mutex<BTreeMap<(String, String), (bool, Instant)>>,
     metrics: Arc<Metrics>,
 }
 
@@ -113,7 +118,15 @@ impl Api {
             .map_err(|error| connect::Error::Client(connect::describe(&error)))?;
         let (client, clock, outage) = (Mutex::new((client, 0)), Clock::default(), Outage::default());
         Ok(Self {
-            shared: Arc::new(Shared { config, client, clock, outage, restored: Notify::new(), metrics }),
+            shared: Arc::new(Shared {
+                config,
+                client,
+                clock,
+                outage,
+                restored: Notify::new(),
+                discovered: Default::default(),
+                metrics,
+            }),
             terms: None,
         })
     }
@@ -309,10 +322,17 @@ impl Api {
 
     /// Whether the API server serves a resource. Anyone may ask, whereas a list of an absent kind is forbidden.
     pub async fn serves(&self, api: &str, plural: &str) -> Result<bool, Error> {
+        let (mut discovered, key) =
+            (self.shared.discovered.lock().await, (api.to_owned(), plural.to_owned()));
+        if let Some((served, _)) = discovered.get(&key).filter(|(_, at)| at.elapsed() < DISCOVERY_INTERVAL) {
+            return Ok(*served);
+        }
         let document = found(self.get_value(&Path::api(api)).await)?.unwrap_or_default();
-        Ok(document["resources"]
+        let served = document["resources"]
             .as_array()
-            .is_some_and(|resources| resources.iter().any(|resource| resource["name"] == plural)))
+            .is_some_and(|resources| resources.iter().any(|resource| resource["name"] == plural));
+        discovered.insert(key, (served, Instant::now()));
+        Ok(served)
     }
 }
 

@@ -24,7 +24,7 @@ use tokio::{
 };
 
 use super::{
-    api::{Api, Error, Terms},
+    api::{Api, DISCOVERY_INTERVAL, Error, Terms},
     connect,
     decode::Decoder,
     outage::backoff,
@@ -42,8 +42,6 @@ const OPEN: Terms = Terms { deadline: Duration::from_secs(10), urgent: true };
 const LIST_PAGE: Terms = Terms { deadline: Duration::from_secs(30), urgent: false };
 /// The longest that a list may go without delivering an object.
 const LIST_STALL: Duration = Duration::from_secs(60);
-/// How often a cluster that lacks an optional kind is asked again.
-const DISCOVERY_INTERVAL: Duration = Duration::from_secs(15);
 /// A watch that has lasted this long was healthy, and its failure starts the backoff afresh.
 const HEALTHY: Duration = Duration::from_secs(10);
 

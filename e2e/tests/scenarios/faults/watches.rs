@@ -81,6 +81,18 @@ fn a_value_that_came_and_went_while_a_watch_was_silent_counts_when_the_connectio
 }
 
 #[test]
+fn the_watches_of_all_namespaces_ask_once_whether_the_cluster_has_a_kind() {
+    let t = Scenario::new();
+    let (proxy, start) = (FaultProxy::start(&t.cluster), Instant::now());
+    let is_discovery = |call: &Call| call.path == "/apis/argoproj.io/v1alpha1";
+    proxy.inject(move |call| is_discovery(call).then_some(Fault::Status(404)));
+    let _lull = t.lull().set("reloader.isArgoRollouts=true").server(&proxy.url).start();
+
+    let asked = proxy.calls(start, is_discovery);
+    assert_pauses(&asked, &vec![15.0; asked.len() - 1]);
+}
+
+#[test]
 fn an_undecodable_object_in_a_list_or_a_watch_is_named_and_hides_no_other() {
     let t = Scenario::new();
     let web = Reader::deploy(&t, "web");
