@@ -158,11 +158,16 @@ impl History {
                     }
                 }
                 if created_only {
+                    // It may have come and gone once more since it was seen to be deleted.
+                    let deletion = self.changes.last().map_or(end, |change| change.at);
+                    let start =
+                        Stamp { earliest: deletion.latest.min(end.earliest), after: deletion.after, ..end };
                     added.push(Change {
                         before,
                         replaced_immutable,
-                        ..Change::new(serial, end, was, source)
+                        ..Change::new(serial, start, was, source)
                     });
+                    added.push(Change::new(serial, end, Presence::Unseen, source));
                 } else if changed || rewritten {
                     // The known version lasted for an unknown part of the gap, and anything may have followed it.
                     let start = Stamp { earliest: mark.at.floor().min(end.earliest), ..end };

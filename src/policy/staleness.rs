@@ -184,15 +184,15 @@ impl Evidence {
 
     /// Whether a pod may have read the version of a period.
     fn overlaps(&self, pod: &Pod, period: &Period) -> bool {
-        if period.needs_start {
-            return pod.first_start.is_some_and(|start| start < period.until.earliest);
-        }
         let started_before = period.from.zip(pod.last_start).is_some_and(|(from, start)| {
             // A pod that has not been written since before the change has started nothing since.
             let untouched =
                 self.versions_agree && pod.version.zip(from.after).is_some_and(|(own, after)| own <= after);
             start < from.earliest || (start <= from.latest && untouched)
         });
+        if period.needs_start {
+            return !started_before && pod.first_start.is_some_and(|start| start < period.until.earliest);
+        }
         let created_after = pod.created > period.until.latest
             || (pod.current && pod.created >= period.until.earliest && self.template_follows(pod, period));
         !started_before && !created_after

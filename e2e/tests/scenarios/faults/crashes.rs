@@ -68,6 +68,28 @@ fn pods_that_read_a_value_which_came_and_went_while_lull_was_down_are_replaced()
     t.assert_restarts(&bystander, 0);
 }
 
+#[test]
+fn a_pod_that_read_a_short_lived_successor_of_a_deleted_source_while_lull_was_down_is_replaced() {
+    let t = Scenario::new();
+    let web = Reader::deploy(&t, "web");
+    let mut lull = t.lull().start();
+    t.delete(&web.source);
+    t.wait_event(&web.workload, "SourceMissing");
+    assert!(lull.stop().success());
+
+    next_second();
+    t.create(secret("web", &[("password", "second")]));
+    t.set_image(&web.workload, "app:2");
+    t.wait_fresh(&web.workload);
+    next_second();
+    t.delete(&web.source);
+    t.create(secret("web", &[("password", "third")]));
+    lull.start();
+    t.wait_fresh(&web.workload);
+    t.barrier();
+    assert_eq!(t.writes_to(&web.workload).len(), 1);
+}
+
 /// Does `write` at the start of a second, again and again, until a new pod's timestamp ties with its Secret's.
 fn tie(t: &Scenario, name: &str, write: impl Fn(&str) -> Reader) {
     let mut attempt = 0;
