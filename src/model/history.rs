@@ -132,7 +132,10 @@ impl History {
         let removals = before.iter().filter(|(key, _)| source.data.get(key).is_none()).count();
         let was = if self.deleted { Presence::Absent } else { Presence::Present };
         let replaced_immutable = self.immutable && !before.is_empty();
-        let timed = |since: Time| source.written > self.written || source.written >= since - RECENT;
+        // Without field managers, which the API server drops from a very large object, only a creation has a time.
+        let tracked = source.writer.is_some() || (self.deleted && sighting == Sighting::Live);
+        let timed =
+            |since: Time| tracked && (source.written > self.written || source.written >= since - RECENT);
         let mut added = Vec::new();
         match sighting {
             Sighting::Live if changed => {
@@ -148,7 +151,7 @@ impl History {
             Sighting::Listed(mark) => {
                 let mark = mark.unwrap_or(Watermark { at: self.written, version: None });
                 let rewritten = source.written > self.written && source.written >= mark.at.floor();
-                let created_only = self.deleted && source.written == source.created;
+                let created_only = tracked && self.deleted && source.written == source.created;
                 let mut end = Stamp::missed(source.written, mark, source);
                 if changed && (!timed(mark.at) || (removals > 0 && !created_only)) {
                     end.latest = now.floor();

@@ -51,6 +51,16 @@ fn a_removal_that_moves_no_time_is_dated_by_its_arrival() {
 }
 
 #[test]
+fn a_change_to_a_source_without_field_managers_is_dated_by_its_arrival() {
+    for sighting in [Sighting::Live, after_gap_from(101)] {
+        let mut history = watched(&[(100, &[("a", 1)])]);
+        let untracked = Source { written: at(100), writer: None, ..secret(103, &[("a", 2)]) };
+        history.observe(&untracked, sighting, at(103), 2);
+        assert_eq!(history.changes.last().unwrap().at.latest, at(103), "{sighting:?}");
+    }
+}
+
+#[test]
 fn a_source_is_deleted_only_once() {
     let mut history = watched(&[(100, &[("a", 1)])]);
     assert!(history.delete(None, Sighting::Live, at(200), 2));
