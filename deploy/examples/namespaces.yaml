@@ -2,7 +2,7 @@
 reloader:
   watchGlobally: false
   namespaces:
-    - shop
+    - checkout
     - billing
   ignoreJobs: true
   ignoreCronJobs: true

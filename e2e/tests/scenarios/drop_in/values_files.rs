@@ -27,7 +27,7 @@ fn install(t: &Scenario, lull: LullBuilder) -> Lull {
 #[test]
 fn the_namespaces_file_gives_a_lull_with_roles_in_its_list_and_no_jobs() {
     let t = Scenario::new();
-    let teams = ["shop", "billing"].map(|name| Scenario::named(t.cluster.clone(), name));
+    let teams = ["checkout", "billing"].map(|name| Scenario::named(t.cluster.clone(), name));
     let (apps, (db_outside, _)) = (teams.each_ref().map(|team| app(team, team)), app(&t, &t));
     let lull = install(&t, example(&t, "namespaces"));
 
@@ -36,7 +36,7 @@ fn the_namespaces_file_gives_a_lull_with_roles_in_its_list_and_no_jobs() {
     apps.iter().for_each(|(_, web)| drop(t.wait_fresh(web)));
     assert!(lull.install.user.ends_with(":config-reloader"));
     assert!(lull.install.objects.iter().all(|object| !text(&object["kind"]).starts_with("Cluster")));
-    assert_stays_in(&t, &lull, &["shop", "billing"]);
+    assert_stays_in(&t, &lull, &["checkout", "billing"]);
     assert_never_reads(&lull, &["jobs", "cronjobs"]);
 }
 
