@@ -286,7 +286,6 @@ impl Setup {
             let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
             config.proxy_url = None;
             config.default_retry = false;
-            config.disable_compression = true;
             anyhow::Ok(kube::Client::try_from(config)?)
         })
         .expect("make a client")

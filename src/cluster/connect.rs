@@ -52,8 +52,6 @@ pub async fn config(path: Option<PathBuf>, context: Option<String>) -> Result<Co
     // kube would retry for minutes, and so land a write long after it was decided.
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(10));
-    // Compressing lists costs the API server more than sending them.
-    config.disable_compression = true;
     let agent = http::HeaderValue::from_static(concat!("lull/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
     Ok(config)
