@@ -168,13 +168,8 @@ impl Slot {
 
     /// Gives an Argo Rollout the template of the Deployment that it refers to.
     pub fn borrow(&mut self, lender: &Self, settings: &Settings) {
-        let (own, lent) = (&mut self.workload, &lender.workload);
-        (own.template, own.generation, own.fragility) =
-            (lent.template.clone(), lent.generation, lent.fragility);
-        own.status.observed = own.status.observed_template.unwrap_or(lent.generation);
-        if own.spec.selector.is_empty() {
-            own.spec.selector.clone_from(&lent.spec.selector);
-        }
+        let lent = &lender.workload;
+        self.workload.borrow_template(lent);
         self.stamp = lender.stamp;
         let annotations = lent.annotations.clone();
         self.lender = Some(Lender { id: lent.id.clone(), version: lent.version.clone(), annotations });
@@ -182,15 +177,8 @@ impl Slot {
     }
 
     fn read_annotations(&mut self, settings: &Settings) {
-        let Workload { id, annotations, template, .. } = &self.workload;
-        self.interest = Interest::parse(id, annotations, &template.annotations, settings);
-        if let Some(lender) = self.lender.as_ref().filter(|_| !self.interest.is_opted_in()) {
-            self.interest.kinds =
-                Interest::parse(id, &lender.annotations, &template.annotations, settings).kinds;
-        }
-        if self.workload.exemption.is_some() {
-            self.interest = Interest::default();
-        }
+        let lender = self.lender.as_ref().map(|lender| &lender.annotations);
+        self.interest = Interest::of_workload(&self.workload, lender, settings);
     }
 
     /// Takes over what the ledger knows of this workload.

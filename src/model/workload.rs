@@ -201,6 +201,16 @@ impl Workload {
         self.version.parse().ok()
     }
 
+    /// Gives an Argo Rollout the template of the Deployment that it refers to.
+    pub fn borrow_template(&mut self, lender: &Self) {
+        (self.template, self.generation, self.fragility) =
+            (lender.template.clone(), lender.generation, lender.fragility);
+        self.status.observed = self.status.observed_template.unwrap_or(lender.generation);
+        if self.spec.selector.is_empty() {
+            self.spec.selector.clone_from(&lender.spec.selector);
+        }
+    }
+
     /// Whether it has as many available pods as it wants.
     pub fn is_available(&self) -> bool {
         self.status.available >= self.spec.replicas

@@ -10,7 +10,7 @@ use crate::model::{
     id::{SourceKind, WorkloadId},
     settings::Settings,
     source::Marks,
-    workload::Annotations,
+    workload::{Annotations, Workload},
 };
 
 /// Go's `strconv.ParseBool`.
@@ -95,6 +95,19 @@ impl Interest {
         }
         let overrides = Overrides::parse(id, own, keys, &mut problems);
         Self { kinds, overrides, problems }
+    }
+
+    /// A workload's interest. An Argo Rollout that has not opted in takes that from the `lender` of its template.
+    pub fn of_workload(workload: &Workload, lender: Option<&Annotations>, settings: &Settings) -> Self {
+        let Workload { id, annotations, template, .. } = workload;
+        if workload.exemption.is_some() {
+            return Self::default();
+        }
+        let mut interest = Self::parse(id, annotations, &template.annotations, settings);
+        if let Some(lender) = lender.filter(|_| !interest.is_opted_in()) {
+            interest.kinds = Self::parse(id, lender, &template.annotations, settings).kinds;
+        }
+        interest
     }
 
     pub fn is_opted_in(&self) -> bool {

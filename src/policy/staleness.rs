@@ -35,6 +35,13 @@ pub struct Period {
     pub cached: bool,
 }
 
+impl Period {
+    /// Whether even a workload's new pods may get this version, from a node that has kept it.
+    pub fn lingers_for(&self, workload: &Workload) -> bool {
+        self.cached && workload.created <= self.until.latest
+    }
+}
+
 /// The serial up to which changes no longer matter to a workload.
 pub fn horizon(clean: Option<Clean>, subscriptions: &[Subscription<'_>], batch: bool) -> u64 {
     // A CronJob's horizon records that it has fired, which a change of its template does not undo.

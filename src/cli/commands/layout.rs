@@ -9,8 +9,9 @@ use super::{
     explain,
     instance::{Instance, Pulse},
     page::{Format, Page},
-    report::{Report, State, Subject},
+    report::{Report, State},
     status::Columns,
+    subject::Subject,
     wait,
 };
 use crate::{

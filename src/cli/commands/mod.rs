@@ -16,6 +16,7 @@ mod report;
 mod rights;
 mod selection;
 mod status;
+mod subject;
 mod survey;
 mod wait;
 

@@ -7,8 +7,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{
     Error, PARALLEL, Session, allowed,
     instance::{self, Instance},
-    report::{Report, Subject},
+    report::Report,
     selection::{Selection, Target},
+    subject::Subject,
 };
 use crate::{
     cluster::{

@@ -308,10 +308,7 @@ impl Decision<'_> {
         let workload = &self.slot.workload;
         let has_pods =
             !workload.id.kind.is_batch() && verdict.pods.iter().any(|judged| !judged.pod.terminating);
-        let period = case
-            .periods
-            .iter()
-            .find(|period| has_pods && period.cached && workload.created <= period.until.latest)?;
+        let period = case.periods.iter().find(|period| has_pods && period.lingers_for(workload))?;
         let SourceId { kind, name, .. } = &period.source;
         let detail = format!(
             "immutable {kind} {name} was created again with other data, and a node may go on serving the old; \
