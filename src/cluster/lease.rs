@@ -3,7 +3,7 @@
 //! Every write is conditional, and expiry is counted on this machine's monotonic clock from when the record was last
 //! seen to change. A Lease fences nothing, so leadership is published as a deadline that each write checks.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use http::Method;
 use serde_json::{Value, json};
@@ -17,7 +17,10 @@ use super::{
     ledger::Home,
     outage::backoff,
 };
-use crate::model::history::Watermark;
+use crate::{
+    controller::protocol::{Feed, Resource},
+    model::{history::Watermark, id::WorkloadId},
+};
 
 /// How long a standby waits for a silent leader.
 const DURATION: Duration = Duration::from_secs(15);
@@ -27,6 +30,9 @@ const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 const STANDBY_INTERVAL: Duration = Duration::from_secs(1);
 const TERMS: Terms = Terms { deadline: Duration::from_secs(4), urgent: true };
 const WATCHED: &str = "lull.dev/watched";
+const BEHIND: &str = "lull.dev/behind";
+/// Past this many, all that is said is that everything may be behind.
+const MOST_BEHIND: usize = 1000;
 
 /// Whether this replica may write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +63,39 @@ pub fn watermark(lease: &Value) -> Option<Watermark> {
     serde_json::from_str(lease["metadata"]["annotations"][WATCHED].as_str()?).ok()
 }
 
+/// The watches that are down, for the commands: the watermark does not wait for those for ever.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Behind(BTreeSet<String>);
+
+impl Behind {
+    /// Each is kept as `<namespace>/<workload kind>`, with an empty part for "all".
+    pub fn new<'a>(feeds: impl Iterator<Item = &'a Feed>) -> Self {
+        let entry = |feed: &Feed| {
+            let kind = match feed.resource {
+                Resource::Workload(kind) => kind.name(),
+                Resource::Source(_) | Resource::Mounts => "",
+                Resource::Namespaces | Resource::ReleasedPods => return None,
+            };
+            Some(format!("{}/{kind}", feed.namespace.as_deref().unwrap_or_default()))
+        };
+        let entries: BTreeSet<_> = feeds.filter_map(entry).collect();
+        Self(if entries.len() > MOST_BEHIND { ["/".into()].into() } else { entries })
+    }
+
+    pub fn on(lease: &Value) -> Self {
+        let text = lease["metadata"]["annotations"][BEHIND].as_str().unwrap_or_default();
+        Self(text.split_whitespace().map(Into::into).collect())
+    }
+
+    /// Whether lull may have missed something about this workload.
+    pub fn hides(&self, id: &WorkloadId) -> bool {
+        let has = |namespace| {
+            ["", id.kind.name()].iter().any(|kind| self.0.contains(&format!("{namespace}/{kind}")))
+        };
+        has("") || has(&id.namespace)
+    }
+}
+
 fn holder(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
 }
@@ -72,6 +111,7 @@ pub struct Elector {
     identity: Option<String>,
     leadership: watch::Sender<Leadership>,
     watermark: watch::Receiver<Option<Watermark>>,
+    behind: watch::Sender<Behind>,
     /// The Lease as last read or written, and since when its holder has been silent.
     seen: Option<(Value, Instant)>,
     /// The last write succeeded, so the next needs no read.
@@ -96,11 +136,17 @@ impl Elector {
             identity,
             leadership,
             watermark,
+            behind: watch::Sender::default(),
             seen: None,
             in_step: false,
             version: None,
             terms: 0,
         }
+    }
+
+    /// Where to say which watches are down. It goes out with the next watermark.
+    pub fn behind(&self) -> watch::Sender<Behind> {
+        self.behind.clone()
     }
 
     pub fn leadership(&self) -> watch::Receiver<Leadership> {
@@ -190,6 +236,8 @@ impl Elector {
         // It goes back in time when a watch turns out to have been dead for a while.
         if let Some(mark) = mark {
             lease["metadata"]["annotations"][WATCHED] = json!(mark).to_string().into();
+            lease["metadata"]["annotations"][BEHIND] =
+                Vec::from_iter(self.behind.borrow().0.clone()).join(" ").into();
         }
         let written = match self.seen {
             Some(_) => self.api.write(Method::PUT, &self.home.lease(), JSON, &lease).await?,
@@ -246,4 +294,25 @@ impl Elector {
 fn parse(json: &str) -> Result<Value, Error> {
     let lease: k8s_openapi::api::coordination::v1::Lease = serde_json::from_str(json)?;
     Ok(serde_json::to_value(lease)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_that_is_down_hides_only_the_workloads_in_its_reach() {
+        use crate::model::id::{SourceKind, WorkloadKind};
+        let behind = Behind::new(
+            [
+                Feed { resource: Resource::Source(SourceKind::Secret), namespace: Some("lost".into()) },
+                Feed { resource: Resource::Workload(WorkloadKind::Rollout), namespace: None },
+                Feed { resource: Resource::Namespaces, namespace: None },
+            ]
+            .iter(),
+        );
+        let hides = |namespace, kind| behind.hides(&WorkloadId::new(namespace, kind, "web"));
+        assert!(hides("lost", WorkloadKind::Deployment) && hides("shop", WorkloadKind::Rollout));
+        assert!(!hides("shop", WorkloadKind::Deployment));
+    }
 }

@@ -206,6 +206,11 @@ impl Controller {
         (updates, self.feeds.watermark(now))
     }
 
+    /// The watches that are not current.
+    pub fn behind(&self, now: Time) -> impl Iterator<Item = &Feed> {
+        self.feeds.lags(now).filter_map(|(feed, lag)| lag.map(|_| feed))
+    }
+
     pub fn census(&self, now: Time) -> Census {
         let pending = |slot: &Slot| {
             Some((slot.id().clone(), now.since(slot.record.pending.as_ref()?.since), slot.hold()))

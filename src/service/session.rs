@@ -13,7 +13,13 @@ use super::{
     keeper::{self, Keeper},
 };
 use crate::{
-    cluster::{api::Api, decode::Decoder, lease::Elector, ledger::Home, scope},
+    cluster::{
+        api::Api,
+        decode::Decoder,
+        lease::{Behind, Elector},
+        ledger::Home,
+        scope,
+    },
     controller::{Census, Controller, protocol::Input},
     model::settings::Settings,
     report::http::Question,
@@ -68,7 +74,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
 
     let (watermark, marks) = watch::channel(None);
     let elector = Elector::new(api, home.clone(), identity.clone(), marks);
-    let leadership = elector.leadership();
+    let (leadership, behind) = (elector.leadership(), elector.behind());
     let election = tokio::spawn(elector.run());
     let mut dispatcher = Dispatcher::new(api.clone(), decoder, leadership.clone(), reporter);
     let (requests, mut save_requests) = mpsc::channel(1);
@@ -123,6 +129,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
             batch.drain(..).for_each(|input| controller.handle(input, now));
             dispatcher.dispatch(controller.run(now), stopped_at.is_some());
             if let Some(request) = save_request {
+                behind.send_replace(Behind::new(controller.behind(now)));
                 let _ = request.send(controller.take_updates(now));
             }
             if stopped_at.is_some() && dispatcher.writes.is_empty() {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use clap::ArgGroup;
 use http::{Request, header};
 use serde_json::json;
 
@@ -10,7 +9,7 @@ use super::{
     Error, Exit, Session, explain,
     page::{self, Page, Warnings},
     report::Report,
-    selection::{Filter, Selection},
+    selection::{Selection, Targets},
     survey::{Depth, Survey},
 };
 use crate::{
@@ -30,23 +29,16 @@ const FIELD_MANAGER: &str = "lull-approve";
 const TERMS: Terms = Terms { deadline: Duration::from_secs(30), urgent: true };
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("which").args(["workloads", "all", "selector"]).required(true).multiple(true))]
 pub struct Options {
-    /// Such as deployment/web
-    #[arg(value_name = "WORKLOAD")]
-    workloads: Vec<String>,
-    /// Every workload that waits for an approval
-    #[arg(long)]
-    all: bool,
     #[command(flatten)]
-    filter: Filter,
+    targets: Targets,
     /// Approve only if the config is still the one that an alert announced under this ID
     #[arg(long, value_name = "ID")]
     change: Option<String>,
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
-    let selection = Selection::new(session, &options.workloads, Some(options.filter))?;
+    let selection = options.targets.select(session)?;
     let (mut survey, _) = Survey::first(session, &selection, Depth::Needed).await?;
     Warnings::default().set(survey.warnings());
     if matches!(selection, Selection::Listed { .. }) {

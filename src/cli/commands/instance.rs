@@ -43,6 +43,7 @@ pub struct Instance {
     pub pulse: Pulse,
     /// Every change up to here is in the ledger.
     pub watched: Option<Time>,
+    pub behind: lease::Behind,
     /// The namespaces that its selector picks, if it has one and the user may ask.
     pub selected: Option<BTreeSet<String>>,
 }
@@ -61,11 +62,18 @@ impl Instance {
             && self.selected.as_ref().is_none_or(|selected| selected.contains(namespace))
     }
 
+    /// Why nobody can tell whether it watches a namespace.
+    pub fn unknown_scope(&self) -> Option<String> {
+        (self.settings.scope.namespace_selector.is_some() && self.selected.is_none()).then(|| {
+            format!("you may not list namespaces, and so cannot tell which lull ({self}) selects; ask for that right")
+        })
+    }
+
     /// Why its ledger may be out of date.
     pub fn doubt(&self) -> Option<String> {
         let unseen = self.watched.map_or("changes".into(), |at| format!("changes since {at}"));
         match self.pulse {
-            Pulse::Current => None,
+            Pulse::Current => self.unknown_scope(),
             Pulse::Behind => Some(format!("lull ({self}) is behind, so {unseen} may not show; see its log")),
             Pulse::Stopped => Some(format!("lull ({self}) is not running, so {unseen} do not show")),
             Pulse::Hidden => Some(format!("you may not get the Lease {self}, so lull may not be running")),
@@ -165,6 +173,7 @@ async fn read(api: &Api, home: &Home) -> Result<Result<Instance, Flaw>, Error> {
         home: home.clone(),
         settings: Arc::new(settings),
         bytes: shards.iter().map(|shard| shard.json.len()).sum(),
+        behind: lease.iter().flatten().next().map(lease::Behind::on).unwrap_or_default(),
         pulse: lease.map_or(Pulse::Hidden, |lease| pulse(lease.as_ref(), watched, now)),
         ledger,
         watched,

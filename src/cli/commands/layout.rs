@@ -62,6 +62,7 @@ fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
         bytes: 0,
         pulse: Pulse::Current,
         watched: Some(NOW),
+        behind: Default::default(),
         selected: None,
     };
     let pod = |(index, &(age, ready)): (usize, &(i64, bool))| Pod {

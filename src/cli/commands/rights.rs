@@ -13,7 +13,7 @@ use crate::{
         resources::{self, Path},
     },
     controller::protocol::Resource,
-    model::id::WorkloadKind,
+    model::id::{SourceKind, WorkloadKind},
 };
 
 /// The objects of deploy tools that the controller reads: the tool, the API and the resource.
@@ -75,6 +75,14 @@ impl Rights {
         self.add(namespace, resources::api_version(resource), &resource.to_string(), None, verbs);
     }
 
+    /// What it takes to read the deploy tools' objects. An Application's namespace may have to be searched for.
+    fn owners(&mut self, namespace: Option<&str>, tools: &[(&'static str, &'static str)]) {
+        for &(api, resource) in tools {
+            let searches = resource == "applications" && namespace.is_none();
+            self.add(namespace, api, resource, None, if searches { &["get", "list"] } else { &["get"] });
+        }
+    }
+
     /// What it takes to tell a workload's pods and their revisions.
     fn inspect(&mut self, namespace: Option<&str>) {
         self.add(namespace, "v1", "pods", None, &["list"]);
@@ -103,10 +111,11 @@ pub fn of_controller(
             rights.on(namespace, resource, &["get", "list", "watch"]);
             match kind {
                 _ if settings.dry_run => {}
-                WorkloadKind::Job => rights.on(namespace, resource, &["create", "delete"]),
+                WorkloadKind::Job => rights.on(namespace, resource, &["create", "delete", "patch"]),
                 WorkloadKind::CronJob => {
                     rights.on(namespace, Resource::Workload(WorkloadKind::Job), &["create"])
                 }
+                _ if resources::is_optional(resource) => rights.on(namespace, resource, &["patch", "update"]),
                 _ => rights.on(namespace, resource, &["patch"]),
             }
         }
@@ -121,7 +130,14 @@ pub fn of_controller(
         }
         let verbs: &[_] = if namespace.is_some() { &["get"] } else { &["list", "watch"] };
         rights.add(namespace, "v1", "namespaces", namespace, verbs);
-        tools.iter().for_each(|(api, resource)| rights.add(namespace, api, resource, None, &["get"]));
+        rights.owners(namespace, tools);
+    }
+    for namespace in scope.owner_namespaces.iter().filter(|_| !scope.is_global() && !settings.webhook_only) {
+        rights.owners(Some(namespace), tools);
+        rights.add(Some(namespace), "v1", "pods", None, &["list"]);
+        for &kind in scope.sources.iter().filter(|kind| **kind != SourceKind::SecretProviderClass) {
+            rights.on(Some(namespace), Resource::Source(kind), &["list"]);
+        }
     }
     let state = Some(home.namespace.as_str());
     rights.add(state, "v1", "configmaps", None, &["list", "create"]);

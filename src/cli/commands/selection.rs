@@ -1,6 +1,6 @@
 //! Which workloads a command is about, named as for kubectl.
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 
 use super::{Error, Session};
 use crate::model::{id::WorkloadKind, notice::quote};
@@ -13,6 +13,33 @@ pub struct Filter {
     /// Only workloads with these labels, such as team=shop
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub selector: Option<String>,
+}
+
+/// The workloads of a command that must not take "all" for granted.
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").args(["workloads", "all", "selector"]).required(true).multiple(true))]
+pub struct Targets {
+    /// Such as deployment/web
+    #[arg(value_name = "WORKLOAD")]
+    workloads: Vec<String>,
+    /// Every workload that lull watches
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Targets {
+    pub fn select(self, session: &Session) -> Result<Selection, Error> {
+        let selection = Selection::new(session, &self.workloads, Some(self.filter))?;
+        // A script's `deployment $NAME` with an empty variable must not mean every Deployment.
+        match &selection {
+            Selection::Listed { labels, .. } if !self.all && labels.as_deref().is_none_or(str::is_empty) => {
+                Err(Error::Usage("name a workload, such as deployment/web, or give -l or --all".into()))
+            }
+            _ => Ok(selection),
+        }
+    }
 }
 
 /// A workload by name. Without a kind, any kind will do.

@@ -136,7 +136,12 @@ impl<'a> Subject<'a> {
         let held = pending.and_then(|pending| pending.held.as_ref());
         let approval =
             pending.and_then(|pending| pending.announced).map(|token| token.to_string()).map(|change| {
-                Approval { given: workload.annotations.get(overrides::APPROVED) == Some(&change), change }
+                // During the debounce, the token is still that of the config before.
+                let is_today_s = held.is_none_or(|held| held.hold != Hold::Debounce);
+                Approval {
+                    given: is_today_s && workload.annotations.get(overrides::APPROVED) == Some(&change),
+                    change,
+                }
             });
         Report {
             state,

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Error, PARALLEL, Session, allowed,
-    instance::{self, Instance},
+    instance::{self, Instance, Pulse},
     report::Report,
     selection::{Selection, Target},
     subject::Subject,
@@ -113,6 +113,11 @@ impl Survey {
         let mut reports: Vec<_> = judged.try_concat().await?;
         if matches!(selection, Selection::Listed { .. }) {
             reports.retain(|report| report.ignored.is_none());
+        }
+        for instance in instances.iter_mut().filter(|instance| instance.pulse == Pulse::Current) {
+            if raws.iter().any(|raw| instance.covers(&raw.id.namespace) && instance.behind.hides(&raw.id)) {
+                (instance.pulse, instance.watched) = (Pulse::Behind, None);
+            }
         }
         Ok(Self { instances, reports, gaps, now: api.now() })
     }

@@ -2,15 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use clap::ArgGroup;
 use tokio::time::{sleep, timeout};
 
 use super::{
     Error, Exit, Session, explain,
-    instance::Pulse,
+    instance::{Instance, Pulse},
     page::{self, Page, Warnings},
     report::{Report, State},
-    selection::{Filter, Selection},
+    selection::{Selection, Targets},
     survey::{Depth, Survey},
 };
 use crate::{
@@ -27,19 +26,12 @@ const POLL: Duration = Duration::from_secs(1);
 const MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("which").args(["workloads", "all", "selector"]).required(true).multiple(true))]
 #[command(
     after_help = "Exit codes: 0 fresh and ready, 1 error, 2 bad usage, 3 timed out, 4 a restart is stuck"
 )]
 pub struct Options {
-    /// Such as deployment/web
-    #[arg(value_name = "WORKLOAD")]
-    workloads: Vec<String>,
-    /// Every workload that lull watches
-    #[arg(long)]
-    all: bool,
     #[command(flatten)]
-    filter: Filter,
+    targets: Targets,
     /// When to give up; 0 is never
     #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = duration::parse)]
     timeout: Duration,
@@ -55,7 +47,7 @@ struct Progress {
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
-    let selection = Selection::new(session, &options.workloads, Some(options.filter))?;
+    let selection = options.targets.select(session)?;
     let mut progress = Progress { missing: "the API server".into(), ..Progress::default() };
     let limit = if options.timeout.is_zero() { Duration::MAX } else { options.timeout };
     timeout(limit, poll(session, &selection, &mut progress)).await.unwrap_or_else(|_| {
@@ -104,6 +96,11 @@ impl Progress {
             return Err(Error::Refused(format!(
                 "you may not get the Lease {hidden}, which tells whether lull has seen your change; ask for that right"
             )));
+        }
+        // Success would also speak for what could not be looked at.
+        let gaps = survey.gaps.iter().filter(|_| matches!(selection, Selection::Listed { .. })).cloned();
+        if let Some(blind) = involved().filter_map(Instance::unknown_scope).chain(gaps).next() {
+            return Err(Error::Refused(format!("cannot vouch for every workload: {blind}")));
         }
         self.warnings.set(survey.warnings());
         // Until then the ledger may lack the very change that the caller has just made.

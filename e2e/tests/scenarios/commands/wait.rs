@@ -14,6 +14,8 @@ fn wait_ends_only_when_the_pods_are_ready_on_an_edit_made_just_before() {
     let mut lull = t.lull().start();
     assert_shown(&t, &web, "fresh", None);
     run(&t, "wait").expect(2, &["--all"]);
+    run(&t, "wait deployment").expect(2, &["--all"]);
+    run(&t, "approve deployment").expect(2, &["--all"]);
     run(&t, "wait deployment/absent").expect(1, &["there is no Deployment absent"]);
     run(&t, "wait deployment/plain").expect(1, &["does not watch", "opts it in"]);
     run(&t, "wait -l team=none").expect(1, &["found no workload"]);

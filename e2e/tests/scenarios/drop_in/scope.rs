@@ -137,6 +137,12 @@ fn losing_one_namespace_is_reported_disturbs_no_other_and_is_caught_up() {
         let behind = |namespace| lull.metrics().sum("lull_watch_behind_seconds", &[("namespace", namespace)]);
         behind(&lost.namespace) > 0.0 && behind(&t.namespace) == 0.0
     });
+    eventually("the Lease tells the commands so", || {
+        let lease = &t.cluster.api.list(LEASE, &format!("lull.dev/instance={}", lull.install.name))[0];
+        let behind = text(&lease["metadata"]["annotations"]["lull.dev/behind"]).to_owned();
+        !behind.is_empty()
+            && behind.split(' ').all(|entry| entry.starts_with(&format!("{}/", lost.namespace)))
+    });
 
     t.apply(binding);
     t.wait_fresh(&lost_web);
