@@ -163,8 +163,9 @@ impl History {
                 if created_only {
                     // It may have come and gone once more since it was seen to be deleted.
                     let deletion = self.changes.last().map_or(end, |change| change.at);
-                    let start =
-                        Stamp { earliest: deletion.latest.min(end.earliest), after: deletion.after, ..end };
+                    // Not in the second of the deletion, though, if all of that second was watched.
+                    let earliest = mark.at.floor().max(deletion.latest).min(deletion.latest.next_second());
+                    let start = Stamp { earliest: earliest.min(end.earliest), after: deletion.after, ..end };
                     added.push(Change {
                         before,
                         replaced_immutable,
