@@ -3,6 +3,7 @@
 
 mod chart;
 mod contender;
+mod ledger;
 mod load;
 mod measure;
 mod observer;
@@ -79,6 +80,7 @@ fn main() -> anyhow::Result<()> {
     }
     let rows = report::rows(&results, &load);
     println!("{load}.\n\n{}\nThe floor: {floor}.", report::table(&rows, &results));
+    println!("lull's ledger: {}.", ledger::describe(&cluster.api));
     if let Some(path) = options.chart {
         std::fs::write(lull_e2e::repository().join(path), chart::svg(&rows, &results))?;
     }
