@@ -48,7 +48,7 @@ impl Controller {
         let confirmed = (Vec::new(), self.out.ticket());
         let work = slot.work();
         (work.view, work.reread) =
-            (Some(View { basis, pods, guards, at: now, spent: false, confirmed }), false);
+            (Some(View { basis, pods: Some(pods), guards, at: now, spent: false, confirmed }), false);
         if let Some(workload) = workload {
             self.on_workload(*workload, None, now);
         }

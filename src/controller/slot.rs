@@ -44,7 +44,8 @@ pub(super) struct Basis {
 #[derive(Clone, Debug)]
 pub(super) struct View {
     pub basis: Basis,
-    pub pods: Vec<Pod>,
+    /// `None` if they were not read, since the verdict on them could be presumed.
+    pub pods: Option<Vec<Pod>>,
     pub guards: Option<Guards>,
     pub at: Time,
     /// A decision on it has ended in a wait. It still explains that wait, but no write may rest on it.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Name,
     digest::Digest,
-    id::{SourceKind, WorkloadId},
+    id::{SourceKind, WorkloadId, WorkloadKind},
     is_default, named_enum,
     owner::{Provenance, Tool},
     time::Time,
@@ -214,6 +214,15 @@ impl Workload {
     /// Whether it has as many available pods as it wants.
     pub fn is_available(&self) -> bool {
         self.status.available >= self.spec.replicas
+    }
+
+    /// Whether a finished rollout shows that every pod is of the present template. The counts of other kinds are less
+    /// strict about old pods.
+    pub fn rollouts_replace_every_pod(&self) -> bool {
+        use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
+        matches!(self.id.kind, Deployment | StatefulSet | DaemonSet)
+            && self.spec.partition == 0
+            && self.spec.style != UpdateStyle::OnDelete
     }
 
     /// Whether its controller has seen `generation` and has finished with it.

@@ -237,6 +237,17 @@ impl Verdict {
         Self { pods: pods.iter().map(judge).collect(), periods }
     }
 
+    /// The verdict on `count` running pods of the present template that have not been read, if it would be the same
+    /// whenever they were created and started. That is so until the second of a change has passed.
+    pub fn presume(count: u32, periods: &[Period], evidence: &Evidence, now: Time) -> Option<Self> {
+        let youngest = Pod { created: now.floor(), current: true, ..Pod::default() };
+        let holds_for_older = |period: &Period| period.from.is_none() && !period.needs_start;
+        let certain =
+            periods.iter().all(|period| holds_for_older(period) && evidence.overlaps(&youngest, period));
+        (certain && count > 0 && !periods.is_empty())
+            .then(|| Self::judge(&vec![youngest; count as usize], periods, evidence))
+    }
+
     pub fn stale(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|judged| judged.stale).map(|judged| &judged.pod)
     }

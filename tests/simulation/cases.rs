@@ -7,12 +7,23 @@ use crate::{
     world::{Report, play},
 };
 
-/// One app that reads one key, under `evict`, with ten seconds between steps.
-fn run(immutable: bool, ops: impl Iterator<Item = Op>) -> Report {
+/// One app that reads one key, under `evict`.
+fn one_app() -> Setup {
     let style = UpdateStyle::Rolling { surge: 1, unavailable: 0 };
     let apps = vec![App { replicas: 1, style, reads: [Read::A, Read::Nothing] }];
-    let setup =
-        Setup { helm: false, standby: false, evict: true, lull_first: true, immutable, debounce_ms: 0, apps };
+    Setup {
+        helm: false,
+        standby: false,
+        evict: true,
+        lull_first: true,
+        immutable: false,
+        debounce_ms: 0,
+        apps,
+    }
+}
+
+/// With ten seconds between steps.
+fn run(setup: Setup, ops: impl Iterator<Item = Op>) -> Report {
     let steps = ops.map(|op| Step { after_ms: 10_000, op, salt: 0 }).collect();
     play(&Script { seed: 0, setup, steps }, None, true)
 }
@@ -21,15 +32,25 @@ fn run(immutable: bool, ops: impl Iterator<Item = Op>) -> Report {
 fn a_noisy_key_that_nothing_reads_does_not_bring_back_an_old_change() {
     let set = |key, value| Op::Set { source: 0, key, value: Some(value) };
     let noise = (1..3 * limits::CHANGES).map(|turn| set(1, u8::from(turn % 2 == 1)));
-    let report = run(false, std::iter::once(set(0, 1)).chain(noise));
+    let report = run(one_app(), std::iter::once(set(0, 1)).chain(noise));
     assert_eq!((report.breach, report.tally.pods_replaced), (None, 1));
 }
 
 #[test]
 fn replacing_the_pods_of_a_recreated_immutable_source_is_not_called_stuck() {
     let ops = [Op::Delete { source: 0 }, Op::Set { source: 0, key: 0, value: Some(1) }];
-    let report = run(true, ops.into_iter());
+    let report = run(Setup { immutable: true, ..one_app() }, ops.into_iter());
     let told = |reason| report.trace.iter().any(|line| line.contains(reason));
     assert_eq!(report.tally.pods_replaced, 1);
     assert!(told("ImmutableSourceRecreated") && !told("RolloutStuck"));
+}
+
+#[test]
+fn a_patch_in_the_second_of_the_change_reads_no_pods_and_a_later_one_does() {
+    for (debounce_ms, inspections) in [(0, 0), (1000, 1)] {
+        let edit = Op::Set { source: 0, key: 0, value: Some(1) };
+        let Report { breach, tally, .. } =
+            run(Setup { evict: false, lull_first: false, debounce_ms, ..one_app() }, [edit].into_iter());
+        assert_eq!((breach, tally.patches, tally.inspections), (None, 1, inspections), "at {debounce_ms} ms");
+    }
 }

@@ -224,6 +224,7 @@ impl World<'_> {
             }
             Chore::Inspect { ticket, workload, reread } => {
                 let app = number(&workload.id.name);
+                self.referee.tally.inspections += 1;
                 let result = self.read(|world| world.cluster.inspect(&workload, reread));
                 let sight = result.is_ok().then(|| Sight::pods(&self.cluster, app));
                 return self.later(

@@ -34,6 +34,7 @@ pub struct Breach {
 pub struct Tally {
     pub patches: u64,
     pub pods_replaced: u64,
+    pub inspections: u64,
     /// Writes that met a deploy which had begun since lull's last look.
     pub raced_deploys: u64,
     /// Runs that ended with a pod stale on a change that left no trace.
@@ -44,6 +45,7 @@ impl std::ops::AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.patches += other.patches;
         self.pods_replaced += other.pods_replaced;
+        self.inspections += other.inspections;
         self.raced_deploys += other.raced_deploys;
         self.untraceable += other.untraceable;
     }
@@ -152,7 +154,11 @@ impl Referee {
             cluster.agenda.note(format_args!("lull patches app {app}"));
             self.tally.patches += 1;
             let deployment = &cluster.apps[app];
-            let mut current = seen.iter().filter(|pod| *cluster.template_of(pod) == deployment.template);
+            // With no quiet period lull may go by the status, which counts a deleted pod until it is written again.
+            let counted =
+                |pod: &&Pod| self.undebounced && (pod.is_live() || pod.version > deployment.version);
+            let pods = seen.iter().chain(cluster.pods.iter().filter(|pod| pod.app == app).filter(counted));
+            let mut current = pods.filter(|pod| *cluster.template_of(pod) == deployment.template);
             if !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
                 self.fault(
                     Promise::NeverTwice,

@@ -56,3 +56,24 @@ fn a_workload_can_have_a_quiet_period_of_its_own() {
     t.assert_restarts(&eager, 1);
     assert!(t.writes_to(&patient).iter().all(|write| write.received.duration_since(edited).as_secs() >= 49));
 }
+
+/// Only a cluster-wide lull can decide without reading pods, which it does in the second of the change.
+#[test]
+fn with_no_quiet_period_an_edit_costs_one_rollout_and_none_where_no_pod_would_be_replaced() {
+    let t = Scenario::private();
+    let db = t.create(secret("db", &[("password", "one")]));
+    let reader = |manifest: Manifest| t.deploy(manifest.auto().env_from(&db));
+    let apps = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET].map(|kind| reader(workload(kind, &kind.plural())));
+    let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
+    let untouched = [reader(deployment("idle").replicas(0)), reader(stateful_set("manual").merge(on_delete))];
+    let _lull = t.lull().cluster_wide().flag("--debounce=0s").start();
+
+    for value in ["two", "one"] {
+        next_second();
+        t.set(&db, "password", value);
+        apps.iter().for_each(|app| drop(t.wait_fresh(app)));
+    }
+    t.barrier();
+    apps.iter().for_each(|app| t.assert_restarts(app, 2));
+    untouched.iter().for_each(|app| t.assert_restarts(app, 0));
+}

@@ -13,7 +13,6 @@ use crate::{
         notice::{Reason, list},
         settings::Method,
         time::{Time, span},
-        workload::UpdateStyle,
     },
     policy::{
         method,
@@ -135,24 +134,12 @@ impl Decision<'_> {
                 if restart.patch.is_some() && method::reverts_only_by_deploying(workload) {
                     record.reverts = 0;
                 }
-                // Every pod has been made from a template that lull wrote, so none need be read. Other kinds' counts
-                // are less strict about old pods.
-                let native = matches!(
-                    workload.id.kind,
-                    WorkloadKind::Deployment | WorkloadKind::StatefulSet | WorkloadKind::DaemonSet
-                );
-                let all_replaced =
-                    workload.spec.partition == 0 && workload.spec.style != UpdateStyle::OnDelete;
                 // The pods may have been found fresh on a later change already.
                 let is_news =
                     restart.serial > 0 && record.clean.is_none_or(|clean| clean.serial <= restart.serial);
-                if restart.patch.is_some()
-                    && is_news
-                    && native
-                    && all_replaced
-                    && !doubtful
-                    && !self.has_released
-                {
+                // Every pod has been made from a template that lull wrote, so none need be read.
+                let all_replaced = restart.patch.is_some() && workload.rollouts_replace_every_pod();
+                if all_replaced && is_news && !doubtful && !self.has_released {
                     record.clean = Some(Clean { serial: restart.serial, shape: restart.shape });
                 }
             }

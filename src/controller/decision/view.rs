@@ -6,14 +6,16 @@ use super::{Case, Decision, Stop};
 use crate::{
     controller::{
         protocol::Output,
-        slot::{Basis, Call, Slot},
+        slot::{Basis, Call, Slot, View},
     },
     model::{
         hold::{Hold, Wait},
+        pod::Pod,
         settings::Method,
         time::Time,
     },
     policy::{
+        method,
         staleness::{self, Evidence, Verdict},
         subscription,
     },
@@ -21,17 +23,23 @@ use crate::{
 
 /// How many generations back a marker is recognised. Each scaling since the patch adds one.
 const MARKER_REACH: i64 = 16;
+/// A status can claim any number of pods, and a verdict holds an entry for each.
+const MOST_PRESUMED: u32 = 5_000;
 
 impl Decision<'_> {
-    /// Asks for the pods.
-    pub(super) fn inspect(&mut self) -> Stop {
-        let Slot { workload, stamp, lender, .. } = &*self.slot;
-        let basis = Basis {
+    fn basis(&self) -> Basis {
+        let Slot { workload, stamp, .. } = &*self.slot;
+        Basis {
             serial: self.sources.serial(),
             stamp: *stamp,
             status: workload.status.clone(),
             generation: workload.generation,
-        };
+        }
+    }
+
+    /// Asks for the pods.
+    pub(super) fn inspect(&mut self) -> Stop {
+        let (Slot { workload, lender, .. }, basis) = (&*self.slot, self.basis());
         let written = lender
             .as_ref()
             .filter(|_| !self.slot.interest.overrides.restart_in_place)
@@ -61,6 +69,7 @@ impl Decision<'_> {
         let held = self.slot.record.pending.as_ref().and_then(|pending| pending.held.as_ref());
         let moved = (&view.basis.status, view.basis.generation) != (&workload.status, workload.generation);
         let millis = match held.map(|held| held.hold) {
+            _ if view.pods.is_none() => 100,
             _ if moved && (self.is_replacing_pods() || workload.has_rolled_out(workload.generation)) => 100,
             _ if moved => 1_000,
             _ if self.is_replacing_pods() => {
@@ -89,26 +98,51 @@ impl Decision<'_> {
         if !workload.id.kind.is_batch() && workload.status.observed < stamp.generation && !self.has_released {
             return Err(Wait::new(Hold::Rollout, "its controller has not seen its template yet").into());
         }
+        if let Some(verdict) = self.presume(case) {
+            return Ok(verdict);
+        }
+        let Slot { workload, stamp, .. } = &*self.slot;
         let usable = self.slot.view().filter(|view| {
             let outdated = view.basis.serial < case.latest
                 || self.view_expiry().is_some_and(|expiry| expiry <= self.now);
             view.basis.stamp == *stamp && !(view.spent && outdated)
         });
-        let Some(view) = usable else { return Err(self.inspect()) };
+        let Some(View { basis, pods: Some(pods), .. }) = usable else { return Err(self.inspect()) };
         let evidence = self.evidence(case);
         if workload.id.kind.is_batch() {
             return Ok(Verdict::judge(&[staleness::batch_pod(workload, stamp)], &case.periods, &evidence));
         }
-        if view.basis.status.observed < stamp.generation {
+        if basis.status.observed < stamp.generation {
             // Nobody can tell yet which pods the template has made.
-            let pods: Vec<_> = view
-                .pods
-                .iter()
-                .map(|pod| crate::model::pod::Pod { current: false, ..pod.clone() })
-                .collect();
+            let pods: Vec<_> = pods.iter().map(|pod| Pod { current: false, ..pod.clone() }).collect();
             return Ok(Verdict::judge(&pods, &case.periods, &evidence));
         }
-        Ok(Verdict::judge(&view.pods, &case.periods, &evidence))
+        Ok(Verdict::judge(pods, &case.periods, &evidence))
+    }
+
+    /// The verdict without a request, where the status shows that there are pods and none of them can be fresh. It is
+    /// good only for a patch, which names no pod and fails if that status has moved on.
+    fn presume(&mut self, case: &Case<'_>) -> Option<Verdict> {
+        let Slot { workload, interest, record, work, .. } = &*self.slot;
+        let must_read = work.as_ref().is_some_and(|work| work.reread)
+            || self.slot.view().is_some_and(|view| view.pods.is_some() || view.spent)
+            // An inspection also reads the namespace, where no watch does.
+            || !self.settings.scope.is_global();
+        let at_rest = workload.rollouts_replace_every_pod()
+            && workload.has_rolled_out(workload.generation)
+            && !self.has_released;
+        let method = method::choose(workload, &interest.overrides, self.settings, record.reverts).method;
+        if must_read || !at_rest || !method.patches_template() {
+            return None;
+        }
+        let count = Some(workload.status.updated).filter(|count| *count <= MOST_PRESUMED)?;
+        let verdict = Verdict::presume(count, &case.periods, &self.evidence(case), self.now)?;
+        if self.slot.view().is_none() {
+            let (basis, confirmed) = (self.basis(), (Vec::new(), self.out.ticket()));
+            self.slot.work().view =
+                Some(View { basis, pods: None, guards: None, at: self.now, spent: false, confirmed });
+        }
+        Some(verdict)
     }
 
     fn evidence(&self, case: &Case<'_>) -> Evidence {
