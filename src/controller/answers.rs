@@ -14,6 +14,7 @@ use crate::{
         notice::{Reason, list},
         settings::{Method, Settings},
         time::Time,
+        workload::Workload,
     },
     policy::{eviction::Step, overrides::Guards, pacing},
 };
@@ -27,6 +28,17 @@ impl Controller {
         Some(call)
     }
 
+    /// Whether a read has a template that the watch has yet to bring. Only the watch tells at which resourceVersion it
+    /// was written, and ties depend on that.
+    fn has_unseen_template(&self, read: &Workload) -> bool {
+        self.slots.get(&read.id).is_some_and(|slot| {
+            let Slot { workload, lender, .. } = &**slot;
+            let is_older = read.sequence().is_some_and(|own| Some(own) <= workload.sequence());
+            let differs = lender.is_none() && read.template.digest != workload.template.digest;
+            read.uid != workload.uid || (differs && !is_older)
+        })
+    }
+
     pub(super) fn on_inspected(
         &mut self,
         id: &WorkloadId,
@@ -35,6 +47,10 @@ impl Controller {
         now: Time,
     ) {
         let Some(Call::Inspect(basis)) = self.take_call(id, ticket) else { return };
+        let result = result.and_then(|inspection| {
+            let unseen = inspection.workload.as_deref().is_some_and(|read| self.has_unseen_template(read));
+            if unseen { Err(Failure::Conflict) } else { Ok(inspection) }
+        });
         let Some(slot) = self.slots.get_mut(id) else { return };
         let Inspection { pods, workload, namespace } = match result {
             Ok(inspection) => inspection,

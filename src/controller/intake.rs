@@ -109,13 +109,6 @@ impl Controller {
                 {
                     return;
                 }
-                // Only the watch tells at which resourceVersion a template was written, and ties depend on that.
-                if sighting.is_none()
-                    && slot.lender.is_none()
-                    && workload.template.digest != slot.workload.template.digest
-                {
-                    return;
-                }
                 let (stamp, written) = (slot.stamp, workload.template.written);
                 slot.update(workload, live, &self.settings, now);
                 if live && slot.stamp != stamp {

@@ -214,19 +214,22 @@ impl SourceBook {
             (entry.inherited, entry.floor) = (true, None);
             let ledger_version = entry.record.history.changes.last().and_then(|change| change.at.by);
             let (epoch, sighting) = (entry.epoch, Sighting::Listed(mark));
+            let own_version = match own.history.deleted {
+                true => own.history.changes.last().and_then(|deletion| deletion.at.by),
+                false => entry.seen.as_ref().and_then(|seen| seen.version),
+            };
+            let lags = own_version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger)
+                && entry.record.history.written >= own.history.written
+                && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE);
             let news = match entry.seen.clone() {
                 // Mounts are not one object with one version; they are compared as a whole afterwards.
                 _ if id.kind == SourceKind::SecretProviderClass => News::Nothing,
+                _ if lags => {
+                    entry.floor = ledger_version;
+                    News::Nothing
+                }
                 Some(seen) if !own.history.deleted => {
                     let History { data, written, immutable, .. } = own.history;
-                    let lags = seen.version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger);
-                    if lags
-                        && entry.record.history.written >= written
-                        && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE)
-                    {
-                        entry.floor = ledger_version;
-                        continue;
-                    }
                     let Seen { version, created, writer, provenance } = seen;
                     let (id, marks) = (id.clone(), own.marks);
                     let source =

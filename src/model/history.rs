@@ -130,6 +130,7 @@ impl History {
         let before = self.data.replaced_by(&source.data);
         let changed = self.deleted || !before.is_empty();
         let removals = before.iter().filter(|(key, _)| source.data.get(key).is_none()).count();
+        let only_removes = !self.deleted && removals > 0 && removals == before.len();
         let was = if self.deleted { Presence::Absent } else { Presence::Present };
         let replaced_immutable = self.immutable && !before.is_empty();
         // Without field managers, which the API server drops from a very large object, only a creation has a time.
@@ -140,7 +141,7 @@ impl History {
         match sighting {
             Sighting::Live if changed => {
                 // A write that only removes keys need not move any field manager's time.
-                let at = if timed(now) && (self.deleted || removals < before.len()) {
+                let at = if timed(now) && !only_removes {
                     Stamp::live(source.written, source.version)
                 } else {
                     self.untimed(now - WATCH_LAG, now, source.version)
@@ -156,8 +157,8 @@ impl History {
                 if changed && (!timed(mark.at) || (removals > 0 && !created_only)) {
                     end.latest = now.floor();
                     if source.written <= self.written {
-                        // The write time is that of an earlier change, and this one came in the gap.
-                        end.earliest = end.earliest.max(mark.at.floor());
+                        // The write time is that of an earlier change. This one came in the gap, or was on its way.
+                        end.earliest = end.earliest.max((mark.at - WATCH_LAG).floor());
                     }
                 }
                 if created_only {
@@ -184,6 +185,8 @@ impl History {
                 }
             }
         }
+        // A removal that moves no time leaves an earlier writer's name on show.
+        let anonymous = only_removes && source.written <= self.written;
         self.data = source.data.clone();
         // A removal can take the latest manager's entry away with it, and time must not run backwards.
         self.written = self.written.max(source.written);
@@ -191,7 +194,8 @@ impl History {
         self.deleted = false;
         let any = !added.is_empty();
         for change in added {
-            self.push(Change { at: Stamp { written: self.written, ..change.at }, ..change });
+            let writer = change.writer.filter(|_| !anonymous);
+            self.push(Change { at: Stamp { written: self.written, ..change.at }, writer, ..change });
         }
         any
     }

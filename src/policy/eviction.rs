@@ -93,7 +93,9 @@ pub fn next(
     let is_available = |pod: &&Pod| pod.is_available(spec.min_ready, now);
     let is_deployment = workload.id.kind == WorkloadKind::Deployment;
     let owned = || verdict.pods.iter().map(|judged| &judged.pod).filter(|pod| pod.released.is_none());
-    let coming_up = verdict.fresh().filter(|pod| !is_available(pod)).count();
+    // A Deployment's pod of an older revision replaces nothing, and may never turn ready.
+    let coming_up =
+        verdict.fresh().filter(|pod| (pod.current || !is_deployment) && !is_available(pod)).count();
     let proven = verdict.fresh().any(|pod| is_available(&pod));
     let absent = (spec.replicas as usize).saturating_sub(owned().filter(|pod| !pod.terminating).count());
 

@@ -25,6 +25,8 @@ pub struct Period {
     /// `None` reaches back for ever.
     pub from: Option<Stamp>,
     pub until: Stamp,
+    /// The recorded time of the write that made today's config.
+    pub today_since: Time,
     /// The serial of the change that ended it.
     pub serial: u64,
     pub writer: Option<Name>,
@@ -65,6 +67,8 @@ pub fn periods(subscriptions: &[Subscription<'_>], horizon: u64, settings: &Sett
             first = history.changes[..first].partition_point(|change| change.serial < deletion);
         }
         let changes = &history.changes[first..];
+        let newest = changes.iter().rev().find(|change| subscription.is_touched_by(change));
+        let today_since = newest.map_or(history.written, |change| change.at.written);
         // The version before each change, newest first, as the keys in which it differs from today's.
         let mut differences = BTreeMap::new();
         let mut cached = false;
@@ -83,6 +87,7 @@ pub fn periods(subscriptions: &[Subscription<'_>], horizon: u64, settings: &Sett
                     source: subscription.id.clone(),
                     from: index.checked_sub(1).map(|earlier| changes[earlier].at),
                     until: change.at,
+                    today_since,
                     serial: change.serial,
                     writer: change.writer.clone(),
                     keys,
@@ -169,6 +174,7 @@ impl Evidence {
         let change = &period.until;
         // A pod that is older than the write was made by an earlier one of the same template.
         let made_by_write = !template.revived && pod.created >= template.written;
+        let mut overtaken = false;
         if let Some(version) = template.version.filter(|_| self.versions_agree) {
             if change.after.is_some_and(|after| version <= after) {
                 return false;
@@ -177,9 +183,13 @@ impl Evidence {
             if in_order && made_by_write && template.written >= change.earliest {
                 return true;
             }
+            // The source was written once more after the template, and that may have been the change.
+            overtaken = template.exact && change.by.is_some_and(|by| version < by);
         }
-        let by_marker = self.marked.is_some_and(|marked| marked >= change.written);
+        // A marker knows nothing of config that went away and came back after it.
+        let by_marker = !template.revived && self.marked.is_some_and(|marked| marked >= period.today_since);
         let by_tool = (change.missed || !template.exact)
+            && !overtaken
             && made_by_write
             && template.written >= change.latest
             && self.writer.is_some_and(|tool| {

@@ -82,3 +82,20 @@ fn a_noisy_key_neither_grows_the_history_nor_spoils_a_quiet_one() {
     assert_eq!(history.changes.len(), limits::CHANGES);
     assert_eq!(history.changes[0].before, [("noisy".into(), Some(Digest::UNKNOWN))]);
 }
+
+#[test]
+fn a_removal_has_a_writer_only_if_it_moved_a_time() {
+    for (written, writer) in [(100, None), (200, Some("helm"))] {
+        let mut history = watched(&[(100, &[("a", 1), ("b", 1)])]);
+        history.observe(&secret(written, &[("a", 1)]), Sighting::Live, at(200), 2);
+        assert_eq!(history.changes.last().unwrap().writer.as_deref(), writer);
+    }
+}
+
+#[test]
+fn a_listed_change_that_moved_no_time_may_be_older_than_the_gap() {
+    let mut history = watched(&[(100, &[("a", 1)])]);
+    history.observe(&secret(100, &[("a", 2)]), after_gap_from(110), at(120), 2);
+    let stamp = history.changes.last().unwrap().at;
+    assert_eq!((stamp.earliest, stamp.latest), (at(100), at(120)));
+}

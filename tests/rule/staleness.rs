@@ -242,3 +242,35 @@ fn a_presumed_verdict_is_the_verdict_on_any_pod_that_could_exist() {
     }
     assert!(presumed > 50, "only {presumed} cases were presumed");
 }
+
+#[test]
+fn a_marker_does_not_vouch_for_config_that_left_and_came_back_after_it() {
+    let marked = Evidence { marked: Some(at(200)), ..Evidence::default() };
+    let mut history = changed();
+    history.delete(Some(version(250)), Sighting::Live, at(250), 3000);
+    let back = Source { created: at(300), ..secret(300, &[("a", 1), ("b", 1)]) };
+    history.observe(&back, Sighting::Live, at(300), 3001);
+    assert!(is_stale_given(&history, pod(240, 241), marked));
+    let revived = TemplateStamp { revived: true, ..TemplateStamp::default() };
+    assert!(is_stale_given(&changed(), pod(200, 201), Evidence { template: revived, ..marked }));
+}
+
+#[test]
+fn one_tool_on_both_is_no_evidence_if_the_source_was_written_after_the_template() {
+    let mut history = watched(&[(100, &[("a", 1)])]);
+    history.observe(&secret(200, &[("a", 2)]), after_gap_from(150), at(300), 2);
+    let by_helm = |version| Evidence { writer: Some(Tool::Helm), ..template_at(version) };
+    assert!(is_stale_given(&history, pod(200, 201), by_helm(version(200) - 1)));
+    assert!(!is_stale_given(&history, pod(200, 201), by_helm(version(200) + 1)));
+}
+
+#[test]
+fn a_source_that_returns_in_a_gap_spares_a_pod_from_the_watched_second_of_its_deletion() {
+    for (watched_until, stale) in [(200, true), (201, false)] {
+        let mut history = watched(&[(100, &[("a", 1)])]);
+        history.delete(Some(version(200)), Sighting::Live, at(200), 2);
+        let back = Source { created: at(300), ..secret(300, &[("a", 1)]) };
+        history.observe(&back, after_gap_from(watched_until), at(400), 3);
+        assert_eq!(is_stale(&history, pod(200, 200)), stale, "watched until {watched_until}");
+    }
+}

@@ -54,3 +54,24 @@ fn a_patch_in_the_second_of_the_change_reads_no_pods_and_a_later_one_does() {
         assert_eq!((breach, tally.patches, tally.inspections), (None, 1, inspections), "at {debounce_ms} ms");
     }
 }
+
+/// Runs that come up about once in a million seeds.
+#[test]
+fn rare_runs_keep_every_promise() {
+    let seeds = [
+        (4_379, "a pod starts in the second of a deletion, and the source returns in a gap"),
+        (102_922, "a list brings a change that the watch was late with"),
+        (104_229, "an eviction is due while the watch hides a new template"),
+        (200_384, "a standby takes over before it has seen a deleted source return"),
+        (243_134, "a tie with a deletion is judged again after a crash"),
+        (303_703, "a marked template comes back, with a pod that read other config"),
+        (421_578, "Helm writes a source before and after the template, in one second of a gap"),
+        (624_243, "someone removes a key from Helm's source"),
+        (662_315, "an unready pod of an older revision is there when an eviction is due"),
+        (794_920, "a replacement could be created in the second of a later change"),
+        (922_238, "config leaves and comes back under a marker"),
+    ];
+    for (seed, point) in seeds {
+        assert_eq!(play(&Script::new(seed), None, false).breach, None, "seed {seed}: {point}");
+    }
+}

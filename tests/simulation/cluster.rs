@@ -68,6 +68,8 @@ pub struct Deployment {
     pub created: Time,
     pub version: u64,
     pub generation: i64,
+    /// When each generation after the first began.
+    pub generations: Vec<Time>,
     pub replicas: u32,
     pub style: UpdateStyle,
     pub template: Template,
@@ -212,6 +214,7 @@ impl Cluster {
             created: second,
             version: at.version,
             generation: 1,
+            generations: Vec::new(),
             replicas: app.replicas,
             style: app.style,
             templates: vec![(at, template.clone())],
@@ -234,8 +237,10 @@ impl Cluster {
         let (template, replicas) = (deployment.template.clone(), deployment.replicas);
         change(deployment, at.time.floor());
         deployment.version = at.version;
-        deployment.generation +=
-            i64::from(deployment.template != template || deployment.replicas != replicas);
+        if deployment.template != template || deployment.replicas != replicas {
+            deployment.generation += 1;
+            deployment.generations.push(at.time);
+        }
         if deployment.template != template {
             deployment.templates.push((at, deployment.template.clone()));
             let Template { image, reads, marker } = &deployment.template;

@@ -159,7 +159,9 @@ impl Referee {
                 |pod: &&Pod| self.undebounced && (pod.is_live() || pod.version > deployment.version);
             let pods = seen.iter().chain(cluster.pods.iter().filter(|pod| pod.app == app).filter(counted));
             let mut current = pods.filter(|pod| *cluster.template_of(pod) == deployment.template);
-            if !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
+            let live = cluster.pods_of(app).filter(|pod| pod.is_live()).count();
+            let overcounts = self.undebounced && live == 0 && deployment.status.total > 0;
+            if !overcounts && !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
                 self.fault(
                     Promise::NeverTwice,
                     format!("the rule calls no pod of app {app}'s current revision stale"),
@@ -190,12 +192,13 @@ impl Referee {
         }
     }
 
-    /// Judges the cluster at rest.
-    pub fn judge_end(&mut self, cluster: &Cluster) {
+    /// Judges the cluster when it is at rest, or has had the time to be.
+    pub fn judge_end(&mut self, cluster: &Cluster, resting: bool) {
+        let (mut faults, mut blocked) = (Vec::new(), Vec::new());
         let today = cluster.editions();
         for pod in cluster.pods.iter().filter(|pod| pod.is_live()) {
             if pod.released.is_some() {
-                self.fault(Promise::NoPodLeaked, format!("pod {} is still released", pod.number));
+                faults.push((pod.app, Promise::NoPodLeaked, format!("pod {} is still released", pod.number)));
             }
             for (start, source) in pod
                 .first
@@ -215,13 +218,20 @@ impl Referee {
                     || self.passes_for_helms(cluster, pod, source, start.editions[source])
                 {
                     self.tally.untraceable = 1;
+                    // To lull this is a fresh pod that never turns ready, and a rollout rightly stops at one.
+                    blocked.extend((!pod.is_ready()).then_some(pod.app));
                 } else {
-                    self.fault(
-                        Promise::NeverStale,
-                        format!("pod {} runs on {own:?} of source {source}, not {wanted:?}", pod.number),
-                    );
+                    let detail =
+                        format!("pod {} runs on {own:?} of source {source}, not {wanted:?}", pod.number);
+                    faults.push((pod.app, Promise::NeverStale, detail));
                 }
             }
+        }
+        for (_, promise, detail) in faults.into_iter().filter(|(app, ..)| !blocked.contains(app)) {
+            self.fault(promise, detail);
+        }
+        if !resting && blocked.is_empty() {
+            self.fault(Promise::ComesToRest, "lull or the cluster is still busy".into());
         }
     }
 }

@@ -14,8 +14,11 @@ use crate::{
 const WATCH_LAG: Duration = Duration::from_secs(70);
 const PROMPT: Duration = Duration::from_secs(5);
 
-fn removes(before: &Edition, after: &Edition) -> bool {
-    let (old, new) = (before.values.unwrap_or_default(), after.values.unwrap_or_default());
+/// Whether the last of these editions lacks something that the source had when it last existed.
+fn removes(editions: &[Edition]) -> bool {
+    let Some((after, earlier)) = editions.split_last() else { return false };
+    let old = earlier.iter().rev().find_map(|edition| edition.values).unwrap_or_default();
+    let new = after.values.unwrap_or_default();
     after.values.is_none() || old.into_iter().zip(new).any(|(old, new)| old.is_some() && new.is_none())
 }
 
@@ -104,19 +107,31 @@ impl Referee {
             && at.version <= grounds.apps[pod.app]
             && !templates[..only].last().is_some_and(|(_, former)| unmarks(former))
             && self.is_watched(Kind::Deployments, at)
+            && !self.may_have_come_back(cluster, pod.app, at)
             && self.is_watched(Kind::ALL[source], write)
+    }
+
+    /// Whether a list after `at` showed a later write time and two further generations, which is also what a template
+    /// that changed and changed back would show.
+    fn may_have_come_back(&self, cluster: &Cluster, app: usize, at: Moment) -> bool {
+        let deployment = &cluster.apps[app];
+        self.gaps(Kind::Deployments).any(|gap| {
+            let since = |time: &Time| at.time < *time && *time <= gap.until;
+            deployment.deploys.iter().any(since)
+                && deployment.generations.iter().filter(|time| since(time)).count() > 1
+        })
     }
 
     /// Whether a pod started in a gap, and was created before a later write to the source. Anything may have been in
     /// effect until that write, or until the gap's end if the write gives no time.
     fn spans_gap(&self, cluster: &Cluster, pod: &Pod, source: usize) -> bool {
         self.gaps(Kind::ALL[source]).any(|gap| {
-            let mut writes =
-                cluster.sources[source].windows(2).skip(1).filter(|pair| gap.holds(pair[1].at.time));
+            let editions = &cluster.sources[source];
+            let mut writes = (2..editions.len()).filter(|index| gap.holds(editions[*index].at.time));
             pod.last.is_none_or(|start| start.at.time >= gap.from.floor())
-                && writes.any(|pair| {
+                && writes.any(|index| {
                     pod.created.time.floor()
-                        <= if removes(&pair[0], &pair[1]) { gap.until } else { pair[1].at.time }
+                        <= if removes(&editions[..=index]) { gap.until } else { editions[index].at.time }
                 })
         })
     }
@@ -131,8 +146,13 @@ impl Referee {
             let (before, after) = (at(gap.from - Duration::from_millis(1)), at(gap.until));
             let within = gap.from <= editions[edition].at.time && after.at > editions[edition].at;
             let unmoved = after.written() <= before.written().max(started.floor() - Duration::from_secs(1));
-            let looks_new =
-                before.values.is_none() && (after.values.is_none() || after.written() == after.created);
+            let untouched = after.written() == after.created;
+            let looks_new = match after.values {
+                None => before.values.is_none(),
+                Some(_) => {
+                    untouched && (before.values.is_none() || after.created == editions[edition].created)
+                }
+            };
             within && ((unmoved && after.values.is_some()) || looks_new || started < gap.claimed)
         })
     }

@@ -16,7 +16,7 @@ use crate::{
     cluster::{Cluster, Manager, Phase},
     deployer::Deployer,
     process::{Chore, Process},
-    promises::{Breach, Promise, Referee, Tally},
+    promises::{Breach, Referee, Tally},
     sabotage::Sabotage,
     script::{BROKEN, Deploy, Mishap, Op, SOURCES, Script},
 };
@@ -102,11 +102,7 @@ impl World<'_> {
         while let Some(task) = self.cluster.agenda.next().filter(|_| self.referee.breach.is_none()) {
             let resting = matches!(task, Task::Lull { chore: Chore::Tick, .. }) && self.is_at_rest();
             if resting || self.healed.is_some_and(|at| self.cluster.agenda.now > at + PATIENCE) {
-                self.referee.judge_end(&self.cluster);
-                if !resting {
-                    self.referee.fault(Promise::ComesToRest, "lull or the cluster is still busy".into());
-                }
-                return;
+                return self.referee.judge_end(&self.cluster, resting);
             }
             self.perform(task);
             self.broadcast();

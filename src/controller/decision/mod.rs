@@ -113,6 +113,9 @@ impl Decision<'_> {
                 // Having found the pods fresh may be all that a restart was waiting for.
                 self.follow(&subscriptions);
                 self.settle();
+                // When a deleted source returns, pods are judged on its past again, and a tie needs its evidence.
+                let awaited = subscriptions.iter().any(|subscription| subscription.history.deleted);
+                self.slot.record.template = awaited.then_some(self.slot.stamp);
                 None
             }
         };
@@ -384,7 +387,7 @@ impl Decision<'_> {
                 self.out.act(&workload.id, &workload.uid, Action::ClearApproval(approval.into()), self.now);
             }
         }
-        (*work, record.template) = (None, None);
+        *work = None;
         if let Some(restart) = record.restart.as_mut().filter(|restart| !restart.is_open()) {
             restart.progress = None;
         }

@@ -76,7 +76,7 @@ impl Decision<'_> {
         }
         if !choice.method.patches_template() {
             // Nothing could show that a pod made in the second of the change came after it.
-            let safe = verdict.periods.iter().map(|period| period.until.latest.next_second()).max();
+            let safe = case.periods.iter().map(|period| period.until.latest.next_second()).max();
             if let Some(safe) = safe.filter(|safe| *safe > self.now) {
                 return Err(Wait::new(Hold::Debounce, "waiting for the second of the change to pass")
                     .until(safe)

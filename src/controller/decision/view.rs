@@ -37,6 +37,11 @@ impl Decision<'_> {
         }
     }
 
+    fn method(&self) -> Method {
+        let Slot { workload, interest, record, .. } = &*self.slot;
+        method::choose(workload, &interest.overrides, self.settings, record.reverts).method
+    }
+
     /// Asks for the pods.
     pub(super) fn inspect(&mut self) -> Stop {
         let (Slot { workload, lender, .. }, basis) = (&*self.slot, self.basis());
@@ -44,7 +49,10 @@ impl Decision<'_> {
             .as_ref()
             .filter(|_| !self.slot.interest.overrides.restart_in_place)
             .map_or(&workload.id, |lender| &lender.id);
-        let reread = self.slot.work.as_ref().is_some_and(|work| work.reread).then(|| written.clone());
+        // A write to a pod has no precondition on its workload, of which lull's copy may be old.
+        let reread =
+            self.method() == Method::Evict || self.slot.work.as_ref().is_some_and(|work| work.reread);
+        let reread = reread.then(|| written.clone());
         let ticket = self.out.ticket();
         self.out.push(Output::Inspect { ticket, workload: Box::new(workload.clone()), reread });
         self.slot.work().call = Some((ticket, Call::Inspect(basis)));
@@ -123,7 +131,7 @@ impl Decision<'_> {
     /// The verdict without a request, where the status shows that there are pods and none of them can be fresh. It is
     /// good only for a patch, which names no pod and fails if that status has moved on.
     fn presume(&mut self, case: &Case<'_>) -> Option<Verdict> {
-        let Slot { workload, interest, record, work, .. } = &*self.slot;
+        let Slot { workload, work, .. } = &*self.slot;
         let must_read = work.as_ref().is_some_and(|work| work.reread)
             || self.slot.view().is_some_and(|view| view.pods.is_some() || view.spent)
             // An inspection also reads the namespace, where no watch does.
@@ -131,8 +139,7 @@ impl Decision<'_> {
         let at_rest = workload.rollouts_replace_every_pod()
             && workload.has_rolled_out(workload.generation)
             && !self.has_released;
-        let method = method::choose(workload, &interest.overrides, self.settings, record.reverts).method;
-        if must_read || !at_rest || !method.patches_template() {
+        if must_read || !at_rest || !self.method().patches_template() {
             return None;
         }
         let count = Some(workload.status.updated).filter(|count| *count <= MOST_PRESUMED)?;
