@@ -154,11 +154,13 @@ impl History {
                 let rewritten = source.written > self.written && source.written >= mark.at.floor();
                 let created_only = tracked && self.deleted && source.written == source.created;
                 let mut end = Stamp::missed(source.written, mark, source);
+                let mut unknown_from = mark.at.floor().min(end.earliest);
                 if changed && (!timed(mark.at) || (removals > 0 && !created_only)) {
                     end.latest = now.floor();
                     if source.written <= self.written {
                         // The write time is that of an earlier change. This one came in the gap, or was on its way.
                         end.earliest = end.earliest.max((mark.at - WATCH_LAG).floor());
+                        unknown_from = mark.at.floor();
                     }
                 }
                 if created_only {
@@ -175,7 +177,7 @@ impl History {
                     added.push(Change::new(serial, end, Presence::Unseen, source));
                 } else if changed || rewritten {
                     // The known version lasted for an unknown part of the gap, and anything may have followed it.
-                    let start = Stamp { earliest: mark.at.floor().min(end.earliest), ..end };
+                    let start = Stamp { earliest: unknown_from, ..end };
                     added.push(Change {
                         before,
                         replaced_immutable,

@@ -55,11 +55,12 @@ fn a_patch_in_the_second_of_the_change_reads_no_pods_and_a_later_one_does() {
     }
 }
 
-/// Runs that come up about once in a million seeds.
+/// Runs that are too rare for the seeds that CI draws.
 #[test]
 fn rare_runs_keep_every_promise() {
     let seeds = [
         (4_379, "a pod starts in the second of a deletion, and the source returns in a gap"),
+        (7_783, "a key that nothing reads is removed in a gap"),
         (102_922, "a list brings a change that the watch was late with"),
         (104_229, "an eviction is due while the watch hides a new template"),
         (200_384, "a standby takes over before it has seen a deleted source return"),
