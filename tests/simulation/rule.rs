@@ -49,7 +49,10 @@ impl Referee {
         if moves && (own.written() > before.written() || seen <= time.floor() + PROMPT) {
             (time, time)
         } else {
-            ((time - WATCH_LAG).max(before.written()), time.max(seen))
+            // A removal can take away the only sign of a write that nobody watched.
+            let watched = self.is_watched(Kind::ALL[source], before.at);
+            let known = if watched { before.written() } else { before.written().min(own.written()) };
+            ((time - WATCH_LAG).max(known), time.max(seen))
         }
     }
 
