@@ -9,6 +9,7 @@ pub mod inspect;
 pub mod lease;
 pub mod ledger;
 mod outage;
+mod paging;
 pub mod resources;
 pub mod scope;
 pub mod survey;

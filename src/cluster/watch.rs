@@ -28,10 +28,11 @@ use super::{
     connect,
     decode::Decoder,
     outage::backoff,
+    paging::{self, Pager},
     resources::{self, Path},
 };
 use crate::{
-    controller::protocol::{Feed, FeedEvent, Input, Resource},
+    controller::protocol::{Feed, FeedEvent, Input},
     model::time::Time,
 };
 
@@ -115,6 +116,7 @@ struct Trace {
     current_at: Time,
     healthy: bool,
     refusal: Option<Error>,
+    pager: Pager,
 }
 
 #[derive(Clone, Default)]
@@ -140,11 +142,14 @@ impl Tap {
         })
     }
 
-    async fn send(self, api: Api, request: http::Request<Body>) -> Result<http::Response<Body>, Error> {
+    async fn send(self, api: Api, mut request: http::Request<Body>) -> Result<http::Response<Body>, Error> {
         let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
         // kube reopens a closed watch at once, however often it is closed.
         if let Some(lasted) = self.ended(true, api.now()).filter(|_| is_watch) {
             sleep(Duration::from_secs(1).saturating_sub(lasted)).await;
+        }
+        if !is_watch {
+            *request.uri_mut() = self.with(|trace| trace.pager.resize(request.uri()));
         }
         let result = api.send(request, if is_watch { OPEN } else { LIST_PAGE }).await;
         self.with(|trace| {
@@ -214,8 +219,7 @@ impl Watch {
             label_selector: self.labels.clone(),
             field_selector: self.fields.clone(),
             timeout: Some(WATCH_SECONDS),
-            // A page is held in memory whole, and a source may be a megabyte.
-            page_size: Some(if matches!(resource, Resource::Source(_)) { 50 } else { 100 }),
+            page_size: Some(paging::MOST),
             ..watcher::Config::default()
         };
         let objects = kube::Api::<Raw>::all_with(client, &Path::of(resource, self.feed.namespace.as_deref()));
@@ -240,7 +244,10 @@ impl Watch {
             }
             let event = match event {
                 Event::Init => Some(FeedEvent::Listing),
-                Event::InitApply(raw) => self.decode(&raw, now).map(FeedEvent::Listed),
+                Event::InitApply(raw) => {
+                    tap.with(|trace| trace.pager.saw(raw.json.get().len()));
+                    self.decode(&raw, now).map(FeedEvent::Listed)
+                }
                 Event::InitDone => {
                     listing = false;
                     if std::mem::take(failing) {
