@@ -41,6 +41,22 @@ fn a_source_edited_without_pause_rolls_out_at_the_upper_bound() {
 }
 
 #[test]
+fn a_source_edited_without_pause_does_not_put_off_an_eviction_either() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "one")]));
+    let web = t.deploy(deployment("web").auto().env_from(&db).annotate("lull.dev/strategy", "evict"));
+    let _lull = t.lull().flag("--debounce=3s").flag("--debounce-max=5s").start();
+
+    // With no pause between the edits, one always lands between lull's waking and its write.
+    let limit = std::time::Instant::now() + Duration::from_secs(60);
+    while !t.writes().iter().any(|write| write.resource == "pods") {
+        assert!(std::time::Instant::now() < limit, "lull never began");
+        t.set(&db, "password", &Timestamp::now().to_string());
+    }
+    t.wait_fresh(&web);
+}
+
+#[test]
 fn a_workload_can_have_a_quiet_period_of_its_own() {
     let t = Scenario::new();
     let db = t.create(secret("db", &[("password", "one")]));

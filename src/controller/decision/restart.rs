@@ -76,7 +76,14 @@ impl Decision<'_> {
         }
         if !choice.method.patches_template() {
             // Nothing could show that a pod made in the second of the change came after it.
-            let safe = case.periods.iter().map(|period| period.until.latest.next_second()).max();
+            // A source that changes every second must not put it off for ever.
+            let overdue = self
+                .slot
+                .work()
+                .burst
+                .is_some_and(|burst| burst.first + self.settings.debounce_max <= self.now);
+            let periods = if overdue { &verdict.periods } else { &case.periods };
+            let safe = periods.iter().map(|period| period.until.latest.next_second()).max();
             if let Some(safe) = safe.filter(|safe| *safe > self.now) {
                 return Err(Wait::new(Hold::Debounce, "waiting for the second of the change to pass")
                     .until(safe)

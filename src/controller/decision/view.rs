@@ -49,7 +49,7 @@ impl Decision<'_> {
             .as_ref()
             .filter(|_| !self.slot.interest.overrides.restart_in_place)
             .map_or(&workload.id, |lender| &lender.id);
-        // A write to a pod has no precondition on its workload, of which lull's copy may be old.
+        // A write to a pod has no precondition on the template, of which lull's copy may be old.
         let reread =
             self.method() == Method::Evict || self.slot.work.as_ref().is_some_and(|work| work.reread);
         let reread = reread.then(|| written.clone());
