@@ -13,6 +13,8 @@ use crate::{
 
 /// The longest that a write may follow the read of the release that allowed it.
 const INSTANT: Duration = Duration::from_secs(1);
+/// The longest that a patch with no read of pods may follow its change: that change's second, and the way to the server.
+const PRESUMED: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
@@ -155,12 +157,13 @@ impl Referee {
             self.tally.patches += 1;
             let deployment = &cluster.apps[app];
             // With no quiet period lull may go by the status, which counts a deleted pod until it is written again.
-            let counted =
-                |pod: &&Pod| self.undebounced && (pod.is_live() || pod.version > deployment.version);
+            let is_news = |shown: &Time| cluster.agenda.now <= *shown + PRESUMED;
+            let may_presume = self.undebounced && self.sightings.iter().flatten().any(is_news);
+            let counted = |pod: &&Pod| may_presume && (pod.is_live() || pod.version > deployment.version);
             let pods = seen.iter().chain(cluster.pods.iter().filter(|pod| pod.app == app).filter(counted));
             let mut current = pods.filter(|pod| *cluster.template_of(pod) == deployment.template);
             let live = cluster.pods_of(app).filter(|pod| pod.is_live()).count();
-            let overcounts = self.undebounced && live == 0 && deployment.status.total > 0;
+            let overcounts = may_presume && live == 0 && deployment.status.total > 0;
             if !overcounts && !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
                 self.fault(
                     Promise::NeverTwice,
@@ -192,13 +195,18 @@ impl Referee {
         }
     }
 
-    /// Judges the cluster when it is at rest, or has had the time to be.
-    pub fn judge_end(&mut self, cluster: &Cluster, resting: bool) {
+    /// Judges the cluster when it is at rest, or has had the time to be. `busy` is then the apps that lull has pending.
+    pub fn judge_end(&mut self, cluster: &Cluster, evict: bool, busy: Option<&[usize]>) {
         let (mut faults, mut blocked) = (Vec::new(), Vec::new());
         let today = cluster.editions();
         for pod in cluster.pods.iter().filter(|pod| pod.is_live()) {
+            let current =
+                pod.released.is_none() && *cluster.template_of(pod) == cluster.apps[pod.app].template;
+            // The app whose rollout this pod is waiting for, if it is.
+            let waits = Some(pod.app)
+                .filter(|_| if pod.released.is_some() { pod.is_ready() } else { evict || !current });
             if pod.released.is_some() {
-                faults.push((pod.app, Promise::NoPodLeaked, format!("pod {} is still released", pod.number)));
+                faults.push((waits, Promise::NoPodLeaked, format!("pod {} is still released", pod.number)));
             }
             for (start, source) in pod
                 .first
@@ -219,18 +227,20 @@ impl Referee {
                 {
                     self.tally.untraceable = 1;
                     // To lull this is a fresh pod that never turns ready, and a rollout rightly stops at one.
-                    blocked.extend((!pod.is_ready()).then_some(pod.app));
+                    blocked.extend((current && !pod.is_ready()).then_some(pod.app));
                 } else {
                     let detail =
                         format!("pod {} runs on {own:?} of source {source}, not {wanted:?}", pod.number);
-                    faults.push((pod.app, Promise::NeverStale, detail));
+                    faults.push((waits, Promise::NeverStale, detail));
                 }
             }
         }
-        for (_, promise, detail) in faults.into_iter().filter(|(app, ..)| !blocked.contains(app)) {
+        for (_, promise, detail) in
+            faults.into_iter().filter(|(waits, ..)| waits.is_none_or(|app| !blocked.contains(&app)))
+        {
             self.fault(promise, detail);
         }
-        if !resting && blocked.is_empty() {
+        if busy.is_some_and(|busy| busy.is_empty() || busy.iter().any(|app| !blocked.contains(app))) {
             self.fault(Promise::ComesToRest, "lull or the cluster is still busy".into());
         }
     }

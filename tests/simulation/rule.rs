@@ -145,6 +145,13 @@ impl Referee {
         let at = |time: Time| {
             editions.iter().rev().find(|edition| edition.at.time <= time).unwrap_or(&editions[0])
         };
+        // The ledger has only the sources that something reads.
+        let was_read = |time: Time| {
+            cluster.apps.iter().any(|app| {
+                let then = app.templates.iter().rev().find(|(at, _)| at.time <= time);
+                then.is_some_and(|(_, template)| template.reads[source] != Read::Nothing)
+            })
+        };
         self.gaps(Kind::ALL[source]).any(|gap| {
             let (before, after) = (at(gap.from - Duration::from_millis(1)), at(gap.until));
             let within = gap.from <= editions[edition].at.time && after.at > editions[edition].at;
@@ -152,9 +159,7 @@ impl Referee {
             let untouched = after.written() == after.created;
             let looks_new = match after.values {
                 None => before.values.is_none(),
-                Some(_) => {
-                    untouched && (before.values.is_none() || after.created == editions[edition].created)
-                }
+                Some(_) => untouched && (before.values.is_none() || !was_read(gap.from)),
             };
             within && ((unmoved && after.values.is_some()) || looks_new || started < gap.claimed)
         })

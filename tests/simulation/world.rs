@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use lull::{
-    controller::protocol::Input,
+    controller::{Controller, protocol::Input},
     model::{
         ledger::{Ledger, Updates},
         settings::{Settings, Strategy},
@@ -13,6 +13,7 @@ use lull::{
 
 use crate::{
     agenda::{Agenda, START, Task},
+    api::number,
     cluster::{Cluster, Manager, Phase},
     deployer::Deployer,
     process::{Chore, Process},
@@ -102,22 +103,29 @@ impl World<'_> {
         while let Some(task) = self.cluster.agenda.next().filter(|_| self.referee.breach.is_none()) {
             let resting = matches!(task, Task::Lull { chore: Chore::Tick, .. }) && self.is_at_rest();
             if resting || self.healed.is_some_and(|at| self.cluster.agenda.now > at + PATIENCE) {
-                return self.referee.judge_end(&self.cluster, resting);
+                let busy = (!resting).then(|| self.pending_apps());
+                return self.referee.judge_end(&self.cluster, self.script.setup.evict, busy.as_deref());
             }
             self.perform(task);
             self.broadcast();
         }
     }
 
+    fn controller(&self) -> Option<&Controller> {
+        self.leader.and_then(|leader| self.processes[leader].controller.as_ref())
+    }
+
+    fn pending_apps(&self) -> Vec<usize> {
+        let stale = self.controller().map(|controller| controller.census(self.cluster.agenda.now).stale);
+        stale.into_iter().flatten().map(|(id, ..)| number(&id.name)).collect()
+    }
+
     /// Nothing is on its way, and lull has no timer running and no workload pending.
     fn is_at_rest(&self) -> bool {
-        let controller = self.leader.and_then(|leader| self.processes[leader].controller.as_ref());
         self.healed.is_some()
             && self.cluster.agenda.is_idle()
-            && controller.is_some_and(|controller| {
-                controller.next_wake().is_none()
-                    && controller.census(self.cluster.agenda.now).stale.is_empty()
-            })
+            && self.controller().is_some_and(|controller| controller.next_wake().is_none())
+            && self.pending_apps().is_empty()
     }
 
     fn perform(&mut self, task: Task) {
