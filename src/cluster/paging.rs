@@ -3,15 +3,19 @@
 
 use http::Uri;
 
-const PAGE_BYTES: usize = 256 * 1024;
+const LEAST_BYTES: usize = 256 * 1024;
+/// For each page, etcd walks all the keys that follow it. So pages grow with the list, or its time would be quadratic.
+const BYTES_PER_LISTED: usize = 128;
 /// Nothing is known yet of the objects, each of which may be a megabyte.
 const FIRST: usize = 8;
-/// Large objects may follow small ones.
-pub const MOST: u32 = 100;
+/// Large objects may follow small ones, so none is expected to be smaller than this.
+const LEAST_OBJECT: usize = 2560;
+pub const MOST: u32 = 2000;
 
-/// What has come since the last request.
 #[derive(Default)]
 pub struct Pager {
+    listed: usize,
+    /// What has come since the last request.
     objects: usize,
     bytes: usize,
 }
@@ -24,8 +28,10 @@ impl Pager {
 
     /// The request for the next page, with a limit that suits the objects of the last one in place of [`MOST`].
     pub fn resize(&mut self, request: &Uri) -> Uri {
-        let Self { objects, bytes } = std::mem::take(self);
-        let limit = (PAGE_BYTES * objects).checked_div(bytes).unwrap_or(FIRST).clamp(1, MOST as usize);
+        let (listed, mean) = (self.listed + self.objects, self.bytes.checked_div(self.objects));
+        *self = Self { listed, objects: 0, bytes: 0 };
+        let room = listed.saturating_mul(BYTES_PER_LISTED).max(LEAST_BYTES);
+        let limit = mean.map_or(FIRST, |mean| room / mean.max(LEAST_OBJECT)).clamp(1, MOST as usize);
         let resized = request.to_string().replacen(&format!("limit={MOST}"), &format!("limit={limit}"), 1);
         resized.parse().unwrap_or_else(|_| request.clone())
     }
@@ -36,11 +42,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_page_is_as_long_as_the_last_page_s_objects_allow() {
-        let (mut pager, request) =
-            (Pager::default(), Uri::from_static("/api/v1/secrets?&limit=100&continue=x"));
-        for (size, limit) in [(None, 8), (Some(8 * 1024), 32), (Some(1 << 20), 1), (Some(100), 100)] {
-            size.into_iter().cycle().take(5).for_each(|bytes| pager.saw(bytes));
+    fn a_page_shrinks_with_its_objects_and_grows_with_the_list() {
+        let mut pager = Pager::default();
+        let request = Uri::from_static("/api/v1/secrets?&limit=2000&continue=x");
+        let pages = [
+            (0, 0, 8),
+            (8, 8192, 32),
+            (32, 1 << 20, 1),
+            (1, 100, 102),
+            (6359, 8192, 100),
+            (99_000, 100, 2000),
+        ];
+        for (objects, bytes, limit) in pages {
+            (0..objects).for_each(|_| pager.saw(bytes));
             assert_eq!(pager.resize(&request).query(), Some(&*format!("&limit={limit}&continue=x")));
         }
     }
