@@ -101,10 +101,11 @@ reloader:
       secret: {} # NAME: value, kept in a Secret that the chart makes
       existing: {} # secret-name: {NAME: key}
       field: {} # NAME: fieldPath
+    # Enough for about 4,000 workloads and 40,000 ConfigMaps and Secrets. docs/performance.md has larger sizes.
     resources:
       requests:
         cpu: 10m
-        memory: 32Mi
+        memory: 64Mi
     # Together these meet the restricted Pod Security Standard. On OpenShift, set runAsUser to null.
     securityContext:
       runAsNonRoot: true
