@@ -1,16 +1,20 @@
 //! A control plane on loopback: etcd, kube-apiserver and kube-controller-manager, with nothing else running.
 
 mod backup;
+mod pool;
+mod turns;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Condvar, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
+pub(crate) use self::pool::Loan;
+use self::turns::{Turn, Turns};
 use crate::api::Verb;
 use crate::audit::Audit;
 use crate::kubelet::Kubelet;
@@ -20,7 +24,7 @@ use crate::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD};
 use crate::{Api, block_on, eventually};
 
 /// Starting a control plane is the dearest thing that a test can do, so only this many private ones run at once.
-const PRIVATE_CLUSTERS: usize = 2;
+static PRIVATE_CLUSTERS: Turns = Turns::new(3);
 
 const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,disruption,garbagecollector,namespace";
 
@@ -67,7 +71,7 @@ impl Cluster {
 
     /// A cluster for one test, which may break it. Waits while too many others are running.
     pub fn private(options: ClusterOptions) -> Arc<Self> {
-        Self::start(options, Some(Turn::wait()))
+        Self::start(options, Some(PRIVATE_CLUSTERS.wait()))
     }
 
     fn start(options: ClusterOptions, turn: Option<Turn>) -> Arc<Self> {
@@ -307,24 +311,4 @@ fn signing_key() -> String {
     number[0] &= 0x7f;
     let der = BASE64_STANDARD.encode([SEC1_HEADER, &number, CURVE_P256].concat());
     format!("-----BEGIN EC PRIVATE KEY-----\n{der}\n-----END EC PRIVATE KEY-----\n")
-}
-
-/// One of the [`PRIVATE_CLUSTERS`] places.
-struct Turn;
-
-static RUNNING: Mutex<usize> = Mutex::new(0);
-static FREED: Condvar = Condvar::new();
-
-impl Turn {
-    fn wait() -> Self {
-        *FREED.wait_while(RUNNING.lock().unwrap(), |running| *running >= PRIVATE_CLUSTERS).unwrap() += 1;
-        Self
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        *RUNNING.lock().unwrap() -= 1;
-        FREED.notify_one();
-    }
 }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Scenario   one test: its namespaces, and questions about pods, Events and the audit log
-//!   Cluster  etcd, kube-apiserver and kube-controller-manager; shared by a process, or private
+//!   Cluster  etcd, kube-apiserver and kube-controller-manager; shared, lent or private
 //!     Kubelet  a stand-in that records what each pod reads: the judge of "stale"
 //!     Audit    who asked the API server for what: the judge of "lull wrote nothing"
 //!   Lull     the real binary, under the chart's ServiceAccount
@@ -40,6 +40,7 @@ pub mod port;
 pub mod process;
 pub mod proxy;
 pub mod scenario;
+pub mod scope;
 pub mod tools;
 pub mod wait;
 
@@ -53,6 +54,7 @@ pub use manifest::*;
 pub use object::*;
 pub use proxy::Proxy;
 pub use scenario::{Event, Scenario};
+pub use scope::Scope;
 pub use serde_json::{Value, json};
 pub use wait::{block_on, eventually, eventually_within, next_second, runtime};
 

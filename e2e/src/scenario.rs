@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use crate::audit::Request;
+use crate::cluster::Loan;
 use crate::kubelet::Gate;
 use crate::*;
 
@@ -20,6 +21,8 @@ pub struct Scenario {
     pub state_namespace: String,
     api: Api,
     namespaces: Mutex<Vec<String>>,
+    scope: Scope,
+    loan: Option<Loan>,
 }
 
 /// An Event about a workload.
@@ -47,9 +50,25 @@ impl Scenario {
         Self::on(Cluster::shared())
     }
 
-    /// On a cluster of its own: for a cluster-wide lull, or a test that breaks the control plane.
+    /// With a lull of this scope. A cluster-wide one would disturb other tests, so it borrows a whole cluster. The next
+    /// test gets that cluster too: change nothing outside the test's namespaces.
+    pub fn in_scope(scope: Scope) -> Self {
+        let loan = (scope == Scope::ClusterWide).then(Loan::take);
+        let mut scenario = Self::on(loan.as_ref().map_or_else(Cluster::shared, |loan| loan.cluster.clone()));
+        (scenario.scope, scenario.loan) = (scope, loan);
+        scenario
+    }
+
+    /// On a cluster of its own: for a test that breaks the control plane, or changes more than its namespaces.
     pub fn private() -> Self {
         Self::on(Cluster::private(ClusterOptions::default()))
+    }
+
+    /// [`Scenario::private`], with a lull of this scope.
+    pub fn private_in_scope(scope: Scope) -> Self {
+        let mut scenario = Self::private();
+        scenario.scope = scope;
+        scenario
     }
 
     pub fn on(cluster: Arc<Cluster>) -> Self {
@@ -64,7 +83,8 @@ impl Scenario {
             cluster.api.create(manifest(NAMESPACE, name));
         }
         let api = cluster.api.in_namespace(namespace);
-        Self { cluster, state_namespace, api, namespaces: Mutex::new(vec![namespace.to_owned()]) }
+        let namespaces = Mutex::new(vec![namespace.to_owned()]);
+        Self { cluster, state_namespace, api, namespaces, scope: Scope::Namespaced, loan: None }
     }
 
     /// Creates a further namespace, and returns a client for it. A later [`Scenario::lull`] watches it too.
@@ -74,11 +94,15 @@ impl Scenario {
         self.in_namespace(&name)
     }
 
-    /// A lull that watches this test's namespaces under the chart's Roles, with `--debounce=500ms` and JSON logs.
+    /// A lull of the scenario's [`Scope`], with `--debounce=500ms` and JSON logs.
     pub fn lull(&self) -> LullBuilder {
         let namespaces = self.namespaces();
         let namespaces: Vec<_> = namespaces.iter().map(String::as_str).collect();
-        LullBuilder::new(&self.cluster, &self.state_namespace).namespaces(&namespaces)
+        let lull = LullBuilder::new(&self.cluster, &self.state_namespace);
+        match self.scope {
+            Scope::Namespaced => lull.namespaces(&namespaces),
+            Scope::ClusterWide => lull,
+        }
     }
 
     pub fn helm(&self, version: HelmVersion) -> Helm {
@@ -300,6 +324,8 @@ impl Drop for Scenario {
         if std::thread::panicking() {
             let writes: Vec<_> = self.requests().into_iter().filter(|request| request.is_write()).collect();
             eprintln!("--- the latest writes\n{:#?}", &writes[writes.len().saturating_sub(100)..]);
+        } else if let Some(loan) = self.loan.take() {
+            loan.give_back(&[self.namespaces(), vec![self.state_namespace.clone()]].concat());
         }
     }
 }

@@ -8,10 +8,9 @@ use lull_e2e::*;
 
 use crate::faults::{Reader, is_ready};
 
-#[test]
-fn two_minutes_without_an_api_server_or_its_history_cause_no_storm_and_roll_only_what_changed() {
+fn two_minutes_without_an_api_server_or_its_history_cause_no_storm_and_roll_only_what_changed(scope: Scope) {
     const DOWN: Duration = Duration::from_secs(120);
-    let t = Scenario::private();
+    let t = Scenario::private_in_scope(scope);
     let [changed, quiet] = ["changed", "quiet"].map(|name| Reader::deploy(&t, name));
     let proxy = FaultProxy::start(&t.cluster);
     let mut lull = t.lull().server(&proxy.url).start();
@@ -34,15 +33,15 @@ fn two_minutes_without_an_api_server_or_its_history_cause_no_storm_and_roll_only
     let back = Instant::now();
     proxy.heal();
     lull.wait_ready();
-    let lists = proxy.calls(back, |call| !call.is_watch && call.path == DEPLOYMENT.path(&t.namespace));
+    let deployments = DEPLOYMENT.path(if scope == Scope::Namespaced { &t.namespace } else { "" });
+    let lists = proxy.calls(back, |call| !call.is_watch && call.path == deployments);
     assert_eq!(lists.len(), 1, "{lists:#?}");
     changed.assert_settles_after(&t, 1);
     t.assert_restarts(&quiet.workload, 0);
 }
 
-#[test]
-fn connections_that_accept_and_never_answer_are_given_up_without_a_restart_of_lull() {
-    let t = Scenario::new();
+fn connections_that_accept_and_never_answer_are_given_up_without_a_restart_of_lull(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let [changed, quiet] = ["changed", "quiet"].map(|name| Reader::deploy(&t, name));
     let proxy = FaultProxy::start(&t.cluster);
     let lull = t.lull().server(&proxy.url).start();
@@ -55,4 +54,9 @@ fn connections_that_accept_and_never_answer_are_given_up_without_a_restart_of_lu
     proxy.heal();
     changed.assert_settles_after(&t, 2);
     t.assert_restarts(&quiet.workload, 0);
+}
+
+in_both_scopes! {
+    two_minutes_without_an_api_server_or_its_history_cause_no_storm_and_roll_only_what_changed,
+    connections_that_accept_and_never_answer_are_given_up_without_a_restart_of_lull,
 }

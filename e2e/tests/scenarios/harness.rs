@@ -73,6 +73,18 @@ fn a_request_that_the_chart_does_not_allow_fails_the_test() {
 }
 
 #[test]
+fn a_lent_cluster_has_no_workload_or_secret_of_an_earlier_test() {
+    for _ in 0..2 {
+        let t = Scenario::in_scope(Scope::ClusterWide);
+        for kind in [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB, SECRET] {
+            assert_eq!(t.cluster.api.list(kind, ""), [] as [Value; 0]);
+        }
+        let db = t.create(secret("db", &[("password", "one")]));
+        t.deploy(deployment("web").env_from(&db).annotate_pods(STOP_AFTER, "1h"));
+    }
+}
+
+#[test]
 fn pods_start_again_after_the_api_server_has_been_down() {
     let t = Scenario::private();
     let web = t.deploy(deployment("web"));

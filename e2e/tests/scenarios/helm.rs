@@ -1,4 +1,4 @@
-//! Never in Helm's way. Every case runs on Helm 3 and on Helm 4.
+//! Never in Helm's way. Every case runs on Helm 3 and on Helm 4, in both scopes.
 
 use lull_e2e::helm::APP_CHART;
 use lull_e2e::kubelet::Gate;
@@ -14,8 +14,8 @@ struct Release {
 }
 
 impl Release {
-    fn new(version: HelmVersion, flags: &[&str]) -> Self {
-        let t = Scenario::new();
+    fn new(version: HelmVersion, scope: Scope, flags: &[&str]) -> Self {
+        let t = Scenario::in_scope(scope);
         // A release that is in sight must not need the settle period, so that is made too long to sit out.
         let lull = flags.iter().fold(t.lull().flag("--settle=10m"), |lull, flag| lull.flag(flag)).start();
         Self { lull, helm: t.helm(version), web: t.object(DEPLOYMENT, "web"), t }
@@ -82,8 +82,8 @@ fn upgrade<'a>(args: &[&'a str]) -> Vec<&'a str> {
     [&["upgrade", "web", APP_CHART], args].concat()
 }
 
-fn an_install_whose_secrets_arrive_afterwards_makes_one_replica_set(version: HelmVersion) {
-    let r = Release::new(version, &[]);
+fn an_install_whose_secrets_arrive_afterwards_makes_one_replica_set(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]);
     r.helm.run(&["install", "web", APP_CHART, "--set=externalSecrets={a,b,c,d}"]);
     for name in ["a", "b", "c", "d"] {
         next_second();
@@ -93,15 +93,15 @@ fn an_install_whose_secrets_arrive_afterwards_makes_one_replica_set(version: Hel
     assert_eq!(r.t.list(REPLICA_SET, "app=web").len(), 1);
 }
 
-fn an_upgrade_of_config_and_image_is_helms_rollout_alone(version: HelmVersion) {
-    let r = Release::new(version, &[]).install(&[]);
+fn an_upgrade_of_config_and_image_is_helms_rollout_alone(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]).install(&[]);
     r.upgrade(&["--set=password=two,image=app:2"]);
     r.assert_ends_with("two", 0, 1);
     r.t.assert_no_writes();
 }
 
-fn a_slow_hook_between_config_and_image_changes_nothing(version: HelmVersion) {
-    let r = Release::new(version, &[]).install(&["--set=earlySecret=true"]);
+fn a_slow_hook_between_config_and_image_changes_nothing(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]).install(&["--set=earlySecret=true"]);
     assert!(r.run_with_slow_hook(&upgrade(&[
         "--set=earlySecret=true,password=two,image=app:2,job.hooks=pre-upgrade"
     ])));
@@ -109,8 +109,8 @@ fn a_slow_hook_between_config_and_image_changes_nothing(version: HelmVersion) {
     r.t.assert_no_writes();
 }
 
-fn an_upgrade_and_a_rollback_of_config_each_restart_once_afterwards(version: HelmVersion) {
-    let r = Release::new(version, &[]).install(&["--set=job.hooks=post-rollback"]);
+fn an_upgrade_and_a_rollback_of_config_each_restart_once_afterwards(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]).install(&["--set=job.hooks=post-rollback"]);
     assert!(r.run_with_slow_hook(&upgrade(&["--set=password=two,job.hooks=post-upgrade"])));
     r.assert_ends_with("two", 1, 1);
     assert!(r.run_with_slow_hook(&["rollback", "web", "1"]));
@@ -121,8 +121,8 @@ fn an_upgrade_and_a_rollback_of_config_each_restart_once_afterwards(version: Hel
     r.assert_no_write_while_pending();
 }
 
-fn a_release_stored_in_config_maps_is_waited_for(version: HelmVersion) {
-    let mut r = Release::new(version, &[]);
+fn a_release_stored_in_config_maps_is_waited_for(version: HelmVersion, scope: Scope) {
+    let mut r = Release::new(version, scope, &[]);
     r.helm.driver = "configmap";
     let r = r.install(&[]);
     assert!(r.run_with_slow_hook(&upgrade(&["--set=password=two,job.hooks=post-upgrade"])));
@@ -130,8 +130,14 @@ fn a_release_stored_in_config_maps_is_waited_for(version: HelmVersion) {
     r.assert_no_write_while_pending();
 }
 
-fn a_release_out_of_sight_is_given_time_to_settle(version: HelmVersion) {
-    let mut r = Release::new(version, &["--settle=5s"]);
+fn a_release_out_of_sight_is_given_time_to_settle(version: HelmVersion, scope: Scope) {
+    // No namespace is out of a cluster-wide lull's sight, but a kind can be.
+    let (flags, driver) = match scope {
+        Scope::Namespaced => (["--settle=5s"].as_slice(), "secret"),
+        Scope::ClusterWide => (["--settle=5s", "--resources-to-ignore=configmaps"].as_slice(), "configmap"),
+    };
+    let mut r = Release::new(version, scope, flags);
+    r.helm.driver = driver;
     r.helm.namespace = r.t.add_namespace("releases").namespace;
     let target = format!("--set=namespace={}", r.t.namespace);
     let r = r.install(&[&target]);
@@ -143,8 +149,8 @@ fn a_release_out_of_sight_is_given_time_to_settle(version: HelmVersion) {
     assert!(r.t.wait_write(&r.web, 1).received.duration_since(before).as_secs() >= 4);
 }
 
-fn a_release_in_an_owner_namespace_is_waited_for(version: HelmVersion) {
-    let t = Scenario::new();
+fn a_release_in_an_owner_namespace_is_waited_for(version: HelmVersion, scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let scoped = t.lull().flag("--settle=10m");
     let releases = t.add_namespace("releases").namespace;
     let lull = scoped.set(&format!("ownerNamespaces={{{releases}}}")).start();
@@ -161,8 +167,8 @@ fn a_release_in_an_owner_namespace_is_waited_for(version: HelmVersion) {
     r.assert_no_write_while_pending();
 }
 
-fn a_pending_release_that_owns_only_the_source_is_waited_for(version: HelmVersion) {
-    let r = Release::new(version, &[]);
+fn a_pending_release_that_owns_only_the_source_is_waited_for(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]);
     r.helm.run(&["install", "web", APP_CHART, "--set=deployment=false"]);
     r.t.deploy(deployment("web").auto().env_from(&r.t.object(SECRET, "web-db")));
     assert!(r.run_with_slow_hook(&upgrade(&["--set=deployment=false,password=two,job.hooks=post-upgrade"])));
@@ -170,27 +176,24 @@ fn a_pending_release_that_owns_only_the_source_is_waited_for(version: HelmVersio
     r.assert_no_write_while_pending();
 }
 
-fn thirty_forced_upgrades_all_succeed_and_end_on_fresh_pods(version: HelmVersion) {
-    let r = Release::new(version, &["--debounce=3s", "--loop-limit=0"]);
+fn thirty_forced_upgrades_all_succeed_and_end_on_fresh_pods(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &["--loop-limit=0"]);
     // Helm 4 replaces objects only in a release that does not use server-side apply.
     let client_side = r.flag_by_version("--wait=false", "--server-side=false");
     let r = r.install(&[client_side]);
     let force = r.flag_by_version("--force", "--force-replace");
     for round in 1..=30 {
         let password = format!("--set=password=round-{round}");
-        if round % 15 == 0 {
+        if matches!(round, 15 | 29) {
             assert!(r.run_with_slow_hook(&upgrade(&[force, &password, "--set=job.hooks=post-upgrade"])));
         } else {
             r.upgrade(&[force, &password, "--history-max=3"]);
         }
-        // A forced upgrade also conflicts with the status writes of the rollout that the one before it began.
-        r.t.wait_ready(&r.web);
-        // Lets lull restart now and then, so that the next upgrade has an annotation to wipe out.
-        if round % 5 == 0 {
-            r.t.wait_fresh(&r.web);
-        }
+        // lull restarts after an odd round. The next wipes out its annotation, which is a rollout by itself. A forced
+        // upgrade conflicts with the status writes of any rollout, so each must end first.
+        r.t.wait_fresh(&r.web);
     }
-    assert_eq!(r.t.wait_fresh(&r.web)[0].value("password"), Some("round-30"));
+    r.assert_ends_with("round-30", 15, 30);
     assert!(
         r.t.writes().iter().all(|write| write.is_about(&r.web)),
         "a forced upgrade is no reason to evict"
@@ -198,8 +201,8 @@ fn thirty_forced_upgrades_all_succeed_and_end_on_fresh_pods(version: HelmVersion
     r.assert_no_write_while_pending();
 }
 
-fn an_atomic_upgrade_whose_hook_fails_is_rolled_back_undisturbed(version: HelmVersion) {
-    let r = Release::new(version, &[]).install(&[]);
+fn an_atomic_upgrade_whose_hook_fails_is_rolled_back_undisturbed(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]).install(&[]);
     next_second();
     let atomic = r.flag_by_version("--atomic", "--rollback-on-failure");
     // The pod is stale when the release turns `failed`, and the debounce has passed: all invites a restart.
@@ -213,8 +216,8 @@ fn an_atomic_upgrade_whose_hook_fails_is_rolled_back_undisturbed(version: HelmVe
     r.assert_ends_with("one", 0, 0);
 }
 
-fn an_atomic_upgrade_whose_pods_fail_ends_on_the_restored_config(version: HelmVersion) {
-    let r = Release::new(version, &[]).install(&[]);
+fn an_atomic_upgrade_whose_pods_fail_ends_on_the_restored_config(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]).install(&[]);
     next_second();
     let atomic = r.flag_by_version("--atomic", "--rollback-on-failure");
     let mut helm = r.helm.spawn(&upgrade(&[atomic, "--timeout=6s", "--set=password=two,image=app:bad"]));
@@ -227,16 +230,16 @@ fn an_atomic_upgrade_whose_pods_fail_ends_on_the_restored_config(version: HelmVe
     r.assert_ends_with("one", 0, 1);
 }
 
-fn an_upgrade_that_waits_for_pods_that_need_its_config_succeeds(version: HelmVersion) {
-    let r = Release::new(version, &[]);
+fn an_upgrade_that_waits_for_pods_that_need_its_config_succeeds(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]);
     r.helm.run(&["install", "web", APP_CHART, "--set=password=bad"]);
     eventually("a pod has read it", || r.t.pods(&r.web).iter().any(|pod| pod.started.is_some()));
     r.upgrade(&["--wait", "--timeout=100s", "--set=password=two"]);
     r.assert_ends_with("two", 1, 1);
 }
 
-fn unready_pods_are_no_reason_to_restart_while_a_hook_comes_first(version: HelmVersion) {
-    let r = Release::new(version, &[]);
+fn unready_pods_are_no_reason_to_restart_while_a_hook_comes_first(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &[]);
     r.helm.run(&["install", "web", APP_CHART, "--set=earlySecret=true,password=bad"]);
     eventually("a pod has read it", || r.t.pods(&r.web).iter().any(|pod| pod.started.is_some()));
     // Longer than the ten quiet seconds after which lull would take Helm to be waiting for the pods.
@@ -244,8 +247,8 @@ fn unready_pods_are_no_reason_to_restart_while_a_hook_comes_first(version: HelmV
     r.assert_ends_with("two", 0, 1);
 }
 
-fn a_killed_upgrade_holds_a_restart_until_the_cap_and_none_after(version: HelmVersion) {
-    let r = Release::new(version, &["--max-hold=10s"]).install(&[]);
+fn a_killed_upgrade_holds_a_restart_until_the_cap_and_none_after(version: HelmVersion, scope: Scope) {
+    let r = Release::new(version, scope, &["--max-hold=10s"]).install(&[]);
     let (mut helm, _gate) = r.start_until_hook(&upgrade(&["--set=password=two,job.hooks=post-upgrade"]));
     helm.kill();
 
@@ -266,11 +269,15 @@ fn a_killed_upgrade_holds_a_restart_until_the_cap_and_none_after(version: HelmVe
 
 macro_rules! on_both_versions {
     ($($case:ident,)*) => {
-        mod v3 {
-            $(#[test] fn $case() { super::$case(lull_e2e::HelmVersion::V3) })*
-        }
-        mod v4 {
-            $(#[test] fn $case() { super::$case(lull_e2e::HelmVersion::V4) })*
+        on_both_versions!(v3, V3: $($case)*);
+        on_both_versions!(v4, V4: $($case)*);
+    };
+    ($module:ident, $version:ident: $($case:ident)*) => {
+        mod $module {
+            use lull_e2e::{HelmVersion, Scope, in_both_scopes};
+
+            $(fn $case(scope: Scope) { super::$case(HelmVersion::$version, scope) })*
+            in_both_scopes!($($case),*);
         }
     };
 }

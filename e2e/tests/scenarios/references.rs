@@ -2,8 +2,8 @@
 
 use lull_e2e::*;
 
-fn every_style_of_reference_is_followed(kind: Kind) {
-    let t = Scenario::new();
+fn every_style_of_reference_is_followed(scope: Scope, kind: Kind) {
+    let t = Scenario::in_scope(scope);
     let config = t.create(source(kind, "config", &[("first", "one"), ("second", "one")]));
     let app = |name| deployment(name).auto();
     let read_all = [
@@ -34,19 +34,16 @@ fn every_style_of_reference_is_followed(kind: Kind) {
     read_second.iter().for_each(|app| t.assert_restarts(app, 1));
 }
 
-#[test]
-fn every_style_of_reference_to_a_secret_is_followed_by_key() {
-    every_style_of_reference_is_followed(SECRET);
+fn every_style_of_reference_to_a_secret_is_followed_by_key(scope: Scope) {
+    every_style_of_reference_is_followed(scope, SECRET);
 }
 
-#[test]
-fn every_style_of_reference_to_a_config_map_is_followed_by_key() {
-    every_style_of_reference_is_followed(CONFIG_MAP);
+fn every_style_of_reference_to_a_config_map_is_followed_by_key(scope: Scope) {
+    every_style_of_reference_is_followed(scope, CONFIG_MAP);
 }
 
-#[test]
-fn a_named_list_means_the_whole_of_those_sources_and_no_others() {
-    let t = Scenario::new();
+fn a_named_list_means_the_whole_of_those_sources_and_no_others(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let [db, settings] = [SECRET, CONFIG_MAP].map(|kind| t.create(source(kind, "app", &[("read", "one")])));
     let app = |name| deployment(name).env(&db, "read").env(&settings, "read");
     let by_secret = t.deploy(app("by-secret").annotate("secret.reloader.stakater.com/reload", "other,app"));
@@ -68,9 +65,8 @@ fn a_named_list_means_the_whole_of_those_sources_and_no_others() {
     t.assert_restarts(&not_opted_in, 0);
 }
 
-#[test]
-fn a_source_of_the_same_name_in_another_namespace_is_another_source() {
-    let t = Scenario::new();
+fn a_source_of_the_same_name_in_another_namespace_is_another_source(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let other = t.add_namespace("other");
     let [here, there] = [&*t, &other].map(|namespace| namespace.create(secret("db", &[("password", "one")])));
     let [web_here, web_there] =
@@ -82,4 +78,11 @@ fn a_source_of_the_same_name_in_another_namespace_is_another_source() {
     t.barrier();
     t.assert_restarts(&web_there, 1);
     t.assert_restarts(&web_here, 0);
+}
+
+in_both_scopes! {
+    every_style_of_reference_to_a_secret_is_followed_by_key,
+    every_style_of_reference_to_a_config_map_is_followed_by_key,
+    a_named_list_means_the_whole_of_those_sources_and_no_others,
+    a_source_of_the_same_name_in_another_namespace_is_another_source,
 }

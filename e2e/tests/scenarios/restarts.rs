@@ -2,9 +2,8 @@
 
 use lull_e2e::*;
 
-#[test]
-fn starting_lull_and_creating_a_workload_write_nothing() {
-    let t = Scenario::new();
+fn starting_lull_and_creating_a_workload_write_nothing(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     for kind in [DEPLOYMENT, STATEFUL_SET, DAEMON_SET] {
         t.deploy(workload(kind, &kind.plural()).auto().env_from(&db));
@@ -19,8 +18,8 @@ fn starting_lull_and_creating_a_workload_write_nothing() {
     t.assert_no_writes();
 }
 
-fn each_edit_costs_one_rollout(app: Manifest) {
-    let t = Scenario::new();
+fn each_edit_costs_one_rollout(scope: Scope, app: Manifest) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let settings =
         t.create(config_map("settings", &[("color", "red")]).merge(json!({"binaryData": {"logo": "/wE="}})));
@@ -39,24 +38,20 @@ fn each_edit_costs_one_rollout(app: Manifest) {
     t.assert_restarts(&app, 3);
 }
 
-#[test]
-fn each_edit_costs_a_deployment_one_rollout() {
-    each_edit_costs_one_rollout(deployment("app").replicas(2));
+fn each_edit_costs_a_deployment_one_rollout(scope: Scope) {
+    each_edit_costs_one_rollout(scope, deployment("app").replicas(2));
 }
 
-#[test]
-fn each_edit_costs_a_stateful_set_one_rollout() {
-    each_edit_costs_one_rollout(stateful_set("app").replicas(2));
+fn each_edit_costs_a_stateful_set_one_rollout(scope: Scope) {
+    each_edit_costs_one_rollout(scope, stateful_set("app").replicas(2));
 }
 
-#[test]
-fn each_edit_costs_a_daemon_set_one_rollout() {
-    each_edit_costs_one_rollout(daemon_set("app"));
+fn each_edit_costs_a_daemon_set_one_rollout(scope: Scope) {
+    each_edit_costs_one_rollout(scope, daemon_set("app"));
 }
 
-#[test]
-fn a_restart_applies_one_annotation_at_a_known_version_and_touches_nothing_else() {
-    let t = Scenario::new();
+fn a_restart_applies_one_annotation_at_a_known_version_and_touches_nothing_else(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let web = t.deploy(deployment("web").auto().env_from(&db).annotate_pods("team", "shop"));
     let _lull = t.lull().start();
@@ -84,9 +79,8 @@ fn a_restart_applies_one_annotation_at_a_known_version_and_touches_nothing_else(
     );
 }
 
-#[test]
-fn labels_and_keys_that_no_pod_reads_restart_nothing() {
-    let t = Scenario::new();
+fn labels_and_keys_that_no_pod_reads_restart_nothing(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one"), ("unread", "one"), ("spare", "one")]));
     let settings = t.create(config_map("settings", &[("color", "red"), ("unread", "one")]));
     t.deploy(deployment("web").auto().env(&db, "password").volume(&settings, &["color"]));
@@ -103,9 +97,8 @@ fn labels_and_keys_that_no_pod_reads_restart_nothing() {
     t.assert_no_writes();
 }
 
-#[test]
-fn a_source_created_again_restarts_only_if_its_data_differs() {
-    let t = Scenario::new();
+fn a_source_created_again_restarts_only_if_its_data_differs(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let web = t.deploy(deployment("web").auto().env_from(&db));
     let _lull = t.lull().start();
@@ -123,9 +116,8 @@ fn a_source_created_again_restarts_only_if_its_data_differs() {
     t.assert_restarts(&web, 1);
 }
 
-#[test]
-fn a_change_while_lull_is_down_is_caught_up_and_a_label_is_not_taken_for_one() {
-    let t = Scenario::new();
+fn a_change_while_lull_is_down_is_caught_up_and_a_label_is_not_taken_for_one(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let [edited, labelled] =
         ["edited", "labelled"].map(|name| t.create(secret(name, &[("password", "one")])));
     let [stale, fresh] = [&edited, &labelled].map(|db| t.deploy(deployment(&db.name).auto().env_from(db)));
@@ -142,9 +134,8 @@ fn a_change_while_lull_is_down_is_caught_up_and_a_label_is_not_taken_for_one() {
     t.assert_restarts(&fresh, 0);
 }
 
-#[test]
-fn a_dry_run_reports_the_stale_workload_and_writes_nothing() {
-    let t = Scenario::new();
+fn a_dry_run_reports_the_stale_workload_and_writes_nothing(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let web = t.deploy(deployment("web").auto().env_from(&db));
     let mut lull = t.lull().set("dryRun=true").start();
@@ -158,9 +149,9 @@ fn a_dry_run_reports_the_stale_workload_and_writes_nothing() {
 
 #[test]
 fn the_default_install_restarts_workloads_in_every_namespace() {
-    let t = Scenario::private();
+    let t = Scenario::in_scope(Scope::ClusterWide);
     // Nothing but the chart's own defaults, so also its five seconds of debounce.
-    let _lull = t.lull().cluster_wide().set("debounce=null").start();
+    let _lull = t.lull().set("debounce=null").start();
     let apps = [t.clone(), t.add_namespace("later")].map(|namespace| {
         let db = namespace.create(secret("db", &[("password", "one")]));
         let web = namespace.create(deployment("web").auto().env_from(&db));
@@ -176,4 +167,16 @@ fn the_default_install_restarts_workloads_in_every_namespace() {
         t.wait_event(web, "Reloaded");
         t.assert_restarts(web, 1);
     }
+}
+
+in_both_scopes! {
+    starting_lull_and_creating_a_workload_write_nothing,
+    each_edit_costs_a_deployment_one_rollout,
+    each_edit_costs_a_stateful_set_one_rollout,
+    each_edit_costs_a_daemon_set_one_rollout,
+    a_restart_applies_one_annotation_at_a_known_version_and_touches_nothing_else,
+    labels_and_keys_that_no_pod_reads_restart_nothing,
+    a_source_created_again_restarts_only_if_its_data_differs,
+    a_change_while_lull_is_down_is_caught_up_and_a_label_is_not_taken_for_one,
+    a_dry_run_reports_the_stale_workload_and_writes_nothing,
 }

@@ -17,9 +17,8 @@ fn wait_for_a_pod_to_start(t: &Scenario, workload: &Object, image: &str) {
     });
 }
 
-#[test]
-fn a_deploy_of_config_and_then_image_needs_no_write() {
-    let t = Scenario::new();
+fn a_deploy_of_config_and_then_image_needs_no_write(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) = running(&t, "2s", |web| web);
 
     t.set(&db, "password", "two");
@@ -32,9 +31,8 @@ fn a_deploy_of_config_and_then_image_needs_no_write() {
     assert_eq!(t.rollouts(&web), 1);
 }
 
-#[test]
-fn a_secret_that_lands_just_after_the_template_costs_a_second_rollout() {
-    let t = Scenario::new();
+fn a_secret_that_lands_just_after_the_template_costs_a_second_rollout(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) = running(&t, "500ms", |web| web);
 
     t.set_image(&web, "app:2");
@@ -47,9 +45,8 @@ fn a_secret_that_lands_just_after_the_template_costs_a_second_rollout() {
     assert_eq!((t.writes_to(&web).len(), t.rollouts(&web)), (1, 2));
 }
 
-#[test]
-fn pods_that_waited_for_a_required_source_are_fresh() {
-    let t = Scenario::new();
+fn pods_that_waited_for_a_required_source_are_fresh(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let settings = t.create(config_map("settings", &[]));
     let _lull = t.lull().start();
     let web = t.create(deployment("web").auto().env_from(&t.object(SECRET, "db")).env(&settings, "color"));
@@ -64,9 +61,8 @@ fn pods_that_waited_for_a_required_source_are_fresh() {
     t.assert_no_writes();
 }
 
-#[test]
-fn a_value_that_changes_and_changes_back_restarts_nothing() {
-    let t = Scenario::new();
+fn a_value_that_changes_and_changes_back_restarts_nothing(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, _web, _lull) = running(&t, "2s", |web| web);
 
     t.set(&db, "password", "two");
@@ -75,8 +71,8 @@ fn a_value_that_changes_and_changes_back_restarts_nothing() {
     t.assert_no_writes();
 }
 
-fn a_start_between_a_change_and_its_reversal_is_stale(start: fn(&Scenario, &Object)) {
-    let t = Scenario::new();
+fn a_start_between_a_change_and_its_reversal_is_stale(scope: Scope, start: fn(&Scenario, &Object)) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) = running(&t, "500ms", |web| web.annotate("lull.dev/debounce", "6s"));
 
     t.set(&db, "password", "two");
@@ -88,24 +84,21 @@ fn a_start_between_a_change_and_its_reversal_is_stale(start: fn(&Scenario, &Obje
     t.assert_restarts(&web, 1);
 }
 
-#[test]
-fn a_container_that_restarted_between_a_change_and_its_reversal_is_stale() {
-    a_start_between_a_change_and_its_reversal_is_stale(|t, web| {
+fn a_container_that_restarted_between_a_change_and_its_reversal_is_stale(scope: Scope) {
+    a_start_between_a_change_and_its_reversal_is_stale(scope, |t, web| {
         t.cluster.kubelet.restart_containers(&t.pods(web)[0])
     });
 }
 
-#[test]
-fn a_pod_added_between_a_change_and_its_reversal_is_stale() {
-    a_start_between_a_change_and_its_reversal_is_stale(|t, web| {
+fn a_pod_added_between_a_change_and_its_reversal_is_stale(scope: Scope) {
+    a_start_between_a_change_and_its_reversal_is_stale(scope, |t, web| {
         t.scale(web, 2);
         t.wait_ready(web);
     });
 }
 
-#[test]
-fn a_container_restart_does_not_make_a_pod_fresh() {
-    let t = Scenario::new();
+fn a_container_restart_does_not_make_a_pod_fresh(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) = running(&t, "3s", Manifest::in_init_container);
 
     t.set(&db, "password", "two");
@@ -115,9 +108,8 @@ fn a_container_restart_does_not_make_a_pod_fresh() {
     t.assert_restarts(&web, 1);
 }
 
-#[test]
-fn lull_killed_just_after_its_patch_does_not_patch_again() {
-    let t = Scenario::new();
+fn lull_killed_just_after_its_patch_does_not_patch_again(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, mut lull) = running(&t, "500ms", |web| web);
     let gate = t.gate(&web, Stage::Ready);
 
@@ -132,9 +124,8 @@ fn lull_killed_just_after_its_patch_does_not_patch_again() {
     t.assert_restarts(&web, 1);
 }
 
-#[test]
-fn the_stale_pods_of_a_revision_that_rollout_undo_revives_are_replaced() {
-    let t = Scenario::new();
+fn the_stale_pods_of_a_revision_that_rollout_undo_revives_are_replaced(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) = running(&t, "500ms", |web| web);
     let gate = t.gate(&web, Stage::Ready);
     t.set(&db, "password", "two");
@@ -144,11 +135,13 @@ fn the_stale_pods_of_a_revision_that_rollout_undo_revives_are_replaced() {
     eventually("the rollout is undone", || !t.all_pods(&web)[1].is_live());
     drop(gate);
     assert_eq!(t.wait_fresh(&web)[0].value("password"), Some("two"));
+    t.barrier();
+    // A marker that was undone is not written again: the stale pod is evicted.
+    assert_eq!((t.writes_to(&web).len(), t.all_pods(&web).len()), (1, 3));
 }
 
-#[test]
-fn stale_pods_of_an_older_revision_are_reported_and_cause_no_restart() {
-    let t = Scenario::new();
+fn stale_pods_of_an_older_revision_are_reported_and_cause_no_restart(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) =
         running(&t, "2s", |web| web.merge(json!({"spec": {"progressDeadlineSeconds": 3}})));
 
@@ -160,9 +153,8 @@ fn stale_pods_of_an_older_revision_are_reported_and_cause_no_restart() {
     assert_eq!(t.stale_pods(&web).len(), 1);
 }
 
-#[test]
-fn a_workload_without_pods_is_not_written() {
-    let t = Scenario::new();
+fn a_workload_without_pods_is_not_written(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) = running(&t, "500ms", |web| web.replicas(0));
 
     t.set(&db, "password", "two");
@@ -174,9 +166,8 @@ fn a_workload_without_pods_is_not_written() {
     t.assert_no_writes();
 }
 
-#[test]
-fn a_return_to_config_that_lull_has_rolled_out_before_restarts_again() {
-    let t = Scenario::new();
+fn a_return_to_config_that_lull_has_rolled_out_before_restarts_again(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, _lull) = running(&t, "2s", |web| web);
     t.set(&db, "password", "a");
     t.wait_fresh(&web);
@@ -189,9 +180,8 @@ fn a_return_to_config_that_lull_has_rolled_out_before_restarts_again() {
     assert_eq!((t.writes_to(&web).len(), t.rollouts(&web)), (2, 3));
 }
 
-#[test]
-fn a_key_removed_while_lull_is_down_is_a_change() {
-    let t = Scenario::new();
+fn a_key_removed_while_lull_is_down_is_a_change(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web, mut lull) = running(&t, "500ms", |web| web);
     t.set(&db, "extra", "one");
     t.wait_fresh(&web);
@@ -206,9 +196,8 @@ fn a_key_removed_while_lull_is_down_is_a_change() {
     t.assert_restarts(&web, 2);
 }
 
-#[test]
-fn a_source_first_seen_after_downtime_is_judged_by_when_its_data_was_written() {
-    let t = Scenario::new();
+fn a_source_first_seen_after_downtime_is_judged_by_when_its_data_was_written(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (_db, _web, mut lull) = running(&t, "500ms", |web| web);
     lull.stop();
 
@@ -226,9 +215,8 @@ fn a_source_first_seen_after_downtime_is_judged_by_when_its_data_was_written() {
     t.assert_restarts(&fresh, 0);
 }
 
-#[test]
-fn a_helm_install_while_lull_is_down_costs_no_rollout() {
-    let t = Scenario::new();
+fn a_helm_install_while_lull_is_down_costs_no_rollout(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (_db, _web, mut lull) = running(&t, "500ms", |web| web);
     lull.stop();
 
@@ -238,4 +226,22 @@ fn a_helm_install_while_lull_is_down_costs_no_rollout() {
     t.barrier();
     lull.wait_metric("lull_stale_workloads", &[], 0.0);
     t.assert_no_writes();
+}
+
+in_both_scopes! {
+    a_deploy_of_config_and_then_image_needs_no_write,
+    a_secret_that_lands_just_after_the_template_costs_a_second_rollout,
+    pods_that_waited_for_a_required_source_are_fresh,
+    a_value_that_changes_and_changes_back_restarts_nothing,
+    a_container_that_restarted_between_a_change_and_its_reversal_is_stale,
+    a_pod_added_between_a_change_and_its_reversal_is_stale,
+    a_container_restart_does_not_make_a_pod_fresh,
+    lull_killed_just_after_its_patch_does_not_patch_again,
+    the_stale_pods_of_a_revision_that_rollout_undo_revives_are_replaced,
+    stale_pods_of_an_older_revision_are_reported_and_cause_no_restart,
+    a_workload_without_pods_is_not_written,
+    a_return_to_config_that_lull_has_rolled_out_before_restarts_again,
+    a_key_removed_while_lull_is_down_is_a_change,
+    a_source_first_seen_after_downtime_is_judged_by_when_its_data_was_written,
+    a_helm_install_while_lull_is_down_costs_no_rollout,
 }

@@ -2,9 +2,8 @@
 
 use lull_e2e::*;
 
-#[test]
-fn nothing_restarts_while_a_required_key_is_missing() {
-    let t = Scenario::new();
+fn nothing_restarts_while_a_required_key_is_missing(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("user", "one"), ("password", "one")]));
     let web = t.deploy(deployment("web").auto().env(&db, "user").env(&db, "password"));
     let _lull = t.lull().start();
@@ -22,9 +21,8 @@ fn nothing_restarts_while_a_required_key_is_missing() {
     t.assert_restarts(&web, 1);
 }
 
-#[test]
-fn a_missing_source_holds_a_restart_back_only_if_it_is_required() {
-    let t = Scenario::new();
+fn a_missing_source_holds_a_restart_back_only_if_it_is_required(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let settings = t.create(config_map("settings", &[("color", "red")]));
     let required = t.deploy(deployment("required").auto().env_from(&db).env_from(&settings));
@@ -41,9 +39,8 @@ fn a_missing_source_holds_a_restart_back_only_if_it_is_required() {
     t.assert_restarts(&optional, 1);
 }
 
-#[test]
-fn a_source_outside_the_scope_counts_as_present_and_unchanged() {
-    let t = Scenario::new();
+fn a_source_outside_the_scope_counts_as_present_and_unchanged(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let settings = t.create(config_map("settings", &[("color", "red")]));
     let web = t.deploy(deployment("web").auto().env_from(&db).env_from(&settings));
@@ -57,9 +54,8 @@ fn a_source_outside_the_scope_counts_as_present_and_unchanged() {
     t.assert_restarts(&web, 1);
 }
 
-#[test]
-fn a_good_value_frees_a_stateful_set_that_a_bad_one_has_blocked() {
-    let t = Scenario::new();
+fn a_good_value_frees_a_stateful_set_that_a_bad_one_has_blocked(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let store = t.deploy(stateful_set("store").replicas(3).auto().env_from(&db));
     let _lull = t.lull().start();
@@ -79,29 +75,30 @@ fn a_good_value_frees_a_stateful_set_that_a_bad_one_has_blocked() {
     assert!(t.wait_event(&store, "StalePodRemoved").message.contains(&blocking.object.name));
 }
 
-#[test]
-fn an_immutable_source_created_again_is_reported_and_starts_no_loop() {
-    let t = Scenario::new();
+fn an_immutable_source_created_again_is_reported_and_starts_no_loop(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]).immutable());
     let web = t.deploy(deployment("web").auto().env_from(&db));
     let lull = t.lull().start();
 
+    next_second();
     t.delete(&db);
     t.create(secret("db", &[("password", "two")]).immutable());
+    t.wait_write(&web, 1);
     let warning = t.wait_event(&web, "ImmutableSourceRecreated");
     assert!(warning.severity == "Warning" && warning.message.contains("db"), "{warning:?}");
     t.barrier();
     t.wait_ready(&web);
     t.barrier();
-    assert!(t.writes().len() <= 1, "{:#?}", t.writes());
+    t.assert_restarts(&web, 1);
+    assert_eq!(t.all_pods(&web).len(), 2);
     // The node still has its copy, so whatever pod runs now has the old value. lull must not claim otherwise.
     assert_eq!(t.stale_pods(&web).len(), 1);
     lull.wait_metric("lull_stale_workloads", &[], 1.0);
 }
 
-#[test]
-fn a_paused_deployment_stays_paused_and_restarts_when_it_is_resumed() {
-    let t = Scenario::new();
+fn a_paused_deployment_stays_paused_and_restarts_when_it_is_resumed(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let web = t.deploy(deployment("web").auto().env_from(&db));
     t.patch(&web, json!({"spec": {"paused": true}}));
@@ -115,9 +112,8 @@ fn a_paused_deployment_stays_paused_and_restarts_when_it_is_resumed() {
     t.assert_restarts(&web, 1);
 }
 
-#[test]
-fn pods_that_wait_to_be_deleted_by_hand_are_reported_and_left() {
-    let t = Scenario::new();
+fn pods_that_wait_to_be_deleted_by_hand_are_reported_and_left(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
     let apps = [stateful_set("store"), daemon_set("agent")];
@@ -138,11 +134,11 @@ fn pods_that_wait_to_be_deleted_by_hand_are_reported_and_left() {
         t.wait_fresh(app);
     }
     lull.wait_metric("lull_stale_workloads", &[], 0.0);
+    t.assert_no_writes();
 }
 
-#[test]
-fn pods_below_a_partition_are_reported_and_left() {
-    let t = Scenario::new();
+fn pods_below_a_partition_are_reported_and_left(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let store = t.deploy(stateful_set("store").replicas(2).auto().env_from(&db));
     t.patch(&store, json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}));
@@ -157,4 +153,15 @@ fn pods_below_a_partition_are_reported_and_left() {
     t.assert_restarts(&store, 1);
     assert_eq!(t.stale_pods(&store)[0].object.name, "store-0");
     lull.wait_metric("lull_stale_workloads", &[], 1.0);
+}
+
+in_both_scopes! {
+    nothing_restarts_while_a_required_key_is_missing,
+    a_missing_source_holds_a_restart_back_only_if_it_is_required,
+    a_source_outside_the_scope_counts_as_present_and_unchanged,
+    a_good_value_frees_a_stateful_set_that_a_bad_one_has_blocked,
+    an_immutable_source_created_again_is_reported_and_starts_no_loop,
+    a_paused_deployment_stays_paused_and_restarts_when_it_is_resumed,
+    pods_that_wait_to_be_deleted_by_hand_are_reported_and_left,
+    pods_below_a_partition_are_reported_and_left,
 }

@@ -25,26 +25,23 @@ fn assert_a_change_evicts(t: &Scenario, db: &Object, web: &Object) {
     t.assert_restarts(web, 0);
 }
 
-#[test]
-fn a_workload_that_an_operator_owns_is_evicted() {
-    let t = Scenario::new();
+fn a_workload_that_an_operator_owns_is_evicted(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web) = app(&t);
     let web = t.deploy(owned_by(web, "example.com/v1", "Shop"));
     assert_a_change_evicts(&t, &db, &web);
 }
 
-#[test]
-fn a_workload_that_kapp_manages_is_evicted() {
-    let t = Scenario::new();
+fn a_workload_that_kapp_manages_is_evicted(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web) = app(&t);
     let web = t.as_manager("kapp").create(web.label("kapp.k14s.io/app", "1700000000000000000"));
     t.wait_ready(&web);
     assert_a_change_evicts(&t, &db, &web);
 }
 
-#[test]
-fn null_annotations_under_kubectl_apply_are_evicted_and_the_next_apply_rolls_nothing() {
-    let t = Scenario::new();
+fn null_annotations_under_kubectl_apply_are_evicted_and_the_next_apply_rolls_nothing(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, mut web) = app(&t);
     web.template()["metadata"]["annotations"] = Value::Null;
     let file = scratch_path("web.json");
@@ -60,9 +57,8 @@ fn null_annotations_under_kubectl_apply_are_evicted_and_the_next_apply_rolls_not
     assert_eq!(t.all_pods(&web).len(), 4);
 }
 
-#[test]
-fn a_flagger_primary_is_left_alone() {
-    let t = Scenario::new();
+fn a_flagger_primary_is_left_alone(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web) = app(&t);
     let primary = t.deploy(owned_by(web, "flagger.app/v1beta1", "Canary"));
     let _lull = t.lull().start();
@@ -74,9 +70,8 @@ fn a_flagger_primary_is_left_alone() {
     assert_eq!(t.stale_pods(&primary).len(), 2);
 }
 
-#[test]
-fn an_operators_pods_that_wait_to_be_deleted_are_reported_and_left() {
-    let t = Scenario::new();
+fn an_operators_pods_that_wait_to_be_deleted_are_reported_and_left(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "one")]));
     let store = stateful_set("store").auto().env_from(&db);
     let store = store.merge(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
@@ -103,9 +98,8 @@ fn revert_until(t: &Scenario, web: &Object, done: impl Fn() -> bool) {
     });
 }
 
-#[test]
-fn an_operator_that_reverts_every_template_change_is_not_fought() {
-    let t = Scenario::new();
+fn an_operator_that_reverts_every_template_change_is_not_fought(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let (db, web) = app(&t);
     let web = t.deploy(web);
     let _lull = t.lull().start();
@@ -121,12 +115,21 @@ fn an_operator_that_reverts_every_template_change_is_not_fought() {
     }
 }
 
-#[test]
-fn a_template_strategy_that_is_reverted_twice_is_given_up_and_reported() {
-    let t = Scenario::new();
+fn a_template_strategy_that_is_reverted_twice_is_given_up_and_reported(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let web = t.deploy(app(&t).1.annotate("lull.dev/strategy", "template"));
     let _lull = t.lull().start();
     revert_until(&t, &web, || !t.events_with_reason(&web, "ManualRestartNeeded").is_empty());
     t.barrier();
     assert_eq!((t.writes_to(&web).len(), t.stale_pods(&web).len()), (2, 2));
+}
+
+in_both_scopes! {
+    a_workload_that_an_operator_owns_is_evicted,
+    a_workload_that_kapp_manages_is_evicted,
+    null_annotations_under_kubectl_apply_are_evicted_and_the_next_apply_rolls_nothing,
+    a_flagger_primary_is_left_alone,
+    an_operators_pods_that_wait_to_be_deleted_are_reported_and_left,
+    an_operator_that_reverts_every_template_change_is_not_fought,
+    a_template_strategy_that_is_reverted_twice_is_given_up_and_reported,
 }

@@ -8,8 +8,8 @@ use lull_e2e::kubelet::Gate;
 use super::*;
 
 /// A Deployment with one pod released, whose replacement stays unready until the gate is dropped.
-fn half_way() -> (Evicted, Gate) {
-    let e = Evicted::new(deployment("web").replicas(2));
+fn half_way(scope: Scope) -> (Evicted, Gate) {
+    let e = Evicted::new(scope, deployment("web").replicas(2));
     let gate = e.t.gate(&e.app, Stage::Ready);
     e.set_password("two");
     e.wait_pod_with("two");
@@ -22,9 +22,8 @@ fn wait_no_pods(e: &Evicted) {
     eventually("no pod is left", || e.t.pods(&e.app).is_empty());
 }
 
-#[test]
-fn a_deploy_takes_over_and_the_released_pod_goes_too() {
-    let (e, gate) = half_way();
+fn a_deploy_takes_over_and_the_released_pod_goes_too(scope: Scope) {
+    let (e, gate) = half_way(scope);
     e.t.set_image(&e.app, "app:2");
     eventually("the deploy has begun", || e.t.pods(&e.app).iter().any(|pod| pod.image == "app:2"));
     drop(gate);
@@ -34,33 +33,30 @@ fn a_deploy_takes_over_and_the_released_pod_goes_too() {
     assert_eq!(e.min_ready(), 2);
 }
 
-#[test]
-fn a_scale_to_zero_takes_the_released_pod_too() {
-    let (e, _gate) = half_way();
+fn a_scale_to_zero_takes_the_released_pod_too(scope: Scope) {
+    let (e, _gate) = half_way(scope);
     e.t.scale(&e.app, 0);
     wait_no_pods(&e);
 }
 
-#[test]
-fn opting_out_does_not_strand_the_released_pod() {
-    let (e, gate) = half_way();
+fn opting_out_does_not_strand_the_released_pod(scope: Scope) {
+    let (e, gate) = half_way(scope);
     e.t.annotate(&e.app, "reloader.stakater.com/auto", "false");
     drop(gate);
     e.t.wait_ready(&e.app);
     assert_eq!(e.t.list(POD, "lull.dev/released").len(), 0);
 }
 
-#[test]
-fn deleting_the_deployment_takes_the_released_pod_even_without_lull() {
-    let (mut e, _gate) = half_way();
+fn deleting_the_deployment_takes_the_released_pod_even_without_lull(scope: Scope) {
+    let (mut e, _gate) = half_way(scope);
     e.lull.kill();
     e.t.delete(&e.app);
     wait_no_pods(&e);
 }
 
 /// Kills lull twice at each write to a pod: before the write lands, and after it but before the answer.
-fn killed_at_each_step(workload: Manifest, steps: usize) -> Evicted {
-    let t = Scenario::new();
+fn killed_at_each_step(scope: Scope, workload: Manifest, steps: usize) -> Evicted {
+    let t = Scenario::in_scope(scope);
     let (arrived, stalled) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
     let counter = stalled.clone();
     let pods = format!("/pods/{}-", text(&workload.0["metadata"]["name"]));
@@ -101,12 +97,19 @@ fn killed_at_each_step(workload: Manifest, steps: usize) -> Evicted {
     e
 }
 
-#[test]
-fn a_surge_is_finished_by_a_lull_that_is_killed_at_each_step() {
-    assert_eq!(killed_at_each_step(deployment("web"), 4).min_ready(), 2);
+fn a_surge_is_finished_by_a_lull_that_is_killed_at_each_step(scope: Scope) {
+    assert_eq!(killed_at_each_step(scope, deployment("web"), 4).min_ready(), 2);
 }
 
-#[test]
-fn a_stateful_set_is_finished_by_a_lull_that_is_killed_at_each_step() {
-    assert_eq!(killed_at_each_step(stateful_set("store"), 2).min_ready(), 1);
+fn a_stateful_set_is_finished_by_a_lull_that_is_killed_at_each_step(scope: Scope) {
+    assert_eq!(killed_at_each_step(scope, stateful_set("store"), 2).min_ready(), 1);
+}
+
+in_both_scopes! {
+    a_deploy_takes_over_and_the_released_pod_goes_too,
+    a_scale_to_zero_takes_the_released_pod_too,
+    opting_out_does_not_strand_the_released_pod,
+    deleting_the_deployment_takes_the_released_pod_even_without_lull,
+    a_surge_is_finished_by_a_lull_that_is_killed_at_each_step,
+    a_stateful_set_is_finished_by_a_lull_that_is_killed_at_each_step,
 }

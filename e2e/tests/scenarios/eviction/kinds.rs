@@ -9,63 +9,78 @@ fn slow(workload: Manifest) -> Manifest {
     workload.annotate_pods(READY_AFTER, "400ms").annotate_pods(STOP_AFTER, "300ms")
 }
 
-fn replace(workload: Manifest) -> Evicted {
-    let e = Evicted::new(slow(workload));
+fn replace(scope: Scope, workload: Manifest) -> Evicted {
+    let e = Evicted::new(scope, slow(workload));
     e.set_password("two");
     e.assert_replaced_once();
     e
 }
 
-#[test]
-fn a_deployment_with_one_replica_has_a_ready_pod_at_every_moment() {
-    let e = replace(deployment("web"));
+fn a_deployment_with_one_replica_has_a_ready_pod_at_every_moment(scope: Scope) {
+    let e = replace(scope, deployment("web"));
     assert_eq!(e.min_ready(), 1);
     assert_eq!(e.t.get(&e.app)["metadata"]["generation"], 1);
 }
 
-#[test]
-fn a_deployment_surges_no_further_than_max_surge() {
-    let e = replace(deployment("web").replicas(5).merge(rolling(2, 0)));
-    assert_eq!(e.min_ready(), 5);
-    assert!(most_live(&e.t.all_pods(&e.app)) <= 7);
+fn a_deployment_surges_no_further_than_max_surge(scope: Scope) {
+    let e = Evicted::new(scope, slow(deployment("web").replicas(5).merge(rolling(2, 0))));
+    // The first new pod goes alone. Those after it cannot start, so the surge reaches its full size and stays there.
+    let first = e.t.gate(&e.app, Stage::Ready);
+    e.set_password("two");
+    e.wait_pod_with("two");
+    let others = e.t.gate(&e.app, Stage::Start);
+    drop(first);
+    eventually("two more are on their way", || e.t.all_pods(&e.app).len() >= 8);
+    e.t.barrier();
+    drop(others);
+    e.assert_replaced_once();
+    assert_eq!((e.min_ready(), most_live(&e.t.all_pods(&e.app))), (5, 7));
 }
 
-#[test]
-fn a_deployment_that_may_not_surge_is_evicted_within_max_unavailable() {
-    let e = replace(deployment("web").replicas(3).merge(rolling(0, 1)));
+fn a_deployment_that_may_not_surge_is_evicted_within_max_unavailable(scope: Scope) {
+    let e = replace(scope, deployment("web").replicas(3).merge(rolling(0, 1)));
     assert_eq!((e.min_ready(), most_live(&e.t.all_pods(&e.app))), (2, 3));
 }
 
-#[test]
-fn a_recreate_deployment_loses_a_pod_before_it_gets_one() {
-    let e = replace(deployment("web").replicas(2).merge(json!({"spec": {"strategy": {"type": "Recreate"}}})));
+fn a_recreate_deployment_loses_a_pod_before_it_gets_one(scope: Scope) {
+    let e = replace(
+        scope,
+        deployment("web").replicas(2).merge(json!({"spec": {"strategy": {"type": "Recreate"}}})),
+    );
     assert_eq!((e.min_ready(), most_live(&e.t.all_pods(&e.app))), (1, 2));
 }
 
-#[test]
-fn a_stateful_set_is_replaced_one_pod_at_a_time_from_the_top() {
-    let e = replace(stateful_set("store").replicas(3));
+fn a_stateful_set_is_replaced_one_pod_at_a_time_from_the_top(scope: Scope) {
+    let e = replace(scope, stateful_set("store").replicas(3));
     let evicted: Vec<_> = e.t.writes().iter().filter(|it| it.succeeded()).map(|it| it.name.clone()).collect();
     assert_eq!(evicted, ["store-2", "store-1", "store-0"]);
     assert!(e.t.writes().iter().all(|write| write.subresource == "eviction"));
     assert_eq!(e.min_ready(), 2);
 }
 
-#[test]
-fn a_daemon_set_is_replaced_one_node_at_a_time() {
-    assert_eq!(replace(daemon_set("agent")).min_ready(), 1);
+fn a_daemon_set_is_replaced_one_node_at_a_time(scope: Scope) {
+    assert_eq!(replace(scope, daemon_set("agent")).min_ready(), 1);
 }
 
-#[test]
-fn on_delete_pods_are_replaced_when_evict_is_asked_for_by_name() {
+fn on_delete_pods_are_replaced_when_evict_is_asked_for_by_name(scope: Scope) {
     let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
     for workload in [stateful_set("store").replicas(2), daemon_set("agent")] {
-        assert_eq!(replace(workload.merge(on_delete.clone())).min_ready(), 1);
+        assert_eq!(replace(scope, workload.merge(on_delete.clone())).min_ready(), 1);
     }
 }
 
-#[test]
-fn pods_below_a_partition_are_replaced_when_evict_is_asked_for_by_name() {
+fn pods_below_a_partition_are_replaced_when_evict_is_asked_for_by_name(scope: Scope) {
     let partition = json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}});
-    assert_eq!(replace(stateful_set("store").replicas(2).merge(partition)).min_ready(), 1);
+    assert_eq!(replace(scope, stateful_set("store").replicas(2).merge(partition)).min_ready(), 1);
+}
+
+in_both_scopes! {
+    a_deployment_with_one_replica_has_a_ready_pod_at_every_moment,
+    a_deployment_surges_no_further_than_max_surge,
+    a_deployment_that_may_not_surge_is_evicted_within_max_unavailable,
+    a_recreate_deployment_loses_a_pod_before_it_gets_one,
+    a_stateful_set_is_replaced_one_pod_at_a_time_from_the_top,
+    a_daemon_set_is_replaced_one_node_at_a_time,
+    on_delete_pods_are_replaced_when_evict_is_asked_for_by_name,
+    pods_below_a_partition_are_replaced_when_evict_is_asked_for_by_name,
 }

@@ -18,8 +18,8 @@ struct Evicted {
 }
 
 impl Evicted {
-    fn new(workload: Manifest) -> Self {
-        let t = Scenario::new();
+    fn new(scope: Scope, workload: Manifest) -> Self {
+        let t = Scenario::in_scope(scope);
         let lull = t.lull();
         Self::under(t, lull, workload)
     }

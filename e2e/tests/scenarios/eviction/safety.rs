@@ -11,10 +11,9 @@ fn budget(e: &Evicted, bound: Value) -> Object {
     budget
 }
 
-#[test]
-fn a_budget_that_allows_nothing_is_waited_for_and_named() {
+fn a_budget_that_allows_nothing_is_waited_for_and_named(scope: Scope) {
     for workload in [deployment("web"), stateful_set("store")] {
-        let e = Evicted::new(workload.replicas(2));
+        let e = Evicted::new(scope, workload.replicas(2));
         let (budget, first) = (budget(&e, json!({"minAvailable": 9})), e.t.pods(&e.app));
 
         e.set_password("two");
@@ -28,17 +27,20 @@ fn a_budget_that_allows_nothing_is_waited_for_and_named() {
     }
 }
 
-#[test]
-fn a_surge_satisfies_a_budget_that_lets_no_pod_be_missing() {
-    let e = Evicted::new(deployment("web").replicas(2));
+fn a_surge_satisfies_a_budget_that_lets_no_pod_be_missing(scope: Scope) {
+    let e = Evicted::new(scope, deployment("web").replicas(2));
     budget(&e, json!({"maxUnavailable": 0}));
     e.set_password("two");
     e.assert_replaced_once();
     assert_eq!(e.min_ready(), 2);
 }
 
-fn a_bad_first_pod_stops_it_until_the_config_is_corrected(workload: Manifest, min_ready: usize) {
-    let t = Scenario::new();
+fn a_bad_first_pod_stops_it_until_the_config_is_corrected(
+    scope: Scope,
+    workload: Manifest,
+    min_ready: usize,
+) {
+    let t = Scenario::in_scope(scope);
     let lull = t.lull().flag("--progress-deadline=3s");
     let e = Evicted::under(t, lull, workload.replicas(3));
 
@@ -53,21 +55,18 @@ fn a_bad_first_pod_stops_it_until_the_config_is_corrected(workload: Manifest, mi
     assert_eq!((e.t.all_pods(&e.app).len(), e.min_ready()), (7, min_ready));
 }
 
-#[test]
-fn a_deployment_whose_first_new_pod_never_turns_ready_stops_there() {
+fn a_deployment_whose_first_new_pod_never_turns_ready_stops_there(scope: Scope) {
     let spec =
         json!({"spec": {"progressDeadlineSeconds": 3, "strategy": {"rollingUpdate": {"maxSurge": 3}}}});
-    a_bad_first_pod_stops_it_until_the_config_is_corrected(deployment("web").merge(spec), 3);
+    a_bad_first_pod_stops_it_until_the_config_is_corrected(scope, deployment("web").merge(spec), 3);
 }
 
-#[test]
-fn a_stateful_set_whose_first_new_pod_never_turns_ready_stops_there() {
-    a_bad_first_pod_stops_it_until_the_config_is_corrected(stateful_set("store"), 2);
+fn a_stateful_set_whose_first_new_pod_never_turns_ready_stops_there(scope: Scope) {
+    a_bad_first_pod_stops_it_until_the_config_is_corrected(scope, stateful_set("store"), 2);
 }
 
-#[test]
-fn taking_a_bad_value_back_leaves_no_released_pod() {
-    let e = Evicted::new(deployment("web").replicas(2));
+fn taking_a_bad_value_back_leaves_no_released_pod(scope: Scope) {
+    let e = Evicted::new(scope, deployment("web").replicas(2));
     e.set_password("bad");
     e.wait_pod_with("bad");
     e.set_password("one");
@@ -78,9 +77,8 @@ fn taking_a_bad_value_back_leaves_no_released_pod() {
 }
 
 /// As under pod anti-affinity with as many nodes as replicas.
-#[test]
-fn a_new_pod_that_needs_the_old_ones_place_gets_it_if_max_unavailable_allows() {
-    let e = Evicted::new(deployment("web").replicas(2).merge(rolling(1, 1)));
+fn a_new_pod_that_needs_the_old_ones_place_gets_it_if_max_unavailable_allows(scope: Scope) {
+    let e = Evicted::new(scope, deployment("web").replicas(2).merge(rolling(1, 1)));
     let gate = e.t.gate(&e.app, Stage::Start);
     e.set_password("two");
     eventually("an old pod has made room", || e.t.all_pods(&e.app).iter().any(|pod| !pod.is_live()));
@@ -89,9 +87,8 @@ fn a_new_pod_that_needs_the_old_ones_place_gets_it_if_max_unavailable_allows() {
     assert_eq!(e.min_ready(), 1);
 }
 
-#[test]
-fn a_pod_that_blocks_someone_elses_rollout_is_removed_only_if_the_mode_allows() {
-    let t = Scenario::new();
+fn a_pod_that_blocks_someone_elses_rollout_is_removed_only_if_the_mode_allows(scope: Scope) {
+    let t = Scenario::in_scope(scope);
     let db = t.create(secret("db", &[("password", "bad")]));
     let store = t.create(stateful_set("store").auto().annotate("lull.dev/mode", "notify").env_from(&db));
     eventually("a pod has read it", || t.pods(&store).iter().any(|pod| pod.started.is_some()));
@@ -106,4 +103,14 @@ fn a_pod_that_blocks_someone_elses_rollout_is_removed_only_if_the_mode_allows() 
     t.annotate(&store, "lull.dev/mode", "auto");
     t.wait_fresh(&store);
     t.wait_event(&store, "StalePodRemoved");
+}
+
+in_both_scopes! {
+    a_budget_that_allows_nothing_is_waited_for_and_named,
+    a_surge_satisfies_a_budget_that_lets_no_pod_be_missing,
+    a_deployment_whose_first_new_pod_never_turns_ready_stops_there,
+    a_stateful_set_whose_first_new_pod_never_turns_ready_stops_there,
+    taking_a_bad_value_back_leaves_no_released_pod,
+    a_new_pod_that_needs_the_old_ones_place_gets_it_if_max_unavailable_allows,
+    a_pod_that_blocks_someone_elses_rollout_is_removed_only_if_the_mode_allows,
 }

@@ -60,6 +60,7 @@ fn a_rotated_token_is_used_as_soon_as_the_old_one_is_refused() {
     proxy.end_watches();
     web.edit(&t);
     web.assert_settles_after(&t, 1);
+    assert!(!proxy.calls(rotated, |call| call.token == old).is_empty(), "the old token was never refused");
     let refused = proxy.calls(rotated, |call| call.token == old && call.path.contains("/leases"));
     assert!(refused.len() <= 2, "lull kept to the old token: {refused:#?}");
 }

@@ -54,7 +54,7 @@ impl Stored {
 }
 
 fn newer_ledger() -> Value {
-    json!({"format": "2", "ledger.json": "whatever format 2 holds"})
+    json!({"format": "99", "ledger.json": "whatever format 99 holds"})
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_truncated_key_restarts_nothing_and_is_made_again() {
 #[test]
 fn a_newer_ledger_restarts_nothing_and_is_not_overwritten() {
     let mut s = Stored::new();
-    s.survives("has format 2, which is newer", Stored::write_newer_ledger);
+    s.survives("has format 99, which is newer", Stored::write_newer_ledger);
     assert_eq!(s.lull.metrics().get("lull_ledger_writable", &[]), Some(0.0));
     assert!(s.lull.stop().success());
     assert_eq!(s.t.get(&s.ledger)["data"], newer_ledger());
