@@ -18,5 +18,6 @@ pub mod controller;
 pub mod deployers;
 pub mod model;
 pub mod policy;
+pub mod protocol;
 pub mod report;
 pub mod service;

@@ -6,8 +6,9 @@ use lull::{
     cluster::decode::{self, Decoder},
     model::{
         digest::Key,
-        id::{SourceKind, WorkloadKind},
-        owner::{Address, Owner},
+        id::SourceKind,
+        kind::WorkloadKind,
+        owner::{Address, DeployOwner},
         source::Source,
         time::Time,
         workload::Template,
@@ -23,7 +24,7 @@ fn decoder() -> Decoder {
 
 fn template(template: Value) -> Template {
     let json = json!({"metadata": {"name": "web"}, "spec": {"template": template}}).to_string();
-    decoder().workload(WorkloadKind::Deployment, &json, NOW).unwrap().template
+    decoder().workload(WorkloadKind::DEPLOYMENT, &json, NOW).unwrap().template
 }
 
 /// Each container's use of each source, as `name: keys`, with `!` on what is required.
@@ -128,7 +129,7 @@ fn only_a_name_that_an_object_could_have_leads_to_an_owner() {
             json!({"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": "shop"});
         config_map(&json!({"metadata": {"annotations": annotations}}).to_string()).provenance.owners.to_vec()
     };
-    assert_eq!(owners("web"), [Owner::Helm(Address::new("shop", "web"))]);
+    assert_eq!(owners("web"), [DeployOwner::Helm(Address::new("shop", "web"))]);
     assert_eq!(owners("web,owner!=helm"), []);
     assert_eq!(owners(".."), []);
 }
@@ -154,7 +155,7 @@ fn a_pod_s_last_start_is_unknown_until_every_container_has_started() {
         let running = json!({"state": {"running": {"startedAt": at(60).to_string()}}});
         let json =
             json!({"status": {"phase": "Running", "containerStatuses": [running, sidecar]}}).to_string();
-        decode::pod(WorkloadKind::Deployment, &json).unwrap().unwrap().pod.last_start
+        decode::pod(WorkloadKind::DEPLOYMENT, &json).unwrap().unwrap().pod.last_start
     };
     assert_eq!(last_start(json!({"state": {"waiting": {}}})), None);
     assert_eq!(

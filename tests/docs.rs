@@ -5,18 +5,11 @@ use std::{collections::BTreeSet, fs, path::Path};
 use clap::CommandFactory;
 use lull::{
     cli::Cli,
-    controller::{
-        Census,
-        protocol::{Feed, Resource, Tally},
-    },
-    model::{
-        hold::Hold,
-        id::{WorkloadId, WorkloadKind},
-        notice::Reason,
-        settings::Method,
-    },
+    model::{hold::Hold, id::WorkloadId, kind::WorkloadKind, notice::Reason, settings::Method},
+    protocol::{Resource, StatusSnapshot, Tally, WatchId},
     report::metrics::Metrics,
 };
+use strum::VariantArray;
 
 const REFERENCE: &str = include_str!("../docs/reference.md");
 
@@ -70,20 +63,24 @@ fn the_reference_has_every_hold() {
 
 #[test]
 fn the_reference_has_every_event_with_its_type() {
-    let documented: BTreeSet<_> = table("Events").iter().map(|row| (row[0], row[1] == "Warning")).collect();
-    assert_eq!(documented, Reason::ALL.iter().map(|reason| (reason.name(), reason.is_warning())).collect());
+    let documented: BTreeSet<_> =
+        table("Events").iter().map(|row| (row[0].to_owned(), row[1] == "Warning")).collect();
+    assert_eq!(
+        documented,
+        Reason::VARIANTS.iter().map(|reason| (reason.to_string(), reason.is_warning())).collect()
+    );
 }
 
 #[test]
 fn the_reference_has_every_metric_with_its_labels() {
-    let (metrics, web) = (Metrics::new(true), WorkloadId::new("shop", WorkloadKind::Deployment, "web"));
+    let (metrics, web) = (Metrics::new(true), WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, "web"));
     metrics.count(&Tally::Restart(web.clone(), Method::Template));
     metrics.count_request("GET", Some(200));
-    let watches = vec![(Feed { resource: Resource::Namespaces, namespace: None }, None)];
-    let text = metrics.render(&Census {
+    let watches = vec![(WatchId { resource: Resource::Namespaces, namespace: None }, None)];
+    let text = metrics.render(&StatusSnapshot {
         stale: vec![(web, Default::default(), None)],
         watches,
-        ..Census::default()
+        ..StatusSnapshot::default()
     });
 
     let series = |line: &str| {

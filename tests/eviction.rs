@@ -6,13 +6,13 @@ use lull::{
     cluster::decode::Decoder,
     model::{
         digest::Key,
-        id::WorkloadKind,
-        pod::{Pod, Release},
+        kind::WorkloadKind,
+        pod::{Detached, Pod, Step},
         time::Time,
         workload::{UpdateStyle, Workload},
     },
     policy::{
-        eviction::{self, Step},
+        eviction,
         staleness::{Judged, Verdict},
     },
 };
@@ -33,7 +33,7 @@ fn a_rollout_has_argos_default_for_max_unavailable() {
     ];
     for (replicas, strategy, unavailable) in cases {
         let rollout =
-            decode(WorkloadKind::Rollout, json!({"spec": {"replicas": replicas, "strategy": strategy}}));
+            decode(WorkloadKind::ROLLOUT, json!({"spec": {"replicas": replicas, "strategy": strategy}}));
         assert_eq!(rollout.map(|it| it.spec.style), Some(UpdateStyle::Rolling { surge: 0, unavailable }));
     }
 }
@@ -41,16 +41,16 @@ fn a_rollout_has_argos_default_for_max_unavailable() {
 #[test]
 fn a_released_pod_makes_room_under_a_full_quota_only_if_max_unavailable_allows() {
     let kept = Pod { ready_since: Some(Time::default()), ..Pod::default() };
-    let released = Pod { released: Some(Release { revision: "a".into(), replicas: 2 }), ..kept.clone() };
-    let pods = [kept, released.clone()].map(|pod| Judged { pod, stale: true });
+    let detached = Pod { detached: Some(Detached { revision: "a".into(), replicas: 2 }), ..kept.clone() };
+    let pods = [kept, detached.clone()].map(|pod| Judged { pod, stale: true });
     let verdict = Verdict { pods: pods.into(), ..Verdict::default() };
     for (refused, unavailable, goes) in [("True", 1, true), ("True", 0, false), ("False", 1, false)] {
         let web = json!({
             "spec": {"replicas": 2, "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": unavailable}}},
             "status": {"conditions": [{"type": "ReplicaFailure", "status": refused}]},
         });
-        let step = decode(WorkloadKind::Deployment, web)
+        let step = decode(WorkloadKind::DEPLOYMENT, web)
             .map(|web| eviction::surplus(&web, &verdict, Time::default()));
-        assert_eq!(step, Some(goes.then(|| Step::Evict(released.clone()))));
+        assert_eq!(step, Some(goes.then(|| Step::Evict(detached.clone()))));
     }
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use clap::{Args, builder::ArgAction};
+use strum::VariantArray;
 use tracing::level_filters::LevelFilter;
 
 use super::reloader::{self, Environment, List, ReloaderFlags, switch};
@@ -109,7 +110,7 @@ fn listen(text: &str) -> Result<Addresses, String> {
 }
 
 fn strategy(text: &str) -> Result<Strategy, String> {
-    overrides::one_of(text, Strategy::ALL)
+    overrides::one_of(text, Strategy::VARIANTS)
 }
 
 /// A combination of flags and variables that lull cannot run with.

@@ -7,7 +7,8 @@ use clap::{Args, builder::ArgAction};
 use super::flags::{Error, dns_label};
 use crate::{
     model::{
-        id::{SourceKind, WorkloadKind},
+        id::SourceKind,
+        kind::WorkloadKind,
         notice::quote,
         settings::{AnnotationKeys, Scope, Settings},
     },
@@ -263,7 +264,7 @@ impl ReloaderFlags {
             ));
         }
         for item in items(&self.ignored_workload_types) {
-            match WorkloadKind::parse(&item).filter(|kind| kind.is_batch()) {
+            match WorkloadKind::parse(&item).filter(|kind| kind.pods.is_none()) {
                 Some(kind) => scope.workloads.retain(|workload| *workload != kind),
                 None => notes.push(format!(
                     "--ignored-workload-types: {} is left out; write jobs or cronjobs",
@@ -271,10 +272,10 @@ impl ReloaderFlags {
                 )),
             }
         }
-        scope.workloads.retain(|kind| deployment_configs || *kind != WorkloadKind::DeploymentConfig);
+        scope.workloads.retain(|kind| deployment_configs || *kind != WorkloadKind::DEPLOYMENT_CONFIG);
         scope.workloads.extend(
             exactly_true("--is-Argo-Rollouts", &self.is_argo_rollouts, notes)
-                .then_some(WorkloadKind::Rollout),
+                .then_some(WorkloadKind::ROLLOUT),
         );
         Ok(scope)
     }

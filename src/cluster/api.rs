@@ -15,9 +15,9 @@ use tokio::sync::Notify;
 
 use super::{FIELD_MANAGER, clock::Clock, connect, outage::Outage, resources::Path};
 use crate::{
-    controller::protocol::Failure,
     deployers::{Found, Lookup, Query},
     model::time::{Time, span},
+    protocol::Failure,
     report::metrics::Metrics,
 };
 

@@ -37,7 +37,7 @@ pub async fn config(path: Option<PathBuf>, context: Option<String>) -> Result<Co
     // The parser's message quotes the file, credentials and all, below its first line.
     let unusable = |error| Error::Kubeconfig(describe(&error).lines().next().unwrap_or_default().into());
     let named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-    let at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+    let at_home = std::env::home_dir().is_some_and(|location| location.join(".kube/config").exists());
     let file = match path {
         Some(path) => Some(Kubeconfig::read_from(path)),
         None => (named || at_home || context.is_some()).then(Kubeconfig::read),

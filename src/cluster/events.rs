@@ -15,8 +15,8 @@ use super::{
     resources::{self, Path},
 };
 use crate::{
-    controller::protocol::{Failure, Resource},
     model::{notice::Notice, time::Time},
+    protocol::{Failure, Resource},
 };
 
 /// Room for one change that every workload of a large cluster reads.

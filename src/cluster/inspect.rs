@@ -6,16 +6,17 @@ use super::{
     api::{Api, Error},
     decode::{self, Decoder, OwnedPod},
     resources::Path,
-    survey::Survey,
+    shared_pod_list::SharedPodList,
 };
 use crate::{
-    controller::protocol::{Inspection, Object, Resource},
     model::{
         Name,
-        id::{WorkloadId, WorkloadKind},
+        id::WorkloadId,
+        kind::{CurrentRevision, Parent, PodsRow},
         pod::Pod,
         workload::Workload,
     },
+    protocol::{Inspection, Object, Resource},
 };
 
 /// With `reread`, that object is read last, so that its resourceVersion is as young as it can be.
@@ -24,7 +25,7 @@ pub async fn inspect(
     decoder: &Decoder,
     workload: &Workload,
     reread: Option<&WorkloadId>,
-    survey: Option<&Survey>,
+    shared: Option<&SharedPodList>,
 ) -> Result<Inspection, Error> {
     let namespace = async {
         if decoder.settings.scope.is_global() {
@@ -43,11 +44,11 @@ pub async fn inspect(
         }
     };
     let pods = async {
-        let surveyed = match survey {
-            Some(survey) => pick(workload, survey.pods(api).await?),
+        let picked = match shared {
+            Some(shared) => pick(workload, shared.pods(api).await?),
             None => None,
         };
-        if let Some(pods) = surveyed { Ok(pods) } else { pods(api, workload).await }
+        if let Some(pods) = picked { Ok(pods) } else { pods(api, workload).await }
     };
     let (pods, namespace) = futures::try_join!(pods, namespace)?;
     let workload = match reread {
@@ -62,16 +63,16 @@ pub async fn inspect(
 /// The workload's pods that have not finished. Jobs and CronJobs are judged without any.
 pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
     let kind = workload.id.kind;
-    if kind.is_batch() || workload.spec.selector.is_empty() {
-        return Ok(Vec::new());
-    }
+    let Some(row) = kind.pods.filter(|_| !workload.spec.selector.is_empty()) else { return Ok(Vec::new()) };
     let found =
         api.list(&selected(workload, "v1", "pods"), false, |json| Ok(decode::pod(kind, json)?)).await?;
     let mut revisions = Revisions { owned: Vec::new(), current: workload.status.revision.clone() };
-    if matches!(kind, WorkloadKind::Deployment | WorkloadKind::DaemonSet) && !found.is_empty() {
+    if let CurrentRevision::Latest(plural) = row.current_revision
+        && !found.is_empty()
+    {
         revisions = match only_revision(workload, &found) {
             Some(revision) => Revisions { owned: Vec::new(), current: Some(revision) },
-            None => read_revisions(api, workload).await?,
+            None => read_revisions(api, workload, &row, plural).await?,
         };
     }
     Ok(own_pods(workload, found, &revisions))
@@ -80,20 +81,20 @@ pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
 /// A workload's pods out of many workloads', if it is at rest and so needs no further request.
 fn pick(workload: &Workload, all: &[OwnedPod]) -> Option<Vec<Pod>> {
     let found: Vec<_> = all.iter().filter(|found| belongs(workload, found, &[])).cloned().collect();
-    let current = match workload.id.kind {
-        WorkloadKind::StatefulSet => workload.status.revision.clone(),
-        _ => Some(only_revision(workload, &found)?),
+    let current = match workload.id.kind.pods?.current_revision {
+        CurrentRevision::Status(_) => workload.status.revision.clone(),
+        CurrentRevision::Latest(_) => Some(only_revision(workload, &found)?),
     };
     Some(own_pods(workload, found, &Revisions { owned: Vec::new(), current }))
 }
 
 fn own_pods(workload: &Workload, found: Vec<OwnedPod>, revisions: &Revisions) -> Vec<Pod> {
-    let kind = workload.id.kind;
+    // A controller that is not Kubernetes's own may name no revision at all. Then every pod counts as current.
     let names_none =
-        matches!(kind, WorkloadKind::Rollout | WorkloadKind::DeploymentConfig) && revisions.current.is_none();
+        workload.id.kind.pods.is_some_and(|row| !row.exact_status) && revisions.current.is_none();
     let own = found.into_iter().filter(|found| belongs(workload, found, &revisions.owned));
     let current = |pod: &Pod| {
-        pod.released.is_none()
+        pod.detached.is_none()
             && (names_none || (pod.revision.is_some() && pod.revision == revisions.current))
     };
     own.map(|OwnedPod { pod, .. }| Pod { current: current(&pod), ..pod }).collect()
@@ -112,21 +113,21 @@ fn belongs(workload: &Workload, found: &OwnedPod, owned: &[String]) -> bool {
             && revision.is_some()
     };
     uid == &*workload.uid
-        || match workload.id.kind {
-            WorkloadKind::Deployment | WorkloadKind::Rollout => {
+        || match workload.id.kind.pods.map(|row| row.parent) {
+            Some(Parent::ReplicaSet) => {
                 kind == "ReplicaSet" && (own_set() || owned.iter().any(|own| own == uid))
             }
-            WorkloadKind::DeploymentConfig => revision
+            Some(Parent::Revision) => revision
                 .and_then(|revision| revision.rsplit_once('-'))
                 .is_some_and(|(own, _)| own == &*workload.id.name),
-            _ => false,
+            Some(Parent::Workload) | None => false,
         }
 }
 
 /// The current revision of a workload at rest, which saves a request: all its pods are up to date, and agree.
 fn only_revision(workload: &Workload, found: &[OwnedPod]) -> Option<Name> {
     let live: Vec<_> =
-        found.iter().filter(|found| !found.pod.terminating && found.pod.released.is_none()).collect();
+        found.iter().filter(|found| !found.pod.terminating && found.pod.detached.is_none()).collect();
     let revision = live.first()?.pod.revision.clone()?;
     let status = &workload.status;
     let at_rest = status.updated == status.total && live.len() == status.total as usize;
@@ -142,14 +143,15 @@ struct Revisions {
     current: Option<Name>,
 }
 
-async fn read_revisions(api: &Api, workload: &Workload) -> Result<Revisions, Error> {
-    let is_deployment = workload.id.kind == WorkloadKind::Deployment;
-    let (plural, label) = if is_deployment {
-        ("replicasets", "pod-template-hash")
-    } else {
-        ("controllerrevisions", "controller-revision-hash")
-    };
-    let mut sets = api.list_values(&selected(workload, "apps/v1", plural), is_deployment).await?;
+async fn read_revisions(
+    api: &Api,
+    workload: &Workload,
+    row: &PodsRow,
+    plural: &str,
+) -> Result<Revisions, Error> {
+    // A ReplicaSet has its number in an annotation, and a ControllerRevision in its body.
+    let metadata_only = row.parent == Parent::ReplicaSet;
+    let mut sets = api.list_values(&selected(workload, "apps/v1", plural), metadata_only).await?;
     let is_own = |owner: &Value| owner["uid"] == *workload.uid;
     sets.retain(|set| {
         set["metadata"]["ownerReferences"].as_array().is_some_and(|owners| owners.iter().any(is_own))
@@ -162,7 +164,9 @@ async fn read_revisions(api: &Api, workload: &Workload) -> Result<Revisions, Err
     // Under Recreate, or while paused, a new template has no ReplicaSet yet, and the latest is an old one.
     let latest = sets.iter().max_by_key(number).filter(|_| workload.status.updated > 0);
     Ok(Revisions {
-        current: latest.and_then(|set| set["metadata"]["labels"][label].as_str()).map(Into::into),
+        current: latest
+            .and_then(|set| set["metadata"]["labels"][row.revision_label].as_str())
+            .map(Into::into),
         owned: sets.iter().filter_map(|set| set["metadata"]["uid"].as_str().map(Into::into)).collect(),
     })
 }

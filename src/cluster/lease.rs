@@ -14,12 +14,12 @@ use tokio::{
 
 use super::{
     api::{Api, Error, JSON, Terms, found},
-    ledger::Home,
+    ledger::StateLocation,
     outage::backoff,
 };
 use crate::{
-    controller::protocol::{Feed, Resource},
     model::{history::Watermark, id::WorkloadId},
+    protocol::{Resource, WatchId},
 };
 
 /// How long a standby waits for a silent leader.
@@ -69,16 +69,16 @@ pub struct Behind(BTreeSet<String>);
 
 impl Behind {
     /// Each is kept as `<namespace>/<workload kind>`, with an empty part for "all".
-    pub fn new<'a>(feeds: impl Iterator<Item = &'a Feed>) -> Self {
-        let entry = |feed: &Feed| {
-            let kind = match feed.resource {
-                Resource::Workload(kind) => kind.name(),
+    pub fn new<'a>(watch_ids: impl Iterator<Item = &'a WatchId>) -> Self {
+        let entry = |id: &WatchId| {
+            let kind = match id.resource {
+                Resource::Workload(kind) => kind.name,
                 Resource::Source(_) | Resource::Mounts => "",
-                Resource::Namespaces | Resource::ReleasedPods => return None,
+                Resource::Namespaces | Resource::DetachedPods => return None,
             };
-            Some(format!("{}/{kind}", feed.namespace.as_deref().unwrap_or_default()))
+            Some(format!("{}/{kind}", id.namespace.as_deref().unwrap_or_default()))
         };
-        let entries: BTreeSet<_> = feeds.filter_map(entry).collect();
+        let entries: BTreeSet<_> = watch_ids.filter_map(entry).collect();
         Self(if entries.len() > MOST_BEHIND { ["/".into()].into() } else { entries })
     }
 
@@ -89,9 +89,8 @@ impl Behind {
 
     /// Whether lull may have missed something about this workload.
     pub fn hides(&self, id: &WorkloadId) -> bool {
-        let has = |namespace| {
-            ["", id.kind.name()].iter().any(|kind| self.0.contains(&format!("{namespace}/{kind}")))
-        };
+        let has =
+            |namespace| ["", id.kind.name].iter().any(|kind| self.0.contains(&format!("{namespace}/{kind}")));
         has("") || has(&id.namespace)
     }
 }
@@ -106,7 +105,7 @@ fn version(lease: &Value) -> Option<u64> {
 
 pub struct Elector {
     api: Api,
-    home: Home,
+    location: StateLocation,
     /// This replica's name; `None` without an election.
     identity: Option<String>,
     leadership: watch::Sender<Leadership>,
@@ -124,7 +123,7 @@ pub struct Elector {
 impl Elector {
     pub fn new(
         api: &Api,
-        home: Home,
+        location: StateLocation,
         identity: Option<String>,
         watermark: watch::Receiver<Option<Watermark>>,
     ) -> Self {
@@ -132,7 +131,7 @@ impl Elector {
             watch::Sender::new(if identity.is_some() { Leadership::Standby } else { Leadership::Sole });
         Self {
             api: api.on(TERMS),
-            home,
+            location,
             identity,
             leadership,
             watermark,
@@ -163,7 +162,7 @@ impl Elector {
                 Err(error) if error.code() != Some(409) => {
                     if last_error != error.to_string() {
                         last_error = error.to_string();
-                        tracing::warn!(lease = %self.home.instance, %error, "the Lease cannot be kept up");
+                        tracing::warn!(lease = %self.location.instance, %error, "the Lease cannot be kept up");
                     }
                     let hurry = matches!(*self.leadership.borrow(), Leadership::Until { deadline, .. } if Instant::now() < deadline);
                     if hurry {
@@ -197,7 +196,7 @@ impl Elector {
         }
         let was_leader = self.leadership.send_replace(Leadership::Standby).term().is_some();
         if let (true, Err(error)) = (was_leader, if was_leader { self.attempt(true).await } else { Ok(()) }) {
-            tracing::warn!(lease = %self.home.instance, %error, "the Lease could not be released");
+            tracing::warn!(lease = %self.location.instance, %error, "the Lease could not be released");
         }
     }
 
@@ -240,8 +239,8 @@ impl Elector {
                 Vec::from_iter(self.behind.borrow().0.clone()).join(" ").into();
         }
         let written = match self.seen {
-            Some(_) => self.api.write(Method::PUT, &self.home.lease(), JSON, &lease).await?,
-            None => self.api.write(Method::POST, &self.home.leases(), JSON, &lease).await?,
+            Some(_) => self.api.write(Method::PUT, &self.location.lease(), JSON, &lease).await?,
+            None => self.api.write(Method::POST, &self.location.leases(), JSON, &lease).await?,
         };
         let written = parse(&written)?;
         self.notice_restore(&written);
@@ -255,7 +254,7 @@ impl Elector {
     }
 
     async fn read(&mut self) -> Result<(), Error> {
-        let lease = found(self.api.get(&self.home.lease()).await)?.as_deref().map(parse).transpose()?;
+        let lease = found(self.api.get(&self.location.lease()).await)?.as_deref().map(parse).transpose()?;
         lease.iter().for_each(|lease| self.notice_restore(lease));
         match (self.seen.take(), lease) {
             (Some((old, since)), Some(lease)) => {
@@ -286,7 +285,7 @@ impl Elector {
     }
 
     fn blank(&self) -> Value {
-        json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": self.home.metadata(&self.home.instance), "spec": {} })
+        json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": self.location.metadata(&self.location.instance), "spec": {} })
     }
 }
 
@@ -302,17 +301,17 @@ mod tests {
 
     #[test]
     fn a_watch_that_is_down_hides_only_the_workloads_in_its_reach() {
-        use crate::model::id::{SourceKind, WorkloadKind};
+        use crate::model::{id::SourceKind, kind::WorkloadKind};
         let behind = Behind::new(
             [
-                Feed { resource: Resource::Source(SourceKind::Secret), namespace: Some("lost".into()) },
-                Feed { resource: Resource::Workload(WorkloadKind::Rollout), namespace: None },
-                Feed { resource: Resource::Namespaces, namespace: None },
+                WatchId { resource: Resource::Source(SourceKind::Secret), namespace: Some("lost".into()) },
+                WatchId { resource: Resource::Workload(WorkloadKind::ROLLOUT), namespace: None },
+                WatchId { resource: Resource::Namespaces, namespace: None },
             ]
             .iter(),
         );
         let hides = |namespace, kind| behind.hides(&WorkloadId::new(namespace, kind, "web"));
-        assert!(hides("lost", WorkloadKind::Deployment) && hides("shop", WorkloadKind::Rollout));
-        assert!(!hides("shop", WorkloadKind::Deployment));
+        assert!(hides("lost", WorkloadKind::DEPLOYMENT) && hides("shop", WorkloadKind::ROLLOUT));
+        assert!(!hides("shop", WorkloadKind::DEPLOYMENT));
     }
 }

@@ -12,7 +12,7 @@ mod outage;
 mod paging;
 pub mod resources;
 pub mod scope;
-pub mod survey;
+pub mod shared_pod_list;
 mod watch;
 pub mod write;
 

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use crate::{
-    controller::protocol::Resource,
-    model::id::{SourceKind, WorkloadId, WorkloadKind},
+    model::id::{SourceKind, WorkloadId},
+    protocol::Resource,
 };
 
 const CSI: &str = "secrets-store.csi.x-k8s.io/v1";
@@ -13,11 +13,8 @@ const CSI: &str = "secrets-store.csi.x-k8s.io/v1";
 pub fn api_version(resource: Resource) -> &'static str {
     match resource {
         Resource::Source(SourceKind::SecretProviderClass) | Resource::Mounts => CSI,
-        Resource::Source(_) | Resource::Namespaces | Resource::ReleasedPods => "v1",
-        Resource::Workload(WorkloadKind::Job | WorkloadKind::CronJob) => "batch/v1",
-        Resource::Workload(WorkloadKind::Rollout) => "argoproj.io/v1alpha1",
-        Resource::Workload(WorkloadKind::DeploymentConfig) => "apps.openshift.io/v1",
-        Resource::Workload(_) => "apps/v1",
+        Resource::Source(_) | Resource::Namespaces | Resource::DetachedPods => "v1",
+        Resource::Workload(kind) => kind.api,
     }
 }
 

@@ -7,13 +7,13 @@ use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{api::Api, decode::Decoder, watch::Watch};
 use crate::{
-    controller::protocol::{Feed, FeedEvent, Input, Object, Resource},
     model::{
         Name,
         id::SourceKind,
         pod::RELEASED_LABEL,
         settings::{Scope, Settings},
     },
+    protocol::{Input, Object, Resource, WatchEvent, WatchId},
 };
 
 /// The namespaced resources that lull watches.
@@ -25,25 +25,25 @@ pub fn resources(settings: &Settings) -> Vec<Resource> {
     }
     if !settings.webhook_only {
         resources
-            .extend(scope.workloads.iter().copied().map(Resource::Workload).chain([Resource::ReleasedPods]));
+            .extend(scope.workloads.iter().copied().map(Resource::Workload).chain([Resource::DetachedPods]));
     }
     resources
 }
 
 /// The label and field selectors of a watch.
-fn selectors(scope: &Scope, feed: &Feed) -> (Option<String>, Option<String>) {
-    let labels = match feed.resource {
+fn selectors(scope: &Scope, id: &WatchId) -> (Option<String>, Option<String>) {
+    let labels = match id.resource {
         Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) | Resource::Mounts => {
             scope.source_selector.clone()
         }
         Resource::Namespaces => scope.namespace_selector.clone(),
-        Resource::ReleasedPods => Some(RELEASED_LABEL.into()),
+        Resource::DetachedPods => Some(RELEASED_LABEL.into()),
         _ => None,
     };
-    let field = if feed.resource == Resource::Namespaces { "metadata.name" } else { "metadata.namespace" };
-    let ignored = scope.ignored_namespaces.iter().filter(|_| feed.namespace.is_none());
+    let field = if id.resource == Resource::Namespaces { "metadata.name" } else { "metadata.namespace" };
+    let ignored = scope.ignored_namespaces.iter().filter(|_| id.namespace.is_none());
     let mut fields: Vec<_> = ignored.map(|namespace| format!("{field}!={namespace}")).collect();
-    if feed.resource == Resource::Source(SourceKind::Secret) {
+    if id.resource == Resource::Source(SourceKind::Secret) {
         fields.push("type!=helm.sh/release.v1".into());
     }
     (labels, (!fields.is_empty()).then(|| fields.join(",")))
@@ -63,11 +63,11 @@ pub async fn watch(api: Api, decoder: Decoder, sink: mpsc::Sender<Input>) {
     let scope = &settings.scope;
     let mut supervisor = Supervisor { api, decoder, sink, running: BTreeMap::new() };
     let (namespace_sink, mut namespace_events) = mpsc::channel(16);
-    let namespaces = Feed { resource: Resource::Namespaces, namespace: None };
+    let namespaces = WatchId { resource: Resource::Namespaces, namespace: None };
     let selects = scope.namespace_selector.is_some();
     let mut own = JoinSet::new();
     if scope.is_global() && (selects || !settings.webhook_only) {
-        supervisor.emit(&namespaces, FeedEvent::Added).await;
+        supervisor.emit(&namespaces, WatchEvent::Added).await;
         own.spawn(supervisor.watch(namespaces, namespace_sink.clone()).run());
     }
     match &scope.namespaces[..] {
@@ -79,7 +79,7 @@ pub async fn watch(api: Api, decoder: Decoder, sink: mpsc::Sender<Input>) {
     }
     let mut listed = BTreeSet::new();
     while let Some(input) = namespace_events.recv().await {
-        if let (Input::Feed(_, event), true) = (&input, selects) {
+        if let (Input::Watch(_, event), true) = (&input, selects) {
             supervisor.select(event, &mut listed).await;
         }
         let _ = supervisor.sink.send(input).await;
@@ -87,32 +87,32 @@ pub async fn watch(api: Api, decoder: Decoder, sink: mpsc::Sender<Input>) {
 }
 
 impl Supervisor {
-    async fn emit(&self, feed: &Feed, event: FeedEvent) {
-        let _ = self.sink.send(Input::Feed(feed.clone(), event)).await;
+    async fn emit(&self, id: &WatchId, event: WatchEvent) {
+        let _ = self.sink.send(Input::Watch(id.clone(), event)).await;
     }
 
-    fn feeds(&self, namespace: &Option<Name>) -> Vec<Feed> {
+    fn watch_ids(&self, namespace: &Option<Name>) -> Vec<WatchId> {
         resources(&self.decoder.settings)
             .into_iter()
-            .map(|resource| Feed { resource, namespace: namespace.clone() })
+            .map(|resource| WatchId { resource, namespace: namespace.clone() })
             .collect()
     }
 
-    fn watch(&self, feed: Feed, sink: mpsc::Sender<Input>) -> Watch {
-        let (labels, fields) = selectors(&self.decoder.settings.scope, &feed);
-        Watch { api: self.api.clone(), decoder: self.decoder.clone(), feed, labels, fields, sink }
+    fn watch(&self, id: WatchId, sink: mpsc::Sender<Input>) -> Watch {
+        let (labels, fields) = selectors(&self.decoder.settings.scope, &id);
+        Watch { api: self.api.clone(), decoder: self.decoder.clone(), id, labels, fields, sink }
     }
 
     async fn start(&mut self, mut namespaces: Vec<Option<Name>>) {
         namespaces.retain(|namespace| !self.running.contains_key(namespace));
-        let feeds: Vec<_> = namespaces.iter().flat_map(|namespace| self.feeds(namespace)).collect();
+        let watch_ids: Vec<_> = namespaces.iter().flat_map(|namespace| self.watch_ids(namespace)).collect();
         // All are announced before any lists, so that the first to finish is not taken for the last.
-        for feed in &feeds {
-            self.emit(feed, FeedEvent::Added).await;
+        for id in &watch_ids {
+            self.emit(id, WatchEvent::Added).await;
         }
-        for feed in feeds {
-            let watch = self.watch(feed.clone(), self.sink.clone());
-            self.running.entry(feed.namespace).or_default().spawn(watch.run());
+        for id in watch_ids {
+            let watch = self.watch(id.clone(), self.sink.clone());
+            self.running.entry(id.namespace).or_default().spawn(watch.run());
         }
     }
 
@@ -120,19 +120,19 @@ impl Supervisor {
         let Some(mut watches) = self.running.remove(&namespace) else { return };
         watches.shutdown().await;
         tracing::info!(namespace = namespace.as_deref(), "a namespace has left the scope");
-        for feed in self.feeds(&namespace) {
-            self.emit(&feed, FeedEvent::Removed).await;
+        for id in self.watch_ids(&namespace) {
+            self.emit(&id, WatchEvent::Removed).await;
         }
     }
 
     /// Follows the selected namespaces. `listed` holds those of the list under way.
-    async fn select(&mut self, event: &FeedEvent, listed: &mut BTreeSet<Option<Name>>) {
+    async fn select(&mut self, event: &WatchEvent, listed: &mut BTreeSet<Option<Name>>) {
         match event {
-            FeedEvent::Listing => listed.clear(),
-            FeedEvent::Listed(Object::Namespace(name, _)) => drop(listed.insert(Some(name.clone()))),
-            FeedEvent::Applied(Object::Namespace(name, _)) => self.start(vec![Some(name.clone())]).await,
-            FeedEvent::Deleted { name, .. } => self.stop(Some(name.clone())).await,
-            FeedEvent::Synced => {
+            WatchEvent::Listing => listed.clear(),
+            WatchEvent::Listed(Object::Namespace(name, _)) => drop(listed.insert(Some(name.clone()))),
+            WatchEvent::Applied(Object::Namespace(name, _)) => self.start(vec![Some(name.clone())]).await,
+            WatchEvent::Deleted { name, .. } => self.stop(Some(name.clone())).await,
+            WatchEvent::Synced => {
                 let gone: Vec<_> =
                     self.running.keys().filter(|namespace| !listed.contains(namespace)).cloned().collect();
                 for namespace in gone {

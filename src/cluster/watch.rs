@@ -32,8 +32,8 @@ use super::{
     resources::{self, Path},
 };
 use crate::{
-    controller::protocol::{Feed, FeedEvent, Input},
     model::time::Time,
+    protocol::{Input, WatchEvent, WatchId},
 };
 
 /// The server ends each watch after this long. kube reconnects after five more seconds of silence, and that has ten
@@ -164,7 +164,7 @@ impl Tap {
 pub struct Watch {
     pub api: Api,
     pub decoder: Decoder,
-    pub feed: Feed,
+    pub id: WatchId,
     pub labels: Option<String>,
     pub fields: Option<String>,
     pub sink: mpsc::Sender<Input>,
@@ -182,19 +182,19 @@ impl Watch {
                 () = self.api.restored() => Err(Error::Unreachable("the cluster's store has been restored".into())),
             };
             let (current_at, healthy) = tap.with(|trace| (trace.current_at, trace.healthy));
-            self.emit(FeedEvent::Behind(current_at)).await;
+            self.emit(WatchEvent::Behind(current_at)).await;
             if healthy {
                 delays_left = delays();
             }
             match &error {
                 Error::Withheld(_) => {}
                 Error::Status { code: 410, .. } => {
-                    tracing::info!(watch = %self.feed, "the watch has expired, so lull lists again")
+                    tracing::info!(watch = %self.id, "the watch has expired, so lull lists again")
                 }
                 Error::Status { code: 403, .. } => {
-                    tracing::error!(watch = %self.feed, %error, "forbidden; grant lull list and watch there, or narrow its scope");
+                    tracing::error!(watch = %self.id, %error, "forbidden; grant lull list and watch there, or narrow its scope");
                 }
-                _ => tracing::warn!(watch = %self.feed, %error, "the watch has failed; lull will list again"),
+                _ => tracing::warn!(watch = %self.id, %error, "the watch has failed; lull will list again"),
             }
             failing = true;
             if !matches!(error, Error::Withheld(_)) {
@@ -204,13 +204,13 @@ impl Watch {
         }
     }
 
-    async fn emit(&self, event: FeedEvent) {
-        let _ = self.sink.send(Input::Feed(self.feed.clone(), event)).await;
+    async fn emit(&self, event: WatchEvent) {
+        let _ = self.sink.send(Input::Watch(self.id.clone(), event)).await;
     }
 
     /// Lists, then follows the watch until something fails.
     async fn follow(&self, tap: &Tap, failing: &mut bool) -> Result<std::convert::Infallible, Error> {
-        let resource = self.feed.resource;
+        let resource = self.id.resource;
         self.await_kind(tap).await?;
         let (api, requests) = (self.api.clone(), tap.clone());
         let client =
@@ -222,7 +222,7 @@ impl Watch {
             page_size: Some(paging::MOST),
             ..watcher::Config::default()
         };
-        let objects = kube::Api::<Raw>::all_with(client, &Path::of(resource, self.feed.namespace.as_deref()));
+        let objects = kube::Api::<Raw>::all_with(client, &Path::of(resource, self.id.namespace.as_deref()));
         let mut events = pin!(watcher::watcher(objects, config));
         let mut listing = true;
         loop {
@@ -243,20 +243,20 @@ impl Watch {
                 tap.with(|trace| (trace.current_at, trace.healthy) = (now, trace.healthy || !listing));
             }
             let event = match event {
-                Event::Init => Some(FeedEvent::Listing),
+                Event::Init => Some(WatchEvent::Listing),
                 Event::InitApply(raw) => {
                     tap.with(|trace| trace.pager.saw(raw.json.get().len()));
-                    self.decode(&raw, now).map(FeedEvent::Listed)
+                    self.decode(&raw, now).map(WatchEvent::Listed)
                 }
                 Event::InitDone => {
                     listing = false;
                     if std::mem::take(failing) {
-                        tracing::info!(watch = %self.feed, "the watch is current again");
+                        tracing::info!(watch = %self.id, "the watch is current again");
                     }
-                    Some(FeedEvent::Synced)
+                    Some(WatchEvent::Synced)
                 }
-                Event::Apply(raw) => self.decode(&raw, now).map(FeedEvent::Applied),
-                Event::Delete(Raw { meta, .. }) => Some(FeedEvent::Deleted {
+                Event::Apply(raw) => self.decode(&raw, now).map(WatchEvent::Applied),
+                Event::Delete(Raw { meta, .. }) => Some(WatchEvent::Deleted {
                     namespace: meta.namespace.unwrap_or_default().into(),
                     name: meta.name.unwrap_or_default().into(),
                     version: meta.resource_version.and_then(|version| version.parse().ok()),
@@ -270,29 +270,29 @@ impl Watch {
 
     /// Waits until the cluster has an optional kind. Until then the watch is current, and empty.
     async fn await_kind(&self, tap: &Tap) -> Result<(), Error> {
-        let resource = self.feed.resource;
+        let resource = self.id.resource;
         let mut absent = false;
         while resources::is_optional(resource)
             && !self.api.serves(resources::api_version(resource), &resource.to_string()).await?
         {
             tap.with(|trace| (trace.current_at, trace.healthy) = (self.api.now(), true));
             if !std::mem::replace(&mut absent, true) {
-                tracing::debug!(watch = %self.feed, "the cluster does not have this kind; lull will notice if it comes");
-                self.emit(FeedEvent::Listing).await;
-                self.emit(FeedEvent::Synced).await;
+                tracing::debug!(watch = %self.id, "the cluster does not have this kind; lull will notice if it comes");
+                self.emit(WatchEvent::Listing).await;
+                self.emit(WatchEvent::Synced).await;
             }
             sleep(DISCOVERY_INTERVAL).await;
         }
         if absent {
-            tracing::info!(watch = %self.feed, "the cluster now has this kind");
+            tracing::info!(watch = %self.id, "the cluster now has this kind");
         }
         Ok(())
     }
 
-    fn decode(&self, raw: &Raw, now: Time) -> Option<crate::controller::protocol::Object> {
-        self.decoder.object(self.feed.resource, raw.json.get(), now).unwrap_or_else(|error| {
+    fn decode(&self, raw: &Raw, now: Time) -> Option<crate::protocol::Object> {
+        self.decoder.object(self.id.resource, raw.json.get(), now).unwrap_or_else(|error| {
             let (namespace, name) = (raw.meta.namespace.as_deref(), raw.meta.name.as_deref());
-            tracing::warn!(watch = %self.feed, namespace, name, %error, "one object cannot be read, and is left out");
+            tracing::warn!(watch = %self.id, namespace, name, %error, "one object cannot be read, and is left out");
             None
         })
     }

@@ -3,20 +3,21 @@
 use super::{
     Controller,
     outbox::Outbox,
-    protocol::{Done, Failure, Inspection, Tally, Ticket, WriteFailure},
-    slot::{Call, Intent, Slot, View},
+    state::{Call, Intent, View, WorkloadState},
 };
 use crate::{
     model::{
         hold::{Hold, Wait},
         id::WorkloadId,
-        ledger::{Clean, JobRecord, Outcome, Restart},
+        ledger::{JobRecord, Outcome, Restart, VerifiedFresh},
         notice::{Reason, list},
+        pod::Step,
         settings::{Method, Settings},
         time::Time,
         workload::Workload,
     },
-    policy::{eviction::Step, overrides::Guards, pacing},
+    policy::{overrides::RestartPolicy, pacing},
+    protocol::{Done, Failure, Inspection, Tally, Ticket, WriteFailure},
 };
 
 impl Controller {
@@ -32,7 +33,7 @@ impl Controller {
     /// was written, and ties depend on that.
     fn has_unseen_template(&self, read: &Workload) -> bool {
         self.slots.get(&read.id).is_some_and(|slot| {
-            let Slot { workload, lender, .. } = &**slot;
+            let WorkloadState { workload, lender, .. } = &**slot;
             let is_older = read.sequence().is_some_and(|own| Some(own) <= workload.sequence());
             let differs = lender.is_none() && read.template.digest != workload.template.digest;
             read.uid != workload.uid || (differs && !is_older)
@@ -58,13 +59,13 @@ impl Controller {
                 return back_off(slot, &failure, "Its pods could not be read", ticket, &mut self.out, now);
             }
         };
-        pods.iter().for_each(|pod| self.feeds.check_order(pod.created, pod.version));
-        let guards =
-            namespace.map(|annotations| Guards::parse(&annotations, &format!("namespace {}", id.namespace)));
+        pods.iter().for_each(|pod| self.watches.check_order(pod.created, pod.version));
+        let policy = namespace
+            .map(|annotations| RestartPolicy::parse(&annotations, &format!("namespace {}", id.namespace)));
         let confirmed = (Vec::new(), self.out.ticket());
         let work = slot.work();
         (work.view, work.reread) =
-            (Some(View { basis, pods: Some(pods), guards, at: now, spent: false, confirmed }), false);
+            (Some(View { basis, pods: Some(pods), policy, at: now, spent: false, confirmed }), false);
         if let Some(workload) = workload {
             self.on_workload(*workload, None, now);
         }
@@ -131,7 +132,7 @@ impl Controller {
 
 /// Records a restart whose first write has been accepted.
 pub(super) fn begin(
-    slot: &mut Slot,
+    slot: &mut WorkloadState,
     mut restart: Restart,
     message: String,
     settings: &Settings,
@@ -146,7 +147,8 @@ pub(super) fn begin(
         out.tally(Tally::Ended(Outcome::Succeeded));
     }
     if restart.method == Method::Trigger {
-        slot.record.clean = Some(Clean { serial: restart.serial, shape: restart.shape });
+        slot.record.verified =
+            Some(VerifiedFresh { seq: restart.seq, read_set_digest: restart.read_set_digest });
     }
     pacing::note_restart(&mut slot.record.pace, settings, restart.at);
     out.tally(Tally::Restart(slot.id().clone(), restart.method));
@@ -159,15 +161,15 @@ pub(super) fn begin(
     slot.record.restart = Some(restart);
 }
 
-fn note_step(slot: &mut Slot, step: &Step, out: &mut Outbox, now: Time) {
+fn note_step(slot: &mut WorkloadState, step: &Step, out: &mut Outbox, now: Time) {
     let verb = match step {
-        Step::Release(..) => "released",
+        Step::Detach(..) => "released",
         Step::Evict(_) => "evicted",
         Step::Delete(_) => "deleted",
     };
     let pod = step.pod();
     tracing::info!(workload = %slot.id(), pod = %pod.name, "{verb} a stale pod");
-    if matches!(step, Step::Delete(_)) && pod.released.is_none() {
+    if matches!(step, Step::Delete(_)) && pod.detached.is_none() {
         let message = format!(
             "Removed pod {}: it was unready on stale config, and kept the rollout from going on",
             pod.name
@@ -179,7 +181,7 @@ fn note_step(slot: &mut Slot, step: &Step, out: &mut Outbox, now: Time) {
     }
 }
 
-fn back_off(slot: &mut Slot, failure: &Failure, what: &str, seed: u64, out: &mut Outbox, now: Time) {
+fn back_off(slot: &mut WorkloadState, failure: &Failure, what: &str, seed: u64, out: &mut Outbox, now: Time) {
     let until = now + slot.work().attempts.next_delay(failure, seed);
     let hold = if matches!(failure, Failure::Blocked(_)) { Hold::DisruptionBudget } else { Hold::Retry };
     match failure {

@@ -1,71 +1,66 @@
 //! Takes watch events into the controller's state, and marks the workloads that they concern.
 
-use super::{
-    Controller,
-    feeds::Epoch,
-    protocol::{Feed, FeedEvent, Object, Output, Resource},
-    slot::Slot,
-    slots_in,
-    sources::News,
-};
+use super::{Controller, slots_in, sources::News, state::WorkloadState, watch_health::Epoch};
 use crate::{
     model::{
         Name,
         history::{Presence, Sighting},
-        id::{SourceId, SourceKind, WorkloadId, WorkloadKind},
+        id::{SourceId, SourceKind, WorkloadId},
+        kind::WorkloadKind,
         ledger::WorkloadRecord,
         time::Time,
         workload::Workload,
     },
-    policy::{overrides::Guards, subscription::Sources},
+    policy::{overrides::RestartPolicy, subscription::Sources},
+    protocol::{Object, Output, Resource, WatchEvent, WatchId},
 };
 
 impl Controller {
-    pub(super) fn on_feed(&mut self, feed: &Feed, event: FeedEvent, now: Time) {
+    pub(super) fn on_watch(&mut self, watch: &WatchId, event: WatchEvent, now: Time) {
         match event {
-            FeedEvent::Added => self.feeds.add(feed.clone(), now),
-            FeedEvent::Listing => self.feeds.listing(feed),
-            FeedEvent::Listed(object) => {
-                self.on_object(feed, object, Sighting::Listed(self.feeds.gap(feed)), now)
+            WatchEvent::Added => self.watches.add(watch.clone(), now),
+            WatchEvent::Listing => self.watches.listing(watch),
+            WatchEvent::Listed(object) => {
+                self.on_object(watch, object, Sighting::Listed(self.watches.gap(watch)), now)
             }
-            FeedEvent::Applied(object) => self.on_object(feed, object, Sighting::Live, now),
-            FeedEvent::Deleted { namespace, name, version } => {
-                self.on_deleted(feed, namespace, name, version, now)
+            WatchEvent::Applied(object) => self.on_object(watch, object, Sighting::Live, now),
+            WatchEvent::Deleted { namespace, name, version } => {
+                self.on_deleted(watch, namespace, name, version, now)
             }
-            FeedEvent::Synced => {
-                let sighting = Sighting::Listed(self.feeds.gap(feed));
-                let epoch = self.feeds.synced(feed);
-                self.remove_unseen(feed, epoch, Some(sighting), now);
-                self.wake_namespace(feed.namespace.as_ref());
+            WatchEvent::Synced => {
+                let sighting = Sighting::Listed(self.watches.gap(watch));
+                let epoch = self.watches.synced(watch);
+                self.remove_unseen(watch, epoch, Some(sighting), now);
+                self.wake_namespace(watch.namespace.as_ref());
             }
-            FeedEvent::Behind(since) => {
-                if self.feeds.is_listing(feed.resource) {
+            WatchEvent::Behind(since) => {
+                if self.watches.is_listing(watch.resource) {
                     self.wake_namespace(None);
                 }
-                self.feeds.behind(feed, since, now);
+                self.watches.behind(watch, since, now);
             }
-            FeedEvent::Removed => {
-                self.feeds.remove(feed);
-                self.remove_unseen(feed, Epoch::MAX, None, now);
+            WatchEvent::Removed => {
+                self.watches.remove(watch);
+                self.remove_unseen(watch, Epoch::MAX, None, now);
             }
         }
     }
 
-    fn on_object(&mut self, feed: &Feed, object: Object, sighting: Sighting, now: Time) {
-        let (epoch, live) = (self.feeds.epoch(), sighting == Sighting::Live);
+    fn on_object(&mut self, watch: &WatchId, object: Object, sighting: Sighting, now: Time) {
+        let (epoch, live) = (self.watches.epoch(), sighting == Sighting::Live);
         match object {
             Object::Source(source) => {
-                self.feeds.saw(feed, source.version, now);
+                self.watches.saw(watch, source.version, now);
                 self.owners.saw_write(&source.provenance);
                 let (id, written, version) = (source.id.clone(), source.written, source.version);
                 let news = self.sources.observe(*source, sighting, epoch, now);
                 if live && news == News::Change {
-                    self.feeds.check_order(written, version);
+                    self.watches.check_order(written, version);
                 }
                 self.spread(&id, news, live);
             }
-            Object::Class(id, marks) => {
-                self.mounts.set_class(id.clone(), Some(marks), epoch, &mut self.sources);
+            Object::Class(id, annotations) => {
+                self.mounts.set_class(id.clone(), Some(annotations), epoch, &mut self.sources);
                 self.spread(&id, News::Listing, live);
             }
             Object::Mount(name, mount) if live => {
@@ -75,17 +70,17 @@ impl Controller {
             }
             Object::Mount(name, mount) => drop(self.mounts.put(name, *mount, epoch)),
             Object::Workload(workload) => {
-                self.feeds.saw(feed, workload.sequence(), now);
+                self.watches.saw(watch, workload.sequence(), now);
                 self.owners.saw_write(&workload.provenance);
                 self.on_workload(*workload, Some(sighting), now);
             }
             Object::Namespace(name, annotations) => {
-                let guards = Guards::parse(&annotations, &format!("namespace {name}"));
-                self.namespaces.insert(name.clone(), (guards, epoch));
+                let policy = RestartPolicy::parse(&annotations, &format!("namespace {name}"));
+                self.namespaces.insert(name.clone(), (policy, epoch));
                 self.wake_namespace(Some(&name));
             }
-            Object::ReleasedPod(name, owner) => {
-                self.released.insert((owner.namespace.clone(), name), (owner.clone(), epoch));
+            Object::DetachedPod(name, owner) => {
+                self.detached.insert((owner.namespace.clone(), name), (owner.clone(), epoch));
                 self.due.insert(owner);
             }
         }
@@ -112,12 +107,12 @@ impl Controller {
                 let (stamp, written) = (slot.stamp, workload.template.written);
                 slot.update(workload, live, &self.settings, now);
                 if live && slot.stamp != stamp {
-                    self.feeds.check_order(written, slot.stamp.version);
+                    self.watches.check_order(written, slot.stamp.version);
                 }
             }
             None if sighting.is_none() => return,
             None => {
-                let mut slot = Slot::new(workload, live, &self.settings);
+                let mut slot = WorkloadState::new(workload, live, &self.settings);
                 if let Some(record) = self.unclaimed.remove(&id) {
                     slot.inherit(record);
                     self.dirty.insert(id.clone());
@@ -126,7 +121,7 @@ impl Controller {
             }
         }
         if let Some(slot) = self.slots.get_mut(&id) {
-            slot.epoch = self.feeds.epoch();
+            slot.epoch = self.watches.epoch();
         }
         self.lend_templates(&id);
         self.due.insert(id);
@@ -135,13 +130,14 @@ impl Controller {
     /// Keeps each Argo Rollout that has a `workloadRef` in step with its Deployment, whichever of them has changed.
     fn lend_templates(&mut self, changed: &WorkloadId) {
         let borrowers: Vec<_> = match changed.kind {
-            WorkloadKind::Rollout => vec![changed.clone()],
-            WorkloadKind::Deployment => {
-                let rollouts = self.slots.range(changed.sibling(WorkloadKind::Rollout, "")..);
+            WorkloadKind::ROLLOUT => vec![changed.clone()],
+            WorkloadKind::DEPLOYMENT => {
+                let rollouts = self.slots.range(changed.sibling(WorkloadKind::ROLLOUT, "")..);
                 let rollouts = rollouts.take_while(|(id, _)| {
-                    id.namespace == changed.namespace && id.kind == WorkloadKind::Rollout
+                    id.namespace == changed.namespace && id.kind == WorkloadKind::ROLLOUT
                 });
-                let borrows = |slot: &Slot| slot.workload.spec.template_from.as_ref() == Some(&changed.name);
+                let borrows =
+                    |slot: &WorkloadState| slot.workload.spec.template_from.as_ref() == Some(&changed.name);
                 rollouts.filter(|(_, slot)| borrows(slot)).map(|(id, _)| id.clone()).collect()
             }
             _ => return,
@@ -153,7 +149,7 @@ impl Controller {
                 .spec
                 .template_from
                 .clone()
-                .map(|name| id.sibling(WorkloadKind::Deployment, name));
+                .map(|name| id.sibling(WorkloadKind::DEPLOYMENT, name));
             match lender.and_then(|lender| self.slots.get(&lender)) {
                 Some(lender) => slot.borrow(lender, &self.settings),
                 None => slot.lender = None,
@@ -163,30 +159,30 @@ impl Controller {
         }
     }
 
-    fn on_deleted(&mut self, feed: &Feed, namespace: Name, name: Name, version: Option<u64>, now: Time) {
-        match feed.resource {
+    fn on_deleted(&mut self, watch: &WatchId, namespace: Name, name: Name, version: Option<u64>, now: Time) {
+        match watch.resource {
             Resource::Source(kind) => {
                 self.remove_source(&SourceId::new(namespace, kind, name), version, Sighting::Live, now)
             }
             Resource::Mounts => self.mounts.remove(namespace, name),
             Resource::Workload(kind) => self.remove_workload(&WorkloadId::new(namespace, kind, name)),
             Resource::Namespaces => drop(self.namespaces.remove(&name)),
-            Resource::ReleasedPods => {
-                self.due.extend(self.released.remove(&(namespace, name)).map(|(owner, _)| owner))
+            Resource::DetachedPods => {
+                self.due.extend(self.detached.remove(&(namespace, name)).map(|(owner, _)| owner))
             }
         }
     }
 
     /// Removes what a watch has not shown since `epoch`. With no sighting it has left the scope, not the cluster.
-    fn remove_unseen(&mut self, feed: &Feed, epoch: Epoch, sighting: Option<Sighting>, now: Time) {
-        match feed.resource {
+    fn remove_unseen(&mut self, watch: &WatchId, epoch: Epoch, sighting: Option<Sighting>, now: Time) {
+        match watch.resource {
             Resource::Source(SourceKind::SecretProviderClass) => {
-                for id in self.mounts.unseen_classes(feed, epoch) {
+                for id in self.mounts.unseen_classes(watch, epoch) {
                     self.remove_source(&id, None, Sighting::Listed(None), now);
                 }
             }
             Resource::Source(kind) => {
-                for id in self.sources.unseen(feed, kind, epoch) {
+                for id in self.sources.unseen(watch, kind, epoch) {
                     match sighting {
                         Some(sighting) => self.remove_source(&id, None, sighting, now),
                         None => self.sources.forget(&id),
@@ -194,23 +190,23 @@ impl Controller {
                 }
             }
             Resource::Mounts => {
-                self.mounts.remove_unseen(feed, epoch);
+                self.mounts.remove_unseen(watch, epoch);
                 if let Some(Sighting::Listed(gap)) = sighting {
                     self.mounts
-                        .reconcile(feed, gap, &mut self.sources, now)
+                        .reconcile(watch, gap, &mut self.sources, now)
                         .iter()
                         .for_each(|id| self.announce(id));
                 }
             }
             Resource::Workload(kind) => {
-                let unseen = slots_in(&self.slots, feed.namespace.as_ref())
+                let unseen = slots_in(&self.slots, watch.namespace.as_ref())
                     .filter(|slot| slot.id().kind == kind && slot.epoch < epoch);
                 let ids: Vec<_> = unseen.map(|slot| slot.id().clone()).collect();
                 ids.iter().for_each(|id| self.remove_workload(id));
             }
             Resource::Namespaces => self.namespaces.retain(|_, (_, seen)| *seen >= epoch),
-            Resource::ReleasedPods => {
-                self.released.retain(|(namespace, _), (_, seen)| !feed.covers(namespace) || *seen >= epoch)
+            Resource::DetachedPods => {
+                self.detached.retain(|(namespace, _), (_, seen)| !watch.covers(namespace) || *seen >= epoch)
             }
         }
     }
@@ -263,7 +259,7 @@ impl Controller {
     /// In webhook mode, passes on a source's latest change if Reloader's flags say that it counts.
     pub(super) fn announce(&mut self, id: &SourceId) {
         let Some(history) = self.sources.find(id).map(|record| &record.history) else { return };
-        let mut latest = history.changes.iter().rev().take_while(|change| change.serial == history.serial());
+        let mut latest = history.changes.iter().rev().take_while(|change| change.seq == history.seq());
         let counts = latest.any(|change| match change.was {
             _ if history.deleted => self.settings.reload_on_delete,
             Presence::Absent | Presence::Unseen if self.settings.reload_on_create => true,

@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    outbox::Outbox,
+use super::{outbox::Outbox, retry::Attempts};
+use crate::{
+    model::{
+        id::WorkloadId,
+        ledger::JobRecord,
+        notice::{Notice, Reason},
+        time::Time,
+    },
     protocol::{Action, Failure, Output, Tally, Ticket, WriteFailure},
-    retry::Attempts,
-};
-use crate::model::{
-    id::WorkloadId,
-    ledger::JobRecord,
-    notice::{Notice, Reason},
-    time::Time,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

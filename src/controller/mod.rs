@@ -9,17 +9,16 @@
 
 mod answers;
 mod decision;
-mod feeds;
+mod deploy_cache;
 mod intake;
 mod jobs;
-mod line;
 mod mounts;
 mod outbox;
-mod owners;
-pub mod protocol;
 mod retry;
-mod slot;
+mod rollout_queue;
 mod sources;
+mod state;
+mod watch_health;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,15 +28,14 @@ use std::{
 
 use self::{
     decision::Decision,
-    feeds::{Epoch, Feeds},
+    deploy_cache::DeployCache,
     jobs::Jobs,
-    line::Line,
     mounts::Mounts,
     outbox::Outbox,
-    owners::OwnerBook,
-    protocol::{Feed, Input, Output, Resource},
-    slot::Slot,
-    sources::SourceBook,
+    rollout_queue::RolloutQueue,
+    sources::SourceIndex,
+    state::WorkloadState,
+    watch_health::{Epoch, WatchHealth},
 };
 use crate::{
     model::{
@@ -50,51 +48,40 @@ use crate::{
         settings::Settings,
         time::Time,
     },
-    policy::overrides::Guards,
+    policy::overrides::RestartPolicy,
+    protocol::{Input, Output, Resource, StatusSnapshot, WatchId},
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
-type Slots = BTreeMap<WorkloadId, Box<Slot>>;
+type Slots = BTreeMap<WorkloadId, Box<WorkloadState>>;
 
 /// The slots of one namespace, or with `None` all of them.
-fn slots_in<'a>(slots: &'a Slots, namespace: Option<&'a Name>) -> impl Iterator<Item = &'a Slot> {
+fn slots_in<'a>(slots: &'a Slots, namespace: Option<&'a Name>) -> impl Iterator<Item = &'a WorkloadState> {
     let first = WorkloadId::new(
         namespace.cloned().unwrap_or_default(),
-        crate::model::id::WorkloadKind::Deployment,
+        crate::model::kind::WorkloadKind::DEPLOYMENT,
         "",
     );
     let from = slots.range(first..).map(|(_, slot)| &**slot);
     from.take_while(move |slot| namespace.is_none_or(|namespace| slot.id().namespace == *namespace))
 }
 
-/// The state that metrics and the readiness probe show.
-#[derive(Clone, Debug, Default)]
-pub struct Census {
-    pub leading: bool,
-    pub opted_in: usize,
-    pub rolling: usize,
-    /// Each workload that is stale or may be, with for how long, and what it waits for.
-    pub stale: Vec<(WorkloadId, Duration, Option<Hold>)>,
-    /// Each watch, with how long it has been behind.
-    pub watches: Vec<(Feed, Option<Duration>)>,
-}
-
 pub struct Controller {
     settings: Arc<Settings>,
     key: Key,
     leading: bool,
-    feeds: Feeds,
-    sources: SourceBook,
+    watches: WatchHealth,
+    sources: SourceIndex,
     mounts: Mounts,
     slots: Slots,
-    namespaces: BTreeMap<Name, (Guards, Epoch)>,
+    namespaces: BTreeMap<Name, (RestartPolicy, Epoch)>,
     /// Released pods by namespace and name, with their Deployment.
-    released: BTreeMap<(Name, Name), (WorkloadId, Epoch)>,
+    detached: BTreeMap<(Name, Name), (WorkloadId, Epoch)>,
     /// Records of workloads that no watch has shown yet.
     unclaimed: BTreeMap<WorkloadId, WorkloadRecord>,
-    owners: OwnerBook,
-    line: Line,
+    owners: DeployCache,
+    line: RolloutQueue,
     jobs: Jobs,
     /// Workloads to decide on now, and later.
     due: BTreeSet<WorkloadId>,
@@ -110,21 +97,21 @@ pub struct Controller {
 impl Controller {
     /// It starts as a standby, which keeps its caches warm and decides nothing.
     pub fn new(settings: Arc<Settings>, key: Key) -> Self {
-        let mut sources = SourceBook::default();
+        let mut sources = SourceIndex::default();
         sources.keep_all = settings.webhook_only;
         Self {
             settings,
             key,
             leading: false,
-            feeds: Feeds::default(),
+            watches: WatchHealth::default(),
             sources,
             mounts: Mounts::default(),
             slots: Slots::new(),
             namespaces: BTreeMap::new(),
-            released: BTreeMap::new(),
+            detached: BTreeMap::new(),
             unclaimed: BTreeMap::new(),
-            owners: OwnerBook::default(),
-            line: Line::default(),
+            owners: DeployCache::default(),
+            line: RolloutQueue::default(),
             jobs: Jobs::default(),
             due: BTreeSet::new(),
             timers: BTreeSet::new(),
@@ -138,7 +125,7 @@ impl Controller {
     /// Takes in one input. Call [`Self::run`] after a batch of them.
     pub fn handle(&mut self, input: Input, now: Time) {
         match input {
-            Input::Feed(feed, event) => self.on_feed(&feed, event, now),
+            Input::Watch(watch, event) => self.on_watch(&watch, event, now),
             Input::Lead(ledger) => self.lead(*ledger, now),
             Input::StandBy => self.leading = false,
             Input::Inspected(id, ticket, result) => self.on_inspected(&id, ticket, result, now),
@@ -167,7 +154,7 @@ impl Controller {
                 self.decide(&id, now);
             }
             // Before every kind is listed, nobody knows how many rollouts are under way.
-            let may_grant = self.leading && self.settings.max_concurrent > 0 && self.feeds.is_warm();
+            let may_grant = self.leading && self.settings.max_concurrent > 0 && self.watches.is_warm();
             match may_grant.then(|| self.line.grant(self.settings.max_concurrent)).flatten() {
                 Some(id) => self.due.insert(id),
                 None => break,
@@ -176,7 +163,7 @@ impl Controller {
         if self.leading {
             self.jobs.send_due(&mut self.out, now);
         }
-        if now >= self.next_sweep && self.feeds.is_warm() {
+        if now >= self.next_sweep && self.watches.is_warm() {
             self.sweep(now);
         }
         self.out.take()
@@ -203,24 +190,24 @@ impl Controller {
         let workloads = std::mem::take(&mut self.dirty).into_iter().map(stored).collect();
         let updates =
             Updates { sources: self.sources.take_updates(), workloads, jobs: self.jobs.take_updates() };
-        (updates, self.feeds.watermark(now))
+        (updates, self.watches.watermark(now))
     }
 
     /// The watches that are not current.
-    pub fn behind(&self, now: Time) -> impl Iterator<Item = &Feed> {
-        self.feeds.lags(now).filter_map(|(feed, lag)| lag.map(|_| feed))
+    pub fn behind(&self, now: Time) -> impl Iterator<Item = &WatchId> {
+        self.watches.lags(now).filter_map(|(watch, lag)| lag.map(|_| watch))
     }
 
-    pub fn census(&self, now: Time) -> Census {
-        let pending = |slot: &Slot| {
+    pub fn status(&self, now: Time) -> StatusSnapshot {
+        let pending = |slot: &WorkloadState| {
             Some((slot.id().clone(), now.since(slot.record.pending.as_ref()?.since), slot.hold()))
         };
-        Census {
+        StatusSnapshot {
             leading: self.leading,
             opted_in: self.slots.values().filter(|slot| slot.interest.is_opted_in()).count(),
             rolling: if self.leading { self.line.running() } else { 0 },
             stale: self.slots.values().filter(|_| self.leading).filter_map(|slot| pending(slot)).collect(),
-            watches: self.feeds.lags(now).map(|(feed, lag)| (feed.clone(), lag)).collect(),
+            watches: self.watches.lags(now).map(|(watch, lag)| (watch.clone(), lag)).collect(),
         }
     }
 
@@ -228,21 +215,24 @@ impl Controller {
     fn lead(&mut self, ledger: Ledger, now: Time) {
         let Ledger { sources, mut workloads, jobs, watched } = ledger;
         let of_workload = |record: &WorkloadRecord| {
-            record.clean.map(|clean| clean.serial).max(record.restart.as_ref().map(|restart| restart.serial))
+            record
+                .verified
+                .map(|verified| verified.seq)
+                .max(record.restart.as_ref().map(|restart| restart.seq))
         };
-        let serials = sources
+        let seqs = sources
             .values()
-            .map(|record| record.history.serial())
+            .map(|record| record.history.seq())
             .chain(workloads.values().filter_map(of_workload));
-        let serial = serials.max().unwrap_or(0);
+        let seq = seqs.max().unwrap_or_default();
         self.leading = true;
-        self.feeds.inherit(watched);
-        let mut changed = self.sources.inherit(sources, watched, serial, &self.feeds, now);
-        let everywhere = Feed { resource: Resource::Mounts, namespace: None };
+        self.watches.inherit(watched);
+        let mut changed = self.sources.inherit(sources, watched, seq, &self.watches, now);
+        let everywhere = WatchId { resource: Resource::Mounts, namespace: None };
         changed.extend(self.mounts.reconcile(&everywhere, watched, &mut self.sources, now));
         changed.iter().for_each(|id| self.announce(id));
         self.jobs.inherit(jobs, now);
-        (self.line, self.next_sweep) = (Line::default(), now);
+        (self.line, self.next_sweep) = (RolloutQueue::default(), now);
         for (id, slot) in &mut self.slots {
             slot.work = None;
             slot.record = WorkloadRecord { uid: slot.workload.uid.clone(), ..WorkloadRecord::default() };
@@ -259,16 +249,16 @@ impl Controller {
         // The slot leaves the map, so that the decision can change it while it reads the others.
         let Some(mut slot) = self.slots.remove(id) else { return };
         let before = slot.record.clone();
-        let from = self.released.range((id.namespace.clone(), Name::from(""))..);
+        let from = self.detached.range((id.namespace.clone(), Name::from(""))..);
         let mut in_namespace = from.take_while(|((namespace, _), _)| *namespace == id.namespace);
         let decision = Decision {
             settings: &self.settings,
             key: &self.key,
-            feeds: &self.feeds,
+            watches: &self.watches,
             sources: &self.sources,
             others: &self.slots,
-            namespace: self.namespaces.get(&id.namespace).map(|(guards, _)| guards),
-            has_released: in_namespace.any(|(_, (owner, _))| owner == id),
+            namespace: self.namespaces.get(&id.namespace).map(|(policy, _)| policy),
+            has_detached: in_namespace.any(|(_, (owner, _))| owner == id),
             replacing_job: self.jobs.contains(id),
             owners: &mut self.owners,
             line: &mut self.line,
@@ -312,8 +302,8 @@ impl Controller {
         self.next_sweep = now + SWEEP_INTERVAL;
         self.owners.sweep(now);
         let behind: Vec<_> =
-            self.feeds.lags(now).filter(|(_, lag)| lag.is_some()).map(|(feed, _)| feed).collect();
-        let in_sight = |namespace: &str| !behind.iter().any(|feed| feed.covers(namespace));
+            self.watches.lags(now).filter(|(_, lag)| lag.is_some()).map(|(watch, _)| watch).collect();
+        let in_sight = |namespace: &str| !behind.iter().any(|watch| watch.covers(namespace));
         self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, now);
         let gone = self.unclaimed.extract_if(.., |id, _| in_sight(&id.namespace) && !self.jobs.contains(id));
         self.dirty.extend(gone.map(|(id, _)| id));

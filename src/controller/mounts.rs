@@ -3,40 +3,46 @@
 use std::collections::BTreeMap;
 
 use super::{
-    feeds::Epoch,
-    protocol::Feed,
-    sources::{News, SourceBook},
+    sources::{News, SourceIndex},
+    watch_health::Epoch,
 };
 use crate::{
     model::{
         Name,
         history::{Sighting, Watermark},
         id::SourceId,
-        source::{Marks, Source},
+        source::{Source, SourceAnnotations},
         time::Time,
     },
     policy::subscription::Sources,
+    protocol::WatchId,
 };
 
 #[derive(Default)]
 pub(super) struct Mounts {
-    classes: BTreeMap<SourceId, (Marks, Epoch)>,
+    classes: BTreeMap<SourceId, (SourceAnnotations, Epoch)>,
     /// By namespace and the status object's name.
     statuses: BTreeMap<(Name, Name), (Source, Epoch)>,
 }
 
 impl Mounts {
-    pub fn set_class(&mut self, id: SourceId, marks: Option<Marks>, epoch: Epoch, book: &mut SourceBook) {
-        book.set_marks(&id, marks.clone().unwrap_or_default());
-        match marks {
-            Some(marks) => self.classes.insert(id, (marks, epoch)),
+    pub fn set_class(
+        &mut self,
+        id: SourceId,
+        annotations: Option<SourceAnnotations>,
+        epoch: Epoch,
+        index: &mut SourceIndex,
+    ) {
+        index.set_annotations(&id, annotations.clone().unwrap_or_default());
+        match annotations {
+            Some(annotations) => self.classes.insert(id, (annotations, epoch)),
             None => self.classes.remove(&id),
         };
     }
 
-    pub fn unseen_classes(&self, feed: &Feed, epoch: Epoch) -> Vec<SourceId> {
+    pub fn unseen_classes(&self, watch: &WatchId, epoch: Epoch) -> Vec<SourceId> {
         let unseen =
-            self.classes.iter().filter(|(id, (_, seen))| feed.covers(&id.namespace) && *seen < epoch);
+            self.classes.iter().filter(|(id, (_, seen))| watch.covers(&id.namespace) && *seen < epoch);
         unseen.map(|(id, _)| id.clone()).collect()
     }
 
@@ -49,8 +55,8 @@ impl Mounts {
         self.statuses.remove(&(namespace, name));
     }
 
-    pub fn remove_unseen(&mut self, feed: &Feed, epoch: Epoch) {
-        self.statuses.retain(|(namespace, _), (_, seen)| !feed.covers(namespace) || *seen >= epoch);
+    pub fn remove_unseen(&mut self, watch: &WatchId, epoch: Epoch) {
+        self.statuses.retain(|(namespace, _), (_, seen)| !watch.covers(namespace) || *seen >= epoch);
     }
 
     pub fn of(&self, class: &SourceId) -> impl Iterator<Item = &Source> {
@@ -67,19 +73,19 @@ impl Mounts {
         name: Name,
         mount: Source,
         epoch: Epoch,
-        book: &mut SourceBook,
+        index: &mut SourceIndex,
         now: Time,
     ) -> News {
         let before = self.put(name, mount.clone(), epoch).filter(has_objects);
         match before {
             _ if !has_objects(&mount) => News::Nothing,
-            None => self.adopt(&mount, book, now),
-            Some(old) if old.data == mount.data || catches_up(&mount, book) => News::Nothing,
+            None => self.adopt(&mount, index, now),
+            Some(old) if old.data == mount.data || catches_up(&mount, index) => News::Nothing,
             Some(old) => {
                 // What this pod had is the version before the change, whatever other pods have.
-                self.adopt(&old, book, now);
-                book.rebase(&old);
-                book.observe(self.with_marks(&mount), Sighting::Live, epoch, now)
+                self.adopt(&old, index, now);
+                index.rebase(&old);
+                index.observe(self.with_annotations(&mount), Sighting::Live, epoch, now)
             }
         }
     }
@@ -87,9 +93,9 @@ impl Mounts {
     /// Compares the mounts of every class in a watch's reach with the book, after a gap. Returns those that rotated.
     pub fn reconcile(
         &self,
-        feed: &Feed,
+        watch: &WatchId,
         gap: Option<Watermark>,
-        book: &mut SourceBook,
+        index: &mut SourceIndex,
         now: Time,
     ) -> Vec<SourceId> {
         let mut latest: BTreeMap<&SourceId, &Source> = BTreeMap::new();
@@ -97,7 +103,7 @@ impl Mounts {
             mount.written > mount.created && gap.is_some_and(|gap| mount.written >= gap.at.floor())
         };
         let mounts = self.statuses.values().map(|(mount, _)| mount);
-        for mount in mounts.filter(|mount| feed.covers(&mount.id.namespace) && has_objects(mount)) {
+        for mount in mounts.filter(|mount| watch.covers(&mount.id.namespace) && has_objects(mount)) {
             let best = latest.entry(&mount.id).or_insert(mount);
             if (rotated(mount), mount.written) > (rotated(best), best.written) {
                 *best = mount;
@@ -105,32 +111,33 @@ impl Mounts {
         }
         let mut changed = Vec::new();
         for (id, mount) in latest {
-            if rotated(mount) && book.find(id).is_some_and(|record| record.history.data != mount.data) {
-                book.observe(self.with_marks(mount), Sighting::Listed(gap), 0, now);
+            if rotated(mount) && index.find(id).is_some_and(|record| record.history.data != mount.data) {
+                index.observe(self.with_annotations(mount), Sighting::Listed(gap), 0, now);
                 changed.push(id.clone());
             } else {
-                self.adopt(mount, book, now);
+                self.adopt(mount, index, now);
             }
         }
         changed
     }
 
     /// Makes a mount the class's baseline, unless a pod still has the versions that the book knows.
-    fn adopt(&self, mount: &Source, book: &mut SourceBook, now: Time) -> News {
-        let Some(record) = book.find(&mount.id) else {
-            return book.observe(self.with_marks(mount), Sighting::Listed(None), 0, now);
+    fn adopt(&self, mount: &Source, index: &mut SourceIndex, now: Time) -> News {
+        let Some(record) = index.find(&mount.id) else {
+            return index.observe(self.with_annotations(mount), Sighting::Listed(None), 0, now);
         };
         if record.history.data != mount.data
             && !self.of(&mount.id).any(|other| other.data == record.history.data)
         {
-            book.rebase(mount);
+            index.rebase(mount);
         }
         News::Nothing
     }
 
-    fn with_marks(&self, mount: &Source) -> Source {
-        let marks = self.classes.get(&mount.id).map(|(marks, _)| marks.clone()).unwrap_or_default();
-        Source { marks, ..mount.clone() }
+    fn with_annotations(&self, mount: &Source) -> Source {
+        let annotations =
+            self.classes.get(&mount.id).map(|(annotations, _)| annotations.clone()).unwrap_or_default();
+        Source { annotations, ..mount.clone() }
     }
 }
 
@@ -140,8 +147,8 @@ fn has_objects(mount: &Source) -> bool {
 }
 
 /// Whether a pod only follows a rotation that is on record, and that it is stale on already.
-fn catches_up(mount: &Source, book: &SourceBook) -> bool {
-    book.find(&mount.id).map(|record| &record.history).is_some_and(|history| {
+fn catches_up(mount: &Source, index: &SourceIndex) -> bool {
+    index.find(&mount.id).map(|record| &record.history).is_some_and(|history| {
         history.data == mount.data
             && history.changes.last().is_some_and(|last| mount.created < last.at.earliest)
     })

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::protocol::{Action, Output, Tally, Ticket};
-use crate::model::{Name, id::WorkloadId, time::Time};
+use crate::{
+    model::{Name, id::WorkloadId, time::Time},
+    protocol::{Action, Output, Tally, Ticket},
+};
 
 /// A write that could not start within this long is decided again: a deploy may have begun meanwhile.
 const DECISION_LIFETIME: Duration = Duration::from_secs(2);

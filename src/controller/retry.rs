@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::protocol::Failure;
+use crate::protocol::Failure;
 
 /// Failures in a row.
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,21 +5,19 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    feeds::{Epoch, Feeds},
-    protocol::{Feed, Resource},
-};
+use super::watch_health::{Epoch, WatchHealth};
 use crate::{
     model::{
         Name,
-        history::{History, Sighting, Watermark},
+        history::{ChangeSeq, History, Sighting, Watermark},
         id::{SourceId, SourceKind},
         ledger::SourceRecord,
         owner::Provenance,
-        source::{Marks, Source},
+        source::{Source, SourceAnnotations},
         time::Time,
     },
     policy::subscription::Sources,
+    protocol::{Resource, WatchId},
 };
 
 /// How long a deleted source that nothing follows is remembered, in case it comes back or gets a reader.
@@ -60,30 +58,29 @@ pub(super) enum News {
 }
 
 #[derive(Default)]
-pub(super) struct SourceBook {
+pub(super) struct SourceIndex {
     entries: BTreeMap<SourceId, Box<Entry>>,
     dirty: BTreeSet<SourceId>,
-    serial: u64,
+    seq: ChangeSeq,
     /// Every source is stored, followed or not.
     pub keep_all: bool,
 }
 
-impl Sources for SourceBook {
+impl Sources for SourceIndex {
     fn starting_at(&self, first: &SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
         self.entries.range(first..).map(|(id, entry)| (id, &entry.record))
     }
 }
 
-impl SourceBook {
+impl SourceIndex {
     /// No change that lull knows of has a higher serial.
-    pub fn serial(&self) -> u64 {
-        self.serial
+    pub fn seq(&self) -> ChangeSeq {
+        self.seq
     }
 
-    /// Serials follow the clock, so they also rise past those of a ledger that was lost.
-    fn next_serial(&mut self, now: Time) -> u64 {
-        self.serial = self.serial.saturating_add(1).max(now.0.try_into().unwrap_or(0));
-        self.serial
+    fn next_seq(&mut self, now: Time) -> ChangeSeq {
+        self.seq = self.seq.next(now);
+        self.seq
     }
 
     pub fn provenance(&self, id: &SourceId) -> Option<&Provenance> {
@@ -91,13 +88,13 @@ impl SourceBook {
     }
 
     pub fn observe(&mut self, source: Source, sighting: Sighting, epoch: Epoch, now: Time) -> News {
-        let serial = self.next_serial(now);
+        let seq = self.next_seq(now);
         let mut news = News::Nothing;
         let entry = self.entries.entry(source.id.clone()).or_insert_with(|| {
-            let history = History::first(&source, sighting, serial);
+            let history = History::first(&source, sighting, seq);
             news = if history.changes.is_empty() { News::Listing } else { News::Change };
             Box::new(Entry {
-                record: SourceRecord { history, marks: source.marks.clone() },
+                record: SourceRecord { history, annotations: source.annotations.clone() },
                 ..Entry::default()
             })
         });
@@ -109,13 +106,13 @@ impl SourceBook {
         }
         let (record, written) = (&mut entry.record, source.written);
         let moved = record.history.written < written;
-        if news == News::Nothing && record.history.observe(&source, sighting, now, serial) {
+        if news == News::Nothing && record.history.observe(&source, sighting, now, seq) {
             news = News::Change;
-        } else if record.marks != source.marks {
+        } else if record.annotations != source.annotations {
             news = News::Listing;
         }
-        let Source { id, version, created, writer, provenance, marks, .. } = source;
-        record.marks = marks;
+        let Source { id, version, created, writer, provenance, annotations, .. } = source;
+        record.annotations = annotations;
         (entry.seen, entry.floor) = (Some(Seen { version, created, writer, provenance }), None);
         if (news != News::Nothing || moved) && (entry.readers > 0 || entry.inherited || self.keep_all) {
             self.dirty.insert(id);
@@ -128,8 +125,8 @@ impl SourceBook {
         self.edit(&source.id, |record| record.history.data = source.data.clone());
     }
 
-    pub fn set_marks(&mut self, id: &SourceId, marks: Marks) {
-        self.edit(id, |record| record.marks = marks);
+    pub fn set_annotations(&mut self, id: &SourceId, annotations: SourceAnnotations) {
+        self.edit(id, |record| record.annotations = annotations);
     }
 
     fn edit(&mut self, id: &SourceId, change: impl FnOnce(&mut SourceRecord)) {
@@ -140,11 +137,11 @@ impl SourceBook {
     }
 
     pub fn delete(&mut self, id: &SourceId, version: Option<u64>, sighting: Sighting, now: Time) -> News {
-        let serial = self.next_serial(now);
+        let seq = self.next_seq(now);
         let Some(entry) = self.entries.get_mut(id) else { return News::Nothing };
         let old_news =
             sighting == Sighting::Live && entry.floor.zip(version).is_some_and(|(floor, own)| own <= floor);
-        if old_news || !entry.record.history.delete(version, sighting, now, serial) {
+        if old_news || !entry.record.history.delete(version, sighting, now, seq) {
             return News::Nothing;
         }
         self.dirty.insert(id.clone());
@@ -152,9 +149,9 @@ impl SourceBook {
     }
 
     /// The sources of one watch that have not been seen since `epoch` began.
-    pub fn unseen(&self, feed: &Feed, kind: SourceKind, epoch: Epoch) -> Vec<SourceId> {
-        let first = SourceId::new(feed.namespace.clone().unwrap_or_default(), kind, "");
-        let in_feed = self.entries.range(first..).take_while(|(id, _)| feed.covers(&id.namespace));
+    pub fn unseen(&self, watch: &WatchId, kind: SourceKind, epoch: Epoch) -> Vec<SourceId> {
+        let first = SourceId::new(watch.namespace.clone().unwrap_or_default(), kind, "");
+        let in_feed = self.entries.range(first..).take_while(|(id, _)| watch.covers(&id.namespace));
         in_feed
             .filter(|(id, entry)| id.kind == kind && entry.epoch < epoch)
             .map(|(id, _)| id.clone())
@@ -184,25 +181,25 @@ impl SourceBook {
     }
 
     /// Puts the ledger's histories in place of this replica's own, and brings each up to what the watch shows.
-    /// `serial` is the highest in the ledger. Returns the sources that have changed since it was written.
+    /// `seq` is the highest in the ledger. Returns the sources that have changed since it was written.
     pub fn inherit(
         &mut self,
         stored: BTreeMap<SourceId, SourceRecord>,
         mark: Option<Watermark>,
-        serial: u64,
-        feeds: &Feeds,
+        seq: ChangeSeq,
+        watches: &WatchHealth,
         now: Time,
     ) -> Vec<SourceId> {
-        self.serial = self.serial.max(serial);
-        let serial = self.next_serial(now);
-        let recent = (now - ELECTION).0.try_into().unwrap_or(0);
+        self.seq = self.seq.max(seq);
+        let seq = self.next_seq(now);
+        let recent = ChangeSeq::at(now - ELECTION);
         for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
             if mark.is_none() {
                 // What was done about older changes is lost, so they must not count again.
-                entry.record.history.changes.retain(|change| change.serial >= recent);
+                entry.record.history.changes.retain(|change| change.seq >= recent);
             }
             // No finding in the ledger has taken these changes into account.
-            entry.record.history.changes.iter_mut().for_each(|change| change.serial = serial);
+            entry.record.history.changes.iter_mut().for_each(|change| change.seq = seq);
             if entry.readers > 0 || self.keep_all {
                 self.dirty.insert(id.clone());
             }
@@ -231,12 +228,21 @@ impl SourceBook {
                 Some(seen) if !own.history.deleted => {
                     let History { data, written, immutable, .. } = own.history;
                     let Seen { version, created, writer, provenance } = seen;
-                    let (id, marks) = (id.clone(), own.marks);
-                    let source =
-                        Source { id, version, created, written, writer, immutable, data, marks, provenance };
+                    let (id, annotations) = (id.clone(), own.annotations);
+                    let source = Source {
+                        id,
+                        version,
+                        created,
+                        written,
+                        writer,
+                        immutable,
+                        data,
+                        annotations,
+                        provenance,
+                    };
                     self.observe(source, sighting, epoch, now)
                 }
-                _ if feeds.is_current(Resource::Source(id.kind), &id.namespace) => {
+                _ if watches.is_current(Resource::Source(id.kind), &id.namespace) => {
                     self.delete(&id, None, sighting, now)
                 }
                 _ => News::Nothing,
@@ -294,22 +300,22 @@ mod tests {
 
     #[test]
     fn a_term_without_a_ledger_keeps_only_the_changes_of_its_election() {
-        let (mut book, now) = (SourceBook::default(), Time::from_seconds(1000));
+        let (mut index, now) = (SourceIndex::default(), Time::from_seconds(1000));
         for (namespace, at) in [("old", now - ELECTION * 2), ("new", now)] {
-            book.entries.insert(id(namespace), Box::default());
-            book.delete(&id(namespace), None, Sighting::Live, at);
+            index.entries.insert(id(namespace), Box::default());
+            index.delete(&id(namespace), None, Sighting::Live, at);
         }
-        book.inherit(BTreeMap::new(), None, 0, &Feeds::default(), now);
-        let changes = |namespace| book.find(&id(namespace)).unwrap().history.changes.len();
+        index.inherit(BTreeMap::new(), None, ChangeSeq(0), &WatchHealth::default(), now);
+        let changes = |namespace| index.find(&id(namespace)).unwrap().history.changes.len();
         assert_eq!((changes("old"), changes("new")), (0, 1));
     }
 
     #[test]
     fn a_sweep_spares_the_ledgers_entries_of_a_namespace_that_is_out_of_sight() {
-        let mut book = SourceBook::default();
+        let mut index = SourceIndex::default();
         let stored = ["seen", "hidden"].map(|namespace| (id(namespace), SourceRecord::default()));
-        book.inherit(stored.into(), None, 0, &Feeds::default(), Time(1));
-        book.sweep(|_| false, |namespace| namespace == "seen", Time(2));
-        assert_eq!(book.entries.keys().collect::<Vec<_>>(), [&id("hidden")]);
+        index.inherit(stored.into(), None, ChangeSeq(0), &WatchHealth::default(), Time(1));
+        index.sweep(|_| false, |namespace| namespace == "seen", Time(2));
+        assert_eq!(index.entries.keys().collect::<Vec<_>>(), [&id("hidden")]);
     }
 }

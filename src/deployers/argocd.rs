@@ -4,18 +4,19 @@ use serde_json::Value;
 
 use super::{Labelled, Query, Reader, is_name, items, last_write, text, time};
 use crate::{
-    controller::protocol::Failure,
     model::{
-        id::{WorkloadId, WorkloadKind},
-        owner::{Activity, Operation, Owner, Stage, Tool},
+        id::WorkloadId,
+        kind::WorkloadKind,
+        owner::{Activity, DeployOwner, Operation, Stage, Tool},
         time::Time,
     },
+    protocol::Failure,
 };
 
 const API: &str = "argoproj.io/v1alpha1";
 const PLURAL: &str = "applications";
 
-pub(super) fn link(object: &impl Labelled, identity: &str) -> Option<Owner> {
+pub(super) fn link(object: &impl Labelled, identity: &str) -> Option<DeployOwner> {
     // `<instance>:<group>/<Kind>:<namespace>/<name>`. Operators copy it to what they make, which it then does not name.
     let tracked = object.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split_once(':'));
     let by_annotation =
@@ -31,7 +32,7 @@ pub(super) fn link(object: &impl Labelled, identity: &str) -> Option<Owner> {
     let (namespace, name) =
         instance.split_once('_').map_or((None, instance), |(namespace, name)| (Some(namespace), name));
     (is_name(name) && namespace.is_none_or(is_name))
-        .then(|| Owner::Application { namespace: namespace.map(Into::into), name: name.into() })
+        .then(|| DeployOwner::Application { namespace: namespace.map(Into::into), name: name.into() })
 }
 
 pub(super) async fn read(

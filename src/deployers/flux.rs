@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{Labelled, Reader, helm, is_name, items, last_write, text, time};
 use crate::{
-    controller::protocol::Failure,
     model::{
-        owner::{Activity, Address, Operation, Owner, Stage},
+        owner::{Activity, Address, DeployOwner, Operation, Stage},
         time::Time,
     },
+    protocol::Failure,
 };
 
 /// An API and a plural.
@@ -32,12 +32,13 @@ fn address(label: impl Fn(&str) -> Option<String>, group: &str) -> Option<Addres
     Some(Address::new(&part("namespace")?, &part("name")?))
 }
 
-pub(super) fn kustomization_link(object: &impl Labelled) -> Option<Owner> {
-    address(|key| object.label(key).map(Into::into), "kustomize").map(Owner::Kustomization)
+pub(super) fn kustomization_link(object: &impl Labelled) -> Option<DeployOwner> {
+    address(|key| object.label(key).map(Into::into), "kustomize").map(DeployOwner::Kustomization)
 }
 
-pub(super) fn release_link(object: &impl Labelled, release: Option<Address>) -> Option<Owner> {
-    address(|key| object.label(key).map(Into::into), "helm").map(|at| Owner::HelmRelease { at, release })
+pub(super) fn release_link(object: &impl Labelled, release: Option<Address>) -> Option<DeployOwner> {
+    address(|key| object.label(key).map(Into::into), "helm")
+        .map(|at| DeployOwner::HelmRelease { at, release })
 }
 
 /// A Kustomization or a HelmRelease.
@@ -352,7 +353,7 @@ mod tests {
             "gitrepositories": {"status": {"artifact": {"revision": "b", "lastUpdateTime": "1970-01-01T00:00:00Z"}}},
             "kustomizations": {"status": {"conditions": [applying]}},
         });
-        let owner = Owner::HelmRelease { at: Address::new("flux", "web"), release: None };
+        let owner = DeployOwner::HelmRelease { at: Address::new("flux", "web"), release: None };
         let stage_after = |time| {
             let reading =
                 read(&owner, &cluster, &Scope::default(), false, Time::default() + time).now_or_never();

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::{Labelled, Query, Reader, is_name, items, last_write, text, time};
 use crate::{
-    controller::protocol::Failure,
     model::{
-        id::{SourceKind, WorkloadKind},
+        id::SourceKind,
+        kind::WorkloadKind,
         owner::{Activity, Address, Operation, Stage},
         time::Time,
     },
+    protocol::Failure,
 };
 
 /// Scripts run one Helm command after another, and the gap between two is no lull.
@@ -96,7 +97,7 @@ async fn is_running_hook(reader: &Reader<'_>, namespace: &str, since: Time) -> R
     if pods.iter().filter(recent).any(|pod| comes_first(&pod)) {
         return Ok(true);
     }
-    if !reader.scope.workloads.contains(&WorkloadKind::Job) {
+    if !reader.scope.workloads.contains(&WorkloadKind::JOB) {
         // A hook Job's pods do not say that they are a hook's, so any new Job's pod is taken for one.
         return Ok(pods
             .iter()

@@ -11,12 +11,12 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 use crate::{
-    controller::protocol::Failure,
     model::{
-        owner::{Owner, Reading, Tool},
+        owner::{DeployOwner, Reading, Tool},
         settings::Scope,
         time::Time,
     },
+    protocol::Failure,
 };
 
 /// What an object says about who deploys it.
@@ -28,9 +28,9 @@ pub trait Labelled {
 }
 
 /// The owners that an object's labels and annotations lead to. `identity` is `<Kind>:<namespace>/<name>`.
-pub fn owners(object: &impl Labelled, identity: &str) -> Box<[Owner]> {
+pub fn owners(object: &impl Labelled, identity: &str) -> Box<[DeployOwner]> {
     let release = helm::link(object);
-    let by_helm = flux::release_link(object, release.clone()).or(release.map(Owner::Helm));
+    let by_helm = flux::release_link(object, release.clone()).or(release.map(DeployOwner::Helm));
     [flux::kustomization_link(object), by_helm, argocd::link(object, identity)]
         .into_iter()
         .flatten()
@@ -118,7 +118,7 @@ impl Reader<'_> {
 
 /// Reads what an owner is doing now. With `hooks`, a running Helm hook is told apart from a wait.
 pub async fn read(
-    owner: &Owner,
+    owner: &DeployOwner,
     lookup: &dyn Lookup,
     scope: &Scope,
     hooks: bool,
@@ -126,10 +126,12 @@ pub async fn read(
 ) -> Result<Reading, Failure> {
     let reader = Reader { lookup, scope, now, hooks, forbidden: OnceLock::new() };
     let activity = match owner {
-        Owner::Helm(release) => helm::read(&reader, release, &release.namespace).await?,
-        Owner::Kustomization(at) => flux::read_kustomization(&reader, at).await?,
-        Owner::HelmRelease { at, release } => flux::read_release(&reader, at, release.as_ref()).await?,
-        Owner::Application { namespace, name } => argocd::read(&reader, namespace.as_deref(), name).await?,
+        DeployOwner::Helm(release) => helm::read(&reader, release, &release.namespace).await?,
+        DeployOwner::Kustomization(at) => flux::read_kustomization(&reader, at).await?,
+        DeployOwner::HelmRelease { at, release } => flux::read_release(&reader, at, release.as_ref()).await?,
+        DeployOwner::Application { namespace, name } => {
+            argocd::read(&reader, namespace.as_deref(), name).await?
+        }
     };
     Ok(Reading { activity, forbidden: reader.forbidden.into_inner() })
 }

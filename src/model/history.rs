@@ -17,6 +17,22 @@ const WATCH_LAG: Duration = Duration::from_secs(70);
 /// A write time that has not moved is believed only this long before lull could have seen it.
 const RECENT: Duration = Duration::from_secs(5);
 
+/// Orders changes, across sources, by when lull learned of them. The default comes before every change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ChangeSeq(pub u64);
+
+impl ChangeSeq {
+    /// The numbers follow the clock, so that they also rise past those of a ledger that was lost.
+    #[must_use]
+    pub fn next(self, now: Time) -> Self {
+        Self(self.0.saturating_add(1)).max(Self::at(now))
+    }
+
+    pub fn at(time: Time) -> Self {
+        Self(time.0.try_into().unwrap_or(0))
+    }
+}
+
 /// Up to when a kind had been watched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Watermark {
@@ -69,8 +85,8 @@ pub enum Presence {
 /// One change, with what it replaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
-    /// Orders changes, across sources, by when lull learned of them.
-    pub serial: u64,
+    #[serde(rename = "serial")]
+    pub seq: ChangeSeq,
     pub at: Stamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub writer: Option<Name>,
@@ -100,14 +116,14 @@ pub struct History {
 
 impl History {
     /// The history of a source that lull has not seen before.
-    pub fn first(source: &Source, sighting: Sighting, serial: u64) -> Self {
+    pub fn first(source: &Source, sighting: Sighting, seq: ChangeSeq) -> Self {
         let mut history = Self {
             data: source.data.clone(),
             written: source.written,
             immutable: source.immutable,
             ..Self::default()
         };
-        let change = |at, was| Change::new(serial, at, was, source);
+        let change = |at, was| Change::new(seq, at, was, source);
         match sighting {
             Sighting::Live => {
                 history.push(change(Stamp::live(source.written, source.version), Presence::Absent))
@@ -126,7 +142,7 @@ impl History {
     }
 
     /// Takes in a newer sighting. Returns whether it added a change.
-    pub fn observe(&mut self, source: &Source, sighting: Sighting, now: Time, serial: u64) -> bool {
+    pub fn observe(&mut self, source: &Source, sighting: Sighting, now: Time, seq: ChangeSeq) -> bool {
         let before = self.data.replaced_by(&source.data);
         let changed = self.deleted || !before.is_empty();
         let removals = before.iter().filter(|(key, _)| source.data.get(key).is_none()).count();
@@ -146,7 +162,7 @@ impl History {
                 } else {
                     self.untimed(now - WATCH_LAG, now, source.version)
                 };
-                added.push(Change { before, replaced_immutable, ..Change::new(serial, at, was, source) });
+                added.push(Change { before, replaced_immutable, ..Change::new(seq, at, was, source) });
             }
             Sighting::Live => {}
             Sighting::Listed(mark) => {
@@ -169,21 +185,13 @@ impl History {
                     // Not in the second of the deletion, though, if all of that second was watched.
                     let earliest = mark.at.floor().max(deletion.latest).min(deletion.latest.next_second());
                     let start = Stamp { earliest: earliest.min(end.earliest), after: deletion.after, ..end };
-                    added.push(Change {
-                        before,
-                        replaced_immutable,
-                        ..Change::new(serial, start, was, source)
-                    });
-                    added.push(Change::new(serial, end, Presence::Unseen, source));
+                    added.push(Change { before, replaced_immutable, ..Change::new(seq, start, was, source) });
+                    added.push(Change::new(seq, end, Presence::Unseen, source));
                 } else if changed || rewritten {
                     // The known version lasted for an unknown part of the gap, and anything may have followed it.
                     let start = Stamp { earliest: unknown_from, ..end };
-                    added.push(Change {
-                        before,
-                        replaced_immutable,
-                        ..Change::new(serial, start, was, source)
-                    });
-                    added.push(Change::new(serial, end, Presence::Unknown, source));
+                    added.push(Change { before, replaced_immutable, ..Change::new(seq, start, was, source) });
+                    added.push(Change::new(seq, end, Presence::Unknown, source));
                 }
             }
         }
@@ -203,7 +211,7 @@ impl History {
     }
 
     /// Takes in that the source is gone. Returns whether that is news.
-    pub fn delete(&mut self, version: Option<u64>, sighting: Sighting, now: Time, serial: u64) -> bool {
+    pub fn delete(&mut self, version: Option<u64>, sighting: Sighting, now: Time, seq: ChangeSeq) -> bool {
         if self.deleted {
             return false;
         }
@@ -215,8 +223,7 @@ impl History {
             }
         };
         self.deleted = true;
-        let end =
-            |was| Change { serial, at, writer: None, was, before: Vec::new(), replaced_immutable: false };
+        let end = |was| Change { seq, at, writer: None, was, before: Vec::new(), replaced_immutable: false };
         self.push(end(Presence::Present));
         if at.missed {
             // It may have been changed before it was deleted.
@@ -226,8 +233,8 @@ impl History {
     }
 
     /// The serial of the latest change, or zero.
-    pub fn serial(&self) -> u64 {
-        self.changes.last().map_or(0, |change| change.serial)
+    pub fn seq(&self) -> ChangeSeq {
+        self.changes.last().map_or(ChangeSeq(0), |change| change.seq)
     }
 
     /// A change for which the object gives no time.
@@ -267,8 +274,8 @@ impl Stamp {
 }
 
 impl Change {
-    fn new(serial: u64, at: Stamp, was: Presence, source: &Source) -> Self {
-        Self { serial, at, writer: source.writer.clone(), was, before: Vec::new(), replaced_immutable: false }
+    fn new(seq: ChangeSeq, at: Stamp, was: Presence, source: &Source) -> Self {
+        Self { seq, at, writer: source.writer.clone(), was, before: Vec::new(), replaced_immutable: false }
     }
 
     /// Makes one version of the two before this change. A key on which they disagree becomes unknown; other keys

@@ -3,64 +3,25 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
-use super::{Name, named_enum};
+use super::{Name, kind::WorkloadKind};
 
-named_enum! {
-    /// The kinds that hold config.
-    SourceKind {
-        ConfigMap = "ConfigMap",
-        Secret = "Secret",
-        /// The versions of the objects that the Secrets Store CSI driver has mounted for a class.
-        SecretProviderClass = "SecretProviderClass",
-    }
-}
-
-named_enum! {
-    /// The kinds that lull restarts.
-    WorkloadKind {
-        Deployment = "Deployment",
-        StatefulSet = "StatefulSet",
-        DaemonSet = "DaemonSet",
-        Job = "Job",
-        CronJob = "CronJob",
-        Rollout = "Rollout",
-        DeploymentConfig = "DeploymentConfig",
-    }
+/// The kinds that hold config.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, VariantArray,
+)]
+pub enum SourceKind {
+    ConfigMap,
+    Secret,
+    /// The versions of the objects that the Secrets Store CSI driver has mounted for a class.
+    SecretProviderClass,
 }
 
 impl SourceKind {
     /// The kind as Reloader spells it in markers and alerts.
     pub fn token(self) -> String {
-        self.name().to_ascii_uppercase()
-    }
-}
-
-impl WorkloadKind {
-    /// Jobs and CronJobs are judged without pods.
-    pub fn is_batch(self) -> bool {
-        matches!(self, Self::Job | Self::CronJob)
-    }
-
-    /// Reads a kind as kubectl does: any case, singular, plural or short, with or without its group.
-    pub fn parse(text: &str) -> Option<Self> {
-        let text = text.split('.').next().unwrap_or(text).to_ascii_lowercase();
-        Self::ALL.iter().copied().find(|kind| {
-            let name = kind.name().to_ascii_lowercase();
-            text == name || text.strip_suffix('s') == Some(&name) || text == kind.short_name()
-        })
-    }
-
-    fn short_name(self) -> &'static str {
-        match self {
-            Self::Deployment => "deploy",
-            Self::StatefulSet => "sts",
-            Self::DaemonSet => "ds",
-            Self::Job => "job",
-            Self::CronJob => "cj",
-            Self::Rollout => "ro",
-            Self::DeploymentConfig => "dc",
-        }
+        self.to_string().to_ascii_uppercase()
     }
 }
 

@@ -4,17 +4,18 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use super::{
     Name,
     digest::Digest,
-    history::{History, Watermark},
+    history::{ChangeSeq, History, Watermark},
     hold::Hold,
     id::{SourceId, WorkloadId},
-    is_default, named_enum,
+    is_default,
     notice::Cause,
     settings::Method,
-    source::Marks,
+    source::SourceAnnotations,
     time::Time,
     workload::TemplateStamp,
 };
@@ -23,16 +24,18 @@ use super::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceRecord {
     pub history: History,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub marks: Marks,
+    #[serde(default, rename = "marks", skip_serializing_if = "is_default")]
+    pub annotations: SourceAnnotations,
 }
 
-/// Every pod was on the config that lull knew at `serial`, so earlier changes no longer matter.
+/// Every pod was on the config that lull knew at `seq`, so earlier changes no longer matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Clean {
-    pub serial: u64,
+pub struct VerifiedFresh {
+    #[serde(rename = "serial")]
+    pub seq: ChangeSeq,
     /// What the workload followed then. The finding says nothing about other sources or keys.
-    pub shape: Digest,
+    #[serde(rename = "shape")]
+    pub read_set_digest: Digest,
 }
 
 /// A workload that is stale, or may be.
@@ -62,18 +65,19 @@ pub struct Held {
     pub since: Time,
 }
 
-named_enum! {
-    /// How a restart ended.
-    Outcome {
-        /// The pods are fresh and ready.
-        Succeeded = "succeeded",
-        /// It made no progress within its deadline. It may still succeed.
-        Stuck = "stuck",
-        /// A deploy or a further restart took over.
-        Superseded = "superseded",
-        /// Someone took the marker off again.
-        Reverted = "reverted",
-    }
+/// How a restart ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Outcome {
+    /// The pods are fresh and ready.
+    Succeeded,
+    /// It made no progress within its deadline. It may still succeed.
+    Stuck,
+    /// A deploy or a further restart took over.
+    Superseded,
+    /// Someone took the marker off again.
+    Reverted,
 }
 
 /// A marker that lull put on a template.
@@ -91,9 +95,11 @@ pub struct Patch {
 pub struct Restart {
     pub at: Time,
     /// It brings in every change up to this serial.
-    pub serial: u64,
+    #[serde(rename = "serial")]
+    pub seq: ChangeSeq,
     /// What the workload followed then.
-    pub shape: Digest,
+    #[serde(rename = "shape")]
+    pub read_set_digest: Digest,
     pub method: Method,
     #[serde(default, skip_serializing_if = "is_default")]
     pub causes: Vec<Cause>,
@@ -134,8 +140,8 @@ pub struct Pace {
 #[serde(default)]
 pub struct WorkloadRecord {
     pub uid: Name,
-    #[serde(skip_serializing_if = "is_default")]
-    pub clean: Option<Clean>,
+    #[serde(rename = "clean", skip_serializing_if = "is_default")]
+    pub verified: Option<VerifiedFresh>,
     #[serde(skip_serializing_if = "is_default")]
     pub template: Option<TemplateStamp>,
     #[serde(skip_serializing_if = "is_default")]

@@ -4,6 +4,7 @@ pub mod digest;
 pub mod history;
 pub mod hold;
 pub mod id;
+pub mod kind;
 pub mod ledger;
 pub mod limits;
 pub mod notice;

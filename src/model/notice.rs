@@ -1,38 +1,38 @@
 //! What lull tells people about a workload, as an Event, a log line and sometimes an alert.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use super::{
     Name,
     id::{SourceId, WorkloadId},
-    is_default, named_enum,
+    is_default,
     time::Time,
 };
 
-named_enum! {
-    /// An Event's reason.
-    Reason {
-        Reloaded = "Reloaded",
-        RestartHeld = "RestartHeld",
-        StalePodRemoved = "StalePodRemoved",
-        ReloadFail = "ReloadFail",
-        HoldExpired = "HoldExpired",
-        SourceMissing = "SourceMissing",
-        BadAnnotation = "BadAnnotation",
-        RolloutStuck = "RolloutStuck",
-        ManualRestartNeeded = "ManualRestartNeeded",
-        ImmutableSourceRecreated = "ImmutableSourceRecreated",
-        PatchReverted = "PatchReverted",
-        OwnerForbidden = "OwnerForbidden",
-        EvictionBlocked = "EvictionBlocked",
-        RestartLoop = "RestartLoop",
-        SpreadHalted = "SpreadHalted",
-        OrderCycle = "OrderCycle",
-        ApprovalNeeded = "ApprovalNeeded",
-        StaleConfig = "StaleConfig",
-        LeftPaused = "LeftPaused",
-        LimitExceeded = "LimitExceeded",
-    }
+/// An Event's reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display, VariantArray)]
+pub enum Reason {
+    Reloaded,
+    RestartHeld,
+    StalePodRemoved,
+    ReloadFail,
+    HoldExpired,
+    SourceMissing,
+    BadAnnotation,
+    RolloutStuck,
+    ManualRestartNeeded,
+    ImmutableSourceRecreated,
+    PatchReverted,
+    OwnerForbidden,
+    EvictionBlocked,
+    RestartLoop,
+    SpreadHalted,
+    OrderCycle,
+    ApprovalNeeded,
+    StaleConfig,
+    LeftPaused,
+    LimitExceeded,
 }
 
 impl Reason {

@@ -2,18 +2,23 @@
 
 use std::fmt;
 
-use super::{Name, hold::Hold, id::WorkloadId, named_enum, time::Time};
+use strum::{Display, IntoStaticStr};
 
-named_enum! {
-    /// A deploy tool, as recognised from a field manager's name.
-    Tool {
-        Helm = "Helm",
-        FluxKustomize = "kustomize-controller",
-        FluxHelm = "helm-controller",
-        ArgoCd = "Argo CD",
-        Terraform = "Terraform",
-        Kapp = "kapp",
-    }
+use super::{Name, hold::Hold, id::WorkloadId, time::Time};
+
+/// A deploy tool, as recognised from a field manager's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Display)]
+pub enum Tool {
+    Helm,
+    #[strum(to_string = "kustomize-controller")]
+    FluxKustomize,
+    #[strum(to_string = "helm-controller")]
+    FluxHelm,
+    #[strum(to_string = "Argo CD")]
+    ArgoCd,
+    Terraform,
+    #[strum(to_string = "kapp")]
+    Kapp,
 }
 
 impl Tool {
@@ -65,7 +70,7 @@ impl fmt::Display for Address {
 
 /// A deploy tool's object that an object's labels or annotations lead to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Owner {
+pub enum DeployOwner {
     Helm(Address),
     Kustomization(Address),
     /// `release` is the Helm release behind it, for when the HelmRelease is out of sight.
@@ -80,7 +85,7 @@ pub enum Owner {
     },
 }
 
-impl Owner {
+impl DeployOwner {
     /// The hold that this owner causes while it writes.
     pub fn hold(&self) -> Hold {
         match self {
@@ -102,7 +107,7 @@ impl Owner {
     }
 }
 
-impl fmt::Display for Owner {
+impl fmt::Display for DeployOwner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Helm(at) => write!(f, "Helm release {at}"),
@@ -119,7 +124,7 @@ impl fmt::Display for Owner {
 /// Who deploys an object, as far as the object itself tells.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
-    pub owners: Box<[Owner]>,
+    pub owners: Box<[DeployOwner]>,
     pub last_write: Option<ToolWrite>,
 }
 

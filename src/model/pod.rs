@@ -6,12 +6,12 @@ use super::{Name, time::Time};
 
 /// The label on a pod that lull has taken out of its ReplicaSet. Its value is the Deployment's UID.
 pub const RELEASED_LABEL: &str = "lull.dev/released";
-/// The annotation that holds a released pod's [`Release`], as `<revision>/<replicas>`.
+/// The annotation that holds a released pod's [`Detached`], as `<revision>/<replicas>`.
 pub const RELEASED_FROM: &str = "lull.dev/released-from";
 
 /// The state of a Deployment when one of its pods was released.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Release {
+pub struct Detached {
     pub revision: Name,
     pub replicas: u32,
 }
@@ -33,7 +33,26 @@ pub struct Pod {
     pub revision: Option<Name>,
     /// It was made from the workload's present template.
     pub current: bool,
-    pub released: Option<Release>,
+    pub detached: Option<Detached>,
+}
+
+/// One write to one pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Take it out of its ReplicaSet, which starts a replacement while this one serves.
+    Detach(Pod, Detached),
+    /// Remove it through the Eviction API, so that disruption budgets hold.
+    Evict(Pod),
+    /// Remove it as the workload's own controller would, which no budget stops.
+    Delete(Pod),
+}
+
+impl Step {
+    pub fn pod(&self) -> &Pod {
+        match self {
+            Self::Detach(pod, _) | Self::Evict(pod) | Self::Delete(pod) => pod,
+        }
+    }
 }
 
 impl Pod {

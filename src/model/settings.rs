@@ -3,23 +3,21 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
-use super::{
-    id::{SourceKind, WorkloadKind},
-    named_enum,
-};
+use super::{id::SourceKind, kind::WorkloadKind, named_enum};
 
-named_enum! {
-    /// How a user asks for restarts to be made.
-    #[derive(Default)]
-    Strategy {
-        #[default]
-        Auto = "auto",
-        Template = "template",
-        Evict = "evict",
-        EnvVars = "env-vars",
-        Annotations = "annotations",
-    }
+/// How a user asks for restarts to be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Strategy {
+    #[default]
+    Auto,
+    Template,
+    Evict,
+    EnvVars,
+    Annotations,
 }
 
 named_enum! {
@@ -45,15 +43,15 @@ impl Method {
     }
 }
 
-named_enum! {
-    /// Whether a restart needs a person.
-    #[derive(Default)]
-    Mode {
-        #[default]
-        Auto = "auto",
-        Notify = "notify",
-        Approve = "approve",
-    }
+/// Whether a restart needs a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Serialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Mode {
+    #[default]
+    Auto,
+    Notify,
+    Approve,
 }
 
 /// Reloader's annotation keys that a flag can rename.
@@ -165,11 +163,7 @@ impl Default for Scope {
             source_selector: None,
             owner_namespaces: Vec::new(),
             sources: vec![SourceKind::ConfigMap, SourceKind::Secret],
-            workloads: WorkloadKind::ALL
-                .iter()
-                .copied()
-                .filter(|kind| *kind != WorkloadKind::Rollout)
-                .collect(),
+            workloads: WorkloadKind::all().filter(|kind| kind.by_default).collect(),
         }
     }
 }

@@ -51,7 +51,7 @@ impl<'de> Deserialize<'de> for Data {
 /// What a source's annotations say.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Marks {
+pub struct SourceAnnotations {
     /// Reloader's `ignore`.
     #[serde(skip_serializing_if = "is_default")]
     pub ignored: bool,
@@ -79,6 +79,6 @@ pub struct Source {
     pub writer: Option<Name>,
     pub immutable: bool,
     pub data: Data,
-    pub marks: Marks,
+    pub annotations: SourceAnnotations,
     pub provenance: Provenance,
 }

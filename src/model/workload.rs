@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 use super::{
     Name,
     digest::Digest,
-    id::{SourceKind, WorkloadId, WorkloadKind},
-    is_default, named_enum,
+    id::{SourceKind, WorkloadId},
+    is_default,
     owner::{Provenance, Tool},
     time::Time,
 };
@@ -157,24 +158,30 @@ pub struct Status {
     pub aborted: bool,
 }
 
-named_enum! {
-    /// Why a workload's template must not be touched.
-    Fragility {
-        Terraform = "Terraform would see a template change as drift",
-        Kapp = "kapp would undo a template change at its next deploy",
-        Operator = "an operator owns the workload",
-        EmptyAnnotations = "the manifest's template has empty annotations, so its applier would undo a change",
-        Replaced = "Argo CD replaces the whole workload at each sync",
-    }
+/// Why a workload's template must not be touched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+pub enum Fragility {
+    #[strum(to_string = "Terraform would see a template change as drift")]
+    Terraform,
+    #[strum(to_string = "kapp would undo a template change at its next deploy")]
+    Kapp,
+    #[strum(to_string = "an operator owns the workload")]
+    Operator,
+    #[strum(to_string = "the manifest's template has empty annotations, so its applier would undo a change")]
+    EmptyAnnotations,
+    #[strum(to_string = "Argo CD replaces the whole workload at each sync")]
+    Replaced,
 }
 
-named_enum! {
-    /// Why a workload is left alone whatever its annotations say.
-    Exemption {
-        Flagger = "it is a Flagger primary, which Flagger restarts itself",
-        CronJobRun = "it is a run of a CronJob",
-        Deleting = "it is being deleted",
-    }
+/// Why a workload is left alone whatever its annotations say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+pub enum Exemption {
+    #[strum(to_string = "it is a Flagger primary, which Flagger restarts itself")]
+    Flagger,
+    #[strum(to_string = "it is a run of a CronJob")]
+    CronJobRun,
+    #[strum(to_string = "it is being deleted")]
+    Deleting,
 }
 
 /// One sighting of a workload.
@@ -219,8 +226,7 @@ impl Workload {
     /// Whether a finished rollout shows that every pod is of the present template. The counts of other kinds are less
     /// strict about old pods.
     pub fn rollouts_replace_every_pod(&self) -> bool {
-        use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
-        matches!(self.id.kind, Deployment | StatefulSet | DaemonSet)
+        self.id.kind.pods.is_some_and(|pods| pods.exact_status)
             && self.spec.partition == 0
             && self.spec.style != UpdateStyle::OnDelete
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::{
     hold::{Hold, Wait},
-    owner::{Operation, Owner, Provenance, Stage},
+    owner::{DeployOwner, Operation, Provenance, Stage},
     time::{Time, span},
     workload::Workload,
 };
@@ -32,7 +32,7 @@ pub struct Circumstances<'a> {
     pub max_hold: Duration,
 }
 
-pub fn rule(owner: &Owner, operation: &Operation, facts: &Circumstances<'_>, now: Time) -> Ruling {
+pub fn rule(owner: &DeployOwner, operation: &Operation, facts: &Circumstances<'_>, now: Time) -> Ruling {
     // The tool may be waiting for this very workload, which will not recover on its stale config.
     let needs_restart = !facts.workload.is_available();
     let cap = operation.started + facts.max_hold;
@@ -53,7 +53,7 @@ pub fn rule(owner: &Owner, operation: &Operation, facts: &Circumstances<'_>, now
 }
 
 /// The wait after a recent write to one of `objects` by a deploy tool whose state is out of sight.
-pub fn settle(objects: &[&Provenance], visible: &[Owner], period: Duration, now: Time) -> Option<Wait> {
+pub fn settle(objects: &[&Provenance], visible: &[DeployOwner], period: Duration, now: Time) -> Option<Wait> {
     let unseen = objects.iter().filter_map(|object| {
         let write = object.last_write?;
         let mut own = object.owners.iter().filter(|owner| owner.speaks_for(write.tool)).peekable();
@@ -79,18 +79,18 @@ mod tests {
 
     const PERIOD: Duration = Duration::from_secs(15);
 
-    fn release(name: &str) -> Owner {
-        Owner::Helm(Address::new("shop", name))
+    fn release(name: &str) -> DeployOwner {
+        DeployOwner::Helm(Address::new("shop", name))
     }
 
-    fn written(tool: Tool, second: i64, owners: &[Owner]) -> Provenance {
+    fn written(tool: Tool, second: i64, owners: &[DeployOwner]) -> Provenance {
         Provenance {
             owners: owners.into(),
             last_write: Some(ToolWrite { tool, at: Time::from_seconds(second) }),
         }
     }
 
-    fn settles_until(object: &Provenance, visible: &[Owner], second: i64) -> Option<Time> {
+    fn settles_until(object: &Provenance, visible: &[DeployOwner], second: i64) -> Option<Time> {
         settle(&[object], visible, PERIOD, Time::from_seconds(second))?.until
     }
 

@@ -9,33 +9,14 @@ use super::{
 };
 use crate::model::{
     hold::{Hold, Wait},
-    id::WorkloadKind,
-    pod::{Pod, Release},
+    kind::Replacement,
+    pod::{Detached, Pod, Step},
     time::Time,
     workload::{UpdateStyle, Workload},
 };
 
 /// A replacement that has not started after this long may need the old pod's place: its node, port or volume.
 const START_PATIENCE: Duration = Duration::from_secs(30);
-
-/// One write to one pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// Take it out of its ReplicaSet, which starts a replacement while this one serves.
-    Release(Pod, Release),
-    /// Remove it through the Eviction API, so that disruption budgets hold.
-    Evict(Pod),
-    /// Remove it as the workload's own controller would, which no budget stops.
-    Delete(Pod),
-}
-
-impl Step {
-    pub fn pod(&self) -> &Pod {
-        match self {
-            Self::Release(pod, _) | Self::Evict(pod) | Self::Delete(pod) => pod,
-        }
-    }
-}
 
 fn available(workload: &Workload, verdict: &Verdict, now: Time) -> u32 {
     let pods = verdict.pods.iter().filter(|judged| judged.pod.is_available(workload.spec.min_ready, now));
@@ -54,7 +35,7 @@ pub fn surplus(workload: &Workload, verdict: &Verdict, now: Time) -> Option<Step
     let spare = available(workload, verdict, now).saturating_add(may_lack) > spec.replicas;
     let surges = matches!(spec.style, UpdateStyle::Rolling { .. });
     verdict.stale().find_map(|pod| {
-        let release = pod.released.as_ref()?;
+        let release = pod.detached.as_ref()?;
         let redeployed = verdict.pods.iter().any(|other| {
             other.pod.current
                 && other.pod.revision.as_ref().is_some_and(|revision| *revision != release.revision)
@@ -71,7 +52,7 @@ pub fn surplus(workload: &Workload, verdict: &Verdict, now: Time) -> Option<Step
 pub fn blocker<'a>(workload: &Workload, verdict: &'a Verdict) -> Option<&'a Pod> {
     let settling = verdict.pods.iter().any(|judged| judged.pod.terminating)
         || verdict.fresh().any(|pod| pod.ready_since.is_none());
-    if workload.id.kind != WorkloadKind::StatefulSet || settling {
+    if !workload.id.kind.replaces(Replacement::Ordered) || settling {
         return None;
     }
     let blocking = verdict
@@ -91,11 +72,10 @@ pub fn next(
     let spec = &workload.spec;
     let wait = |detail: &str| Err(Wait::new(Hold::Rollout, detail));
     let is_available = |pod: &&Pod| pod.is_available(spec.min_ready, now);
-    let is_deployment = workload.id.kind == WorkloadKind::Deployment;
-    let owned = || verdict.pods.iter().map(|judged| &judged.pod).filter(|pod| pod.released.is_none());
+    let detaches = workload.id.kind.replaces(Replacement::Detach);
+    let owned = || verdict.pods.iter().map(|judged| &judged.pod).filter(|pod| pod.detached.is_none());
     // A Deployment's pod of an older revision replaces nothing, and may never turn ready.
-    let coming_up =
-        verdict.fresh().filter(|pod| (pod.current || !is_deployment) && !is_available(pod)).count();
+    let coming_up = verdict.fresh().filter(|pod| (pod.current || !detaches) && !is_available(pod)).count();
     let proven = verdict.fresh().any(|pod| is_available(&pod));
     let absent = (spec.replicas as usize).saturating_sub(owned().filter(|pod| !pod.terminating).count());
 
@@ -103,13 +83,13 @@ pub fn next(
         UpdateStyle::Rolling { surge, unavailable } => (surge, unavailable),
         UpdateStyle::Recreate | UpdateStyle::OnDelete => (0, 1),
     };
-    let surges = is_deployment && surge > 0;
-    if !surges && !is_deployment && owned().any(|pod| pod.terminating) {
+    let surges = detaches && surge > 0;
+    if !surges && !detaches && owned().any(|pod| pod.terminating) {
         return wait("an old pod is still stopping");
     }
     // An ordered StatefulSet creates no pod after an unready one, so absent pods must not stop that one's removal.
     let unready = targets.iter().filter(|pod| pod.ready_since.is_none()).min_by_key(|pod| pod.ordinal());
-    let in_flight = coming_up + if unready.is_some() && !is_deployment { 0 } else { absent };
+    let in_flight = coming_up + if unready.is_some() && !detaches { 0 } else { absent };
     // Until one new pod has come up, the config is unproven, and only one pod is risked.
     let allowed = if proven { if surges { surge } else { unavailable }.max(1) } else { 1 };
     if in_flight >= allowed as usize {
@@ -127,10 +107,10 @@ pub fn next(
         if live >= spec.replicas.saturating_add(surge) as usize {
             return wait("maxSurge allows no further pod");
         }
-        return Ok(Step::Release(pod, Release { revision, replicas: spec.replicas }));
+        return Ok(Step::Detach(pod, Detached { revision, replicas: spec.replicas }));
     }
     // A Deployment's controller allows one when both bounds round down to zero.
-    let unavailable = if is_deployment || choice.evicts_by_name() { unavailable.max(1) } else { unavailable };
+    let unavailable = if detaches || choice.evicts_by_name() { unavailable.max(1) } else { unavailable };
     if unavailable == 0 {
         let detail = "maxUnavailable is 0 and this kind cannot surge untouched; set lull.dev/strategy to evict or template";
         return Err(Wait::new(Hold::Manual, detail));

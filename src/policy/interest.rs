@@ -9,7 +9,7 @@ use crate::model::{
     Name,
     id::{SourceKind, WorkloadId},
     settings::Settings,
-    source::Marks,
+    source::SourceAnnotations,
     workload::{Annotations, Workload},
 };
 
@@ -42,13 +42,13 @@ pub struct KindInterest {
 }
 
 impl KindInterest {
-    pub fn follows(&self, name: &str, marks: &Marks) -> Option<Follows> {
-        if marks.ignored || self.excluded.iter().any(|excluded| **excluded == *name) {
+    pub fn follows(&self, name: &str, annotations: &SourceAnnotations) -> Option<Follows> {
+        if annotations.ignored || self.excluded.iter().any(|excluded| **excluded == *name) {
             None
         } else if self.named.matches(name) {
             Some(Follows::Whole)
         } else {
-            (self.auto || (self.search && marks.matched)).then_some(Follows::KeysRead)
+            (self.auto || (self.search && annotations.matched)).then_some(Follows::KeysRead)
         }
     }
 }
@@ -77,7 +77,7 @@ impl Interest {
             let map = if hides_template { own } else { template };
             let autos = [&keys.auto, typed].map(|key| map.get(key).unwrap_or_default());
             // Running a Job again is not harmless, so nobody is opted in to that by a flag.
-            let by_default = settings.auto_reload_all && !id.kind.is_batch() && autos == ["", ""];
+            let by_default = settings.auto_reload_all && id.kind.pods.is_some() && autos == ["", ""];
             let mut bad_patterns = Vec::new();
             let interest = KindInterest {
                 kind,

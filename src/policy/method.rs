@@ -2,8 +2,7 @@
 
 use super::overrides::Overrides;
 use crate::model::{
-    id::WorkloadKind,
-    owner::Owner,
+    owner::DeployOwner,
     pod::Pod,
     settings::{Method, Settings, Strategy},
     workload::{UpdateStyle, Workload},
@@ -34,10 +33,10 @@ pub fn choose(workload: &Workload, overrides: &Overrides, settings: &Settings, r
         "--reload-strategy asks for it"
     };
     let tolerated = u32::from(reverts_only_by_deploying(workload));
-    let (method, why) = match (workload.id.kind, strategy) {
-        (WorkloadKind::Job, _) => (Method::Recreate, "a Job's template cannot change"),
-        (WorkloadKind::CronJob, _) => (Method::Trigger, "a CronJob runs once for each change"),
-        (WorkloadKind::Rollout, _) if overrides.restart_in_place => {
+    let (method, why) = match (workload.id.kind.own_remedy, strategy) {
+        (Some("recreate"), _) => (Method::Recreate, "a Job's template cannot change"),
+        (Some("trigger"), _) => (Method::Trigger, "a CronJob runs once for each change"),
+        (Some("restart-at"), _) if overrides.restart_in_place => {
             (Method::RestartAt, "its rollout-strategy is restart")
         }
         (_, Strategy::Template) => (Method::Template, asked),
@@ -45,7 +44,7 @@ pub fn choose(workload: &Workload, overrides: &Overrides, settings: &Settings, r
         (_, Strategy::EnvVars) => (Method::EnvVars, asked),
         (_, Strategy::Annotations) => (Method::Annotations, asked),
         (_, Strategy::Auto) => match workload.fragility {
-            Some(fragility) => (Method::Evict, fragility.name()),
+            Some(fragility) => (Method::Evict, fragility.into()),
             None if reverts > tolerated => (Method::Evict, "an earlier change to its template was reverted"),
             None => (Method::Template, "nothing that owns it objects to a template annotation"),
         },
@@ -56,7 +55,7 @@ pub fn choose(workload: &Workload, overrides: &Overrides, settings: &Settings, r
 /// Whether Helm alone owns the workload. `helm upgrade --force` drops the marker without meaning to fight over it, so
 /// there only reverts in a row count, with no finished restart between them.
 pub fn reverts_only_by_deploying(workload: &Workload) -> bool {
-    matches!(*workload.provenance.owners, [Owner::Helm(_)])
+    matches!(*workload.provenance.owners, [DeployOwner::Helm(_)])
 }
 
 /// Whether the workload's own updates leave this pod alone: under `OnDelete`, or below a partition.

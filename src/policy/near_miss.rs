@@ -1,5 +1,7 @@
 //! Annotations that look as if they were meant to work and do nothing, each with its fix.
 
+use strum::VariantArray;
+
 use super::{interest, overrides};
 use crate::model::{
     id::SourceKind,
@@ -38,7 +40,7 @@ fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
     let mut all = Vec::new();
     let mut add =
         |places, value, names: Vec<_>| all.extend(names.into_iter().map(|key| Known { key, places, value }));
-    let kinds = || SourceKind::ALL.iter().copied();
+    let kinds = || SourceKind::VARIANTS.iter().copied();
     add(
         &[Workload, Template][..],
         Value::GoBool,

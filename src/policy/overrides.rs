@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use strum::VariantArray;
+
 use super::{duration, near_miss, window::Window};
 use crate::model::{
     Name,
-    id::{WorkloadId, WorkloadKind},
+    id::WorkloadId,
+    kind::WorkloadKind,
     notice::quote,
     settings::{AnnotationKeys, Mode, Strategy},
-    source::Marks,
+    source::SourceAnnotations,
     workload::Annotations,
 };
 
@@ -29,17 +32,19 @@ pub type Guard<T> = Option<Result<T, String>>;
 
 /// The mode and the window, which a namespace can set for all its workloads.
 #[derive(Clone, Debug, Default)]
-pub struct Guards {
+pub struct RestartPolicy {
     pub mode: Guard<Mode>,
     pub window: Guard<Window>,
 }
 
-impl Guards {
+impl RestartPolicy {
     /// `place` names the object in errors.
     pub fn parse(annotations: &Annotations, place: &str) -> Self {
         let explain = |key: &str, why: String| format!("{key} on {place}: {why}");
         Self {
-            mode: annotations.get(MODE).map(|text| one_of(text, Mode::ALL).map_err(|why| explain(MODE, why))),
+            mode: annotations
+                .get(MODE)
+                .map(|text| one_of(text, Mode::VARIANTS).map_err(|why| explain(MODE, why))),
             window: annotations
                 .get(WINDOW)
                 .map(|text| Window::parse(text).map_err(|why| explain(WINDOW, why.to_string()))),
@@ -71,7 +76,7 @@ pub struct Overrides {
     /// An Argo Rollout asks for `restartAt`.
     pub restart_in_place: bool,
     pub after: Vec<WorkloadId>,
-    pub guards: Guards,
+    pub policy: RestartPolicy,
 }
 
 impl Overrides {
@@ -93,7 +98,7 @@ impl Overrides {
                 .ok()
         }
         let pause = |text: &str| match duration::parse(text) {
-            _ if id.kind != WorkloadKind::Deployment => {
+            _ if id.kind != WorkloadKind::DEPLOYMENT => {
                 Err("it applies to Deployments only; use lull.dev/debounce".into())
             }
             // Reloader takes a negative period for none.
@@ -106,16 +111,16 @@ impl Overrides {
                 Err(format!("{} is taken for \"rollout\"; write exactly restart or rollout", quote(other)))
             }
         };
-        let guards = Guards::parse(annotations, "the workload");
-        problems.extend(guards.errors().cloned());
+        let policy = RestartPolicy::parse(annotations, "the workload");
+        problems.extend(policy.errors().cloned());
         Self {
             debounce: read(DEBOUNCE, annotations, problems, duration::parse),
             max_hold: read(MAX_HOLD, annotations, problems, duration::parse),
-            strategy: read(STRATEGY, annotations, problems, |text| one_of(text, Strategy::ALL)),
+            strategy: read(STRATEGY, annotations, problems, |text| one_of(text, Strategy::VARIANTS)),
             pause_period: read(&keys.pause_period, annotations, problems, pause),
             restart_in_place: read(ROLLOUT_STRATEGY, annotations, problems, in_place).unwrap_or(false),
             after: annotations.get(AFTER).map(|list| parse_after(id, list, problems)).unwrap_or_default(),
-            guards,
+            policy,
         }
     }
 }
@@ -153,9 +158,9 @@ fn parse_after(id: &WorkloadId, list: &str, problems: &mut Vec<String>) -> Vec<W
 }
 
 /// Reads a source's annotations.
-pub fn marks(annotations: &Annotations, keys: &AnnotationKeys) -> Marks {
+pub fn of_source(annotations: &Annotations, keys: &AnnotationKeys) -> SourceAnnotations {
     let is_true = |key: &str| annotations.get(key) == Some("true");
-    Marks {
+    SourceAnnotations {
         ignored: is_true(&keys.ignore),
         matched: is_true(&keys.matched),
         staged: is_true(STAGED),

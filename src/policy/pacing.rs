@@ -104,7 +104,7 @@ pub fn path<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::id::WorkloadKind;
+    use crate::model::kind::WorkloadKind;
 
     /// The seconds at which a workload restarts whose config changes every `period`, until `end`.
     fn restarts(
@@ -217,7 +217,7 @@ mod tests {
     fn a_path_is_found_exactly_where_links_lead() {
         let mut random = fastrand::Rng::with_seed(8);
         let ids: Vec<_> =
-            (0..6).map(|n| WorkloadId::new("shop", WorkloadKind::Deployment, n.to_string())).collect();
+            (0..6).map(|n| WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, n.to_string())).collect();
         for _ in 0..500 {
             let links: Vec<Vec<_>> =
                 ids.iter().map(|_| ids.iter().filter(|_| random.u8(..5) == 0).cloned().collect()).collect();

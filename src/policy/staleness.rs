@@ -7,9 +7,9 @@ use super::subscription::{self, Subscription};
 use crate::model::{
     Name,
     digest::Digest,
-    history::{Change, Presence, Stamp},
+    history::{Change, ChangeSeq, Presence, Stamp},
     id::SourceId,
-    ledger::Clean,
+    ledger::VerifiedFresh,
     notice::Cause,
     owner::Tool,
     pod::Pod,
@@ -20,7 +20,7 @@ use crate::model::{
 
 /// A span of time in which a source differed from today's in a way that matters to a workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Period {
+pub struct StaleInterval {
     pub source: SourceId,
     /// `None` reaches back for ever.
     pub from: Option<Stamp>,
@@ -28,7 +28,7 @@ pub struct Period {
     /// The recorded time of the write that made today's config.
     pub today_since: Time,
     /// The serial of the change that ended it.
-    pub serial: u64,
+    pub seq: ChangeSeq,
     pub writer: Option<Name>,
     pub keys: BTreeSet<Name>,
     /// Only a container that was running before the end can have read it.
@@ -37,7 +37,7 @@ pub struct Period {
     pub cached: bool,
 }
 
-impl Period {
+impl StaleInterval {
     /// Whether even a workload's new pods may get this version, from a node that has kept it.
     pub fn lingers_for(&self, workload: &Workload) -> bool {
         self.cached && workload.created <= self.until.latest
@@ -45,26 +45,37 @@ impl Period {
 }
 
 /// The serial up to which changes no longer matter to a workload.
-pub fn horizon(clean: Option<Clean>, subscriptions: &[Subscription<'_>], batch: bool) -> u64 {
+pub fn verified_through(
+    verified: Option<VerifiedFresh>,
+    subscriptions: &[Subscription<'_>],
+    batch: bool,
+) -> ChangeSeq {
     // A CronJob's horizon records that it has fired, which a change of its template does not undo.
-    let holds = |clean: &Clean| batch || clean.shape == subscription::shape(subscriptions, clean.serial);
-    clean.filter(holds).map_or(0, |clean| clean.serial)
+    let holds = |verified: &VerifiedFresh| {
+        batch || verified.read_set_digest == subscription::read_set_digest(subscriptions, verified.seq)
+    };
+    verified.filter(holds).map_or(ChangeSeq(0), |verified| verified.seq)
 }
 
 /// Every period that could make a pod stale. With none, no pod need be read.
-pub fn periods(subscriptions: &[Subscription<'_>], horizon: u64, settings: &Settings) -> Vec<Period> {
-    let mut periods = Vec::new();
+pub fn intervals(
+    subscriptions: &[Subscription<'_>],
+    verified_through: ChangeSeq,
+    settings: &Settings,
+) -> Vec<StaleInterval> {
+    let mut intervals = Vec::new();
     for subscription in subscriptions {
         let history = subscription.history;
         if history.deleted && !settings.scope.sees_all(subscription.id.kind, &subscription.id.name) {
             // It may only have lost its label, and a source out of scope counts as unchanged.
             continue;
         }
-        let mut first = history.changes.partition_point(|change| change.serial <= horizon);
+        let mut first = history.changes.partition_point(|change| change.seq <= verified_through);
         if history.changes.get(first).is_some_and(|change| change.was == Presence::Absent) {
             // Pods that were passed while the source was deleted still hold what it was before.
-            let deletion = history.changes.get(first.saturating_sub(1)).map_or(0, |change| change.serial);
-            first = history.changes[..first].partition_point(|change| change.serial < deletion);
+            let deletion =
+                history.changes.get(first.saturating_sub(1)).map_or(ChangeSeq(0), |change| change.seq);
+            first = history.changes[..first].partition_point(|change| change.seq < deletion);
         }
         let changes = &history.changes[first..];
         let newest = changes.iter().rev().find(|change| subscription.is_touched_by(change));
@@ -83,12 +94,12 @@ pub fn periods(subscriptions: &[Subscription<'_>], horizon: u64, settings: &Sett
             cached |= change.replaced_immutable;
             let version = Version { subscription, change, differences: &differences, settings };
             if let Some(keys) = version.differs() {
-                periods.push(Period {
+                intervals.push(StaleInterval {
                     source: subscription.id.clone(),
                     from: index.checked_sub(1).map(|earlier| changes[earlier].at),
                     until: change.at,
                     today_since,
-                    serial: change.serial,
+                    seq: change.seq,
                     writer: change.writer.clone(),
                     keys,
                     needs_start: change.was == Presence::Unseen && !version.counts_as_created(),
@@ -97,7 +108,7 @@ pub fn periods(subscriptions: &[Subscription<'_>], horizon: u64, settings: &Sett
             }
         }
     }
-    periods
+    intervals
 }
 
 /// What a source was before one change.
@@ -169,9 +180,9 @@ pub struct Evidence {
 
 impl Evidence {
     /// Whether the write that made a pod's template, and so the pod, is known to be younger than the end of a period.
-    fn template_follows(&self, pod: &Pod, period: &Period) -> bool {
+    fn template_follows(&self, pod: &Pod, interval: &StaleInterval) -> bool {
         let Self { template, .. } = self;
-        let change = &period.until;
+        let change = &interval.until;
         // A pod that is older than the write was made by an earlier one of the same template.
         let made_by_write = !template.revived && pod.created >= template.written;
         let mut overtaken = false;
@@ -187,31 +198,33 @@ impl Evidence {
             overtaken = template.exact && change.by.is_some_and(|by| version < by);
         }
         // A marker knows nothing of config that went away and came back after it.
-        let by_marker = !template.revived && self.marked.is_some_and(|marked| marked >= period.today_since);
+        let by_marker = !template.revived && self.marked.is_some_and(|marked| marked >= interval.today_since);
         let by_tool = (change.missed || !template.exact)
             && !overtaken
             && made_by_write
             && template.written >= change.latest
             && self.writer.is_some_and(|tool| {
                 tool.writes_config_first()
-                    && period.writer.as_deref().and_then(Tool::of_manager) == Some(tool)
+                    && interval.writer.as_deref().and_then(Tool::of_manager) == Some(tool)
             });
         by_marker || by_tool
     }
 
     /// Whether a pod may have read the version of a period.
-    fn overlaps(&self, pod: &Pod, period: &Period) -> bool {
-        let started_before = period.from.zip(pod.last_start).is_some_and(|(from, start)| {
+    fn overlaps(&self, pod: &Pod, interval: &StaleInterval) -> bool {
+        let started_before = interval.from.zip(pod.last_start).is_some_and(|(from, start)| {
             // A pod that has not been written since before the change has started nothing since.
             let untouched =
                 self.versions_agree && pod.version.zip(from.after).is_some_and(|(own, after)| own <= after);
             start < from.earliest || (start <= from.latest && untouched)
         });
-        if period.needs_start {
-            return !started_before && pod.first_start.is_some_and(|start| start < period.until.earliest);
+        if interval.needs_start {
+            return !started_before && pod.first_start.is_some_and(|start| start < interval.until.earliest);
         }
-        let created_after = pod.created > period.until.latest
-            || (pod.current && pod.created >= period.until.earliest && self.template_follows(pod, period));
+        let created_after = pod.created > interval.until.latest
+            || (pod.current
+                && pod.created >= interval.until.earliest
+                && self.template_follows(pod, interval));
         !started_before && !created_after
     }
 }
@@ -229,33 +242,35 @@ pub struct Verdict {
     /// Every pod, terminating ones too; those are never stale.
     pub pods: Vec<Judged>,
     /// The periods in which some pod may have read its config.
-    pub periods: Vec<Period>,
+    pub intervals: Vec<StaleInterval>,
 }
 
 impl Verdict {
-    pub fn judge(pods: &[Pod], periods: &[Period], evidence: &Evidence) -> Self {
+    pub fn judge(pods: &[Pod], intervals: &[StaleInterval], evidence: &Evidence) -> Self {
         let live = || pods.iter().filter(|pod| !pod.terminating);
-        let periods: Vec<_> = periods
+        let intervals: Vec<_> = intervals
             .iter()
-            .filter(|period| live().any(|pod| evidence.overlaps(pod, period)))
+            .filter(|interval| live().any(|pod| evidence.overlaps(pod, interval)))
             .cloned()
             .collect();
         let judge = |pod: &Pod| {
-            let stale = pod.released.is_some() || periods.iter().any(|period| evidence.overlaps(pod, period));
+            let stale =
+                pod.detached.is_some() || intervals.iter().any(|interval| evidence.overlaps(pod, interval));
             Judged { pod: pod.clone(), stale: stale && !pod.terminating }
         };
-        Self { pods: pods.iter().map(judge).collect(), periods }
+        Self { pods: pods.iter().map(judge).collect(), intervals }
     }
 
     /// The verdict on `count` running pods of the present template that have not been read, if it would be the same
     /// whenever they were created and started. That is so until the second of a change has passed.
-    pub fn presume(count: u32, periods: &[Period], evidence: &Evidence, now: Time) -> Option<Self> {
+    pub fn presume(count: u32, intervals: &[StaleInterval], evidence: &Evidence, now: Time) -> Option<Self> {
         let youngest = Pod { created: now.floor(), current: true, ..Pod::default() };
-        let holds_for_older = |period: &Period| period.from.is_none() && !period.needs_start;
-        let certain =
-            periods.iter().all(|period| holds_for_older(period) && evidence.overlaps(&youngest, period));
-        (certain && count > 0 && !periods.is_empty())
-            .then(|| Self::judge(&vec![youngest; count as usize], periods, evidence))
+        let holds_for_older = |interval: &StaleInterval| interval.from.is_none() && !interval.needs_start;
+        let certain = intervals
+            .iter()
+            .all(|interval| holds_for_older(interval) && evidence.overlaps(&youngest, interval));
+        (certain && count > 0 && !intervals.is_empty())
+            .then(|| Self::judge(&vec![youngest; count as usize], intervals, evidence))
     }
 
     pub fn stale(&self) -> impl Iterator<Item = &Pod> {
@@ -280,25 +295,25 @@ pub fn batch_pod(workload: &Workload, stamp: &TemplateStamp) -> Pod {
 }
 
 /// One cause for each source among the periods, the latest change last.
-pub fn causes(periods: &[Period]) -> Vec<Cause> {
+pub fn causes(intervals: &[StaleInterval]) -> Vec<Cause> {
     const KEYS_NAMED: usize = 8;
     const SOURCES_NAMED: usize = 16;
-    let mut by_source: BTreeMap<_, (&Period, BTreeSet<&Name>)> = BTreeMap::new();
-    for period in periods {
-        let (latest, keys) = by_source.entry(&period.source).or_insert((period, BTreeSet::new()));
-        if period.serial > latest.serial {
-            *latest = period;
+    let mut by_source: BTreeMap<_, (&StaleInterval, BTreeSet<&Name>)> = BTreeMap::new();
+    for interval in intervals {
+        let (latest, keys) = by_source.entry(&interval.source).or_insert((interval, BTreeSet::new()));
+        if interval.seq > latest.seq {
+            *latest = interval;
         }
-        keys.extend(&period.keys);
+        keys.extend(&interval.keys);
     }
     let mut found: Vec<_> = by_source.into_values().collect();
-    found.sort_by_key(|(period, _)| period.serial);
-    let cause = |(period, keys): &(&Period, BTreeSet<&Name>)| Cause {
-        source: period.source.clone(),
+    found.sort_by_key(|(interval, _)| interval.seq);
+    let cause = |(interval, keys): &(&StaleInterval, BTreeSet<&Name>)| Cause {
+        source: interval.source.clone(),
         keys: keys.iter().take(KEYS_NAMED).map(|key| (*key).clone()).collect(),
         more_keys: keys.len().saturating_sub(KEYS_NAMED),
-        at: period.until.latest,
-        writer: period.writer.clone(),
+        at: interval.until.latest,
+        writer: interval.writer.clone(),
     };
     found[found.len().saturating_sub(SOURCES_NAMED)..].iter().map(cause).collect()
 }

@@ -6,12 +6,12 @@ use super::interest::{Follows, Interest};
 use crate::model::{
     Name,
     digest::{Digest, Key},
-    history::{Change, History, Presence},
+    history::{Change, ChangeSeq, History, Presence},
     id::{SourceId, WorkloadId},
     ledger::SourceRecord,
     limits,
     settings::Scope,
-    source::Marks,
+    source::SourceAnnotations,
     workload::{Template, Use},
 };
 
@@ -36,14 +36,14 @@ impl Sources for BTreeMap<SourceId, SourceRecord> {
 pub struct Subscription<'a> {
     pub id: SourceId,
     pub history: &'a History,
-    pub marks: &'a Marks,
+    pub annotations: &'a SourceAnnotations,
     pub uses: Vec<Use>,
 }
 
 impl Subscription<'_> {
     /// Whether a difference in `key` matters to a container that has this use.
     pub fn reads(&self, usage: &Use, key: &Name) -> bool {
-        (usage.all || usage.keys.contains(key)) && !self.marks.ignore_keys.contains(key)
+        (usage.all || usage.keys.contains(key)) && !self.annotations.ignore_keys.contains(key)
     }
 
     /// Whether a change could alter what the workload reads.
@@ -80,14 +80,14 @@ pub fn subscriptions<'a>(
     let mut found = BTreeMap::new();
     for reference in &template.references {
         let id = workload.sibling(reference.kind, reference.name.clone());
-        let Some(SourceRecord { history, marks }) = sources.find(&id) else { continue };
-        let Some(follows) = interest.of(id.kind).and_then(|kind| kind.follows(&id.name, marks)) else {
+        let Some(SourceRecord { history, annotations }) = sources.find(&id) else { continue };
+        let Some(follows) = interest.of(id.kind).and_then(|kind| kind.follows(&id.name, annotations)) else {
             continue;
         };
         let widen = |usage: &Use| Use { all: usage.all || follows == Follows::Whole, ..usage.clone() };
         found.insert(
             id.clone(),
-            Subscription { id, history, marks, uses: reference.uses.iter().map(widen).collect() },
+            Subscription { id, history, annotations, uses: reference.uses.iter().map(widen).collect() },
         );
     }
     for kind in &interest.kinds {
@@ -96,13 +96,13 @@ pub fn subscriptions<'a>(
             let candidates = sources.starting_at(&first).take_while(|(id, _)| {
                 id.namespace == workload.namespace && id.kind == kind.kind && id.name.starts_with(prefix)
             });
-            for (id, SourceRecord { history, marks }) in candidates {
-                if kind.follows(&id.name, marks) == Some(Follows::Whole) {
+            for (id, SourceRecord { history, annotations }) in candidates {
+                if kind.follows(&id.name, annotations) == Some(Follows::Whole) {
                     let uses = vec![Use { all: true, ..Use::default() }];
                     found.entry(id.clone()).or_insert_with(|| Subscription {
                         id: id.clone(),
                         history,
-                        marks,
+                        annotations,
                         uses,
                     });
                 }
@@ -144,7 +144,7 @@ pub fn missing(
 pub fn config_digest(key: &Key, subscriptions: &[Subscription<'_>]) -> Digest {
     let mut hasher = key.hasher("config");
     for subscription in subscriptions.iter().filter(|subscription| !subscription.history.deleted) {
-        hasher = hasher.part(subscription.id.kind.name()).part(&*subscription.id.name);
+        hasher = hasher.part(subscription.id.kind.to_string()).part(&*subscription.id.name);
         for (name, digest) in subscription.config() {
             hasher = hasher.part(&**name).part(digest.0.to_be_bytes());
         }
@@ -152,17 +152,17 @@ pub fn config_digest(key: &Key, subscriptions: &[Subscription<'_>]) -> Digest {
     hasher.finish()
 }
 
-/// A digest of which keys the workload follows, in the sources that had changed by `serial`. It holds no config, so
+/// A digest of which keys the workload follows, in the sources that had changed by `seq`. It holds no config, so
 /// it needs no secret key, and the CLI can compute it.
-pub fn shape(subscriptions: &[Subscription<'_>], serial: u64) -> Digest {
+pub fn read_set_digest(subscriptions: &[Subscription<'_>], seq: ChangeSeq) -> Digest {
     let mut hasher = Key::new(&[0; Key::LENGTH]).hasher("shape");
-    let changed = |history: &History| history.changes.first().is_some_and(|change| change.serial <= serial);
+    let changed = |history: &History| history.changes.first().is_some_and(|change| change.seq <= seq);
     for subscription in subscriptions.iter().filter(|subscription| changed(subscription.history)) {
-        hasher = hasher.part(subscription.id.kind.name()).part(&*subscription.id.name);
+        hasher = hasher.part(subscription.id.kind.to_string()).part(&*subscription.id.name);
         for usage in &subscription.uses {
             hasher = hasher.part(if usage.all { "*".into() } else { usage.keys.join(",") });
         }
-        hasher = hasher.part(subscription.marks.ignore_keys.join(","));
+        hasher = hasher.part(subscription.annotations.ignore_keys.join(","));
     }
     hasher.finish()
 }

@@ -86,7 +86,7 @@ impl Message {
         let named = |name: &str, kind: &str, namespace: &str| {
             format!("{} of type {} in namespace {}", bold(name), bold(kind), bold(namespace))
         };
-        let workload = named(&notice.workload.name, notice.workload.kind.name(), &notice.workload.namespace);
+        let workload = named(&notice.workload.name, notice.workload.kind.name, &notice.workload.namespace);
         let text = match notice.source.as_ref().filter(|_| notice.reason == Reason::Reloaded) {
             // The six values stand in Reloader's order, for whatever parses them.
             Some(source) => format!(
@@ -111,13 +111,13 @@ impl Message {
 }
 
 /// The sending end of one target's queue.
-pub struct Courier {
+pub struct AlertSender {
     queue: mpsc::SyncSender<Message>,
     thread: thread::JoinHandle<()>,
     metrics: Arc<Metrics>,
 }
 
-impl Courier {
+impl AlertSender {
     pub fn start(target: Target, metrics: Arc<Metrics>) -> std::io::Result<Self> {
         let (queue, messages) = mpsc::sync_channel::<Message>(QUEUE);
         let counter = metrics.clone();

@@ -15,13 +15,13 @@ use tokio::{
 };
 
 use super::metrics::Metrics;
-use crate::{controller::Census, model::time::span};
+use crate::{model::time::span, protocol::StatusSnapshot};
 
 /// The controller answers between two batches of work, so silence for this long means that it hangs.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A request for the controller's state. It answers `None` until it has read the ledger and, as the leader, stored it.
-pub type Question = oneshot::Sender<Option<Census>>;
+pub type Question = oneshot::Sender<Option<StatusSnapshot>>;
 
 #[derive(Clone)]
 struct Shared {
@@ -31,10 +31,10 @@ struct Shared {
 
 impl Shared {
     /// `Err` if the controller does not answer.
-    async fn census(&self) -> Result<Option<Census>, ()> {
+    async fn status(&self) -> Result<Option<StatusSnapshot>, ()> {
         let (question, answer) = oneshot::channel();
         let asked = async { self.controller.send(question).await.ok().zip(answer.await.ok()) };
-        tokio::time::timeout(PATIENCE, asked).await.ok().flatten().map(|(_, census)| census).ok_or(())
+        tokio::time::timeout(PATIENCE, asked).await.ok().flatten().map(|(_, status)| status).ok_or(())
     }
 }
 
@@ -50,30 +50,30 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, controller: mps
 }
 
 async fn scrape(State(shared): State<Shared>) -> impl IntoResponse {
-    let census = shared.census().await.ok().flatten().unwrap_or_default();
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], shared.metrics.render(&census))
+    let status = shared.status().await.ok().flatten().unwrap_or_default();
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], shared.metrics.render(&status))
 }
 
 /// Says nothing about the cluster: restarting lull would not bring an API server back.
 async fn live(State(shared): State<Shared>, body: &'static str) -> impl IntoResponse {
-    match shared.census().await {
+    match shared.status().await {
         Ok(_) => (StatusCode::OK, body),
         Err(()) => (StatusCode::INTERNAL_SERVER_ERROR, "the controller does not answer\n"),
     }
 }
 
 async fn ready(State(shared): State<Shared>) -> impl IntoResponse {
-    let Some(census) = shared.census().await.ok().flatten().filter(|census| !census.watches.is_empty())
+    let Some(status) = shared.status().await.ok().flatten().filter(|status| !status.watches.is_empty())
     else {
         return (
             StatusCode::SERVICE_UNAVAILABLE,
             "the ledger has not been read and stored yet; the log says why\n".into(),
         );
     };
-    let lagging = census
+    let lagging = status
         .watches
         .iter()
-        .filter_map(|(feed, lag)| Some(format!("the watch on {feed} is behind by {}\n", span((*lag)?))));
+        .filter_map(|(id, lag)| Some(format!("the watch on {id} is behind by {}\n", span((*lag)?))));
     match lagging.collect::<String>() {
         none if none.is_empty() => (StatusCode::OK, "ok\n".into()),
         behind => (StatusCode::SERVICE_UNAVAILABLE, behind),

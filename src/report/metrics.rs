@@ -7,13 +7,11 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
+use strum::VariantArray;
 
 use crate::{
-    controller::{
-        Census,
-        protocol::{Tally, WriteFailure},
-    },
     model::{hold::Hold, id::WorkloadId, ledger::Outcome},
+    protocol::{StatusSnapshot, Tally, WriteFailure},
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -48,15 +46,16 @@ impl Metrics {
         let mut metrics =
             Self { reloads_by_namespace: by_namespace.then(Counters::default), ..Self::default() };
         let registry = &mut metrics.registry;
-        let mut add = |name: &str, help: &str, family: &Counters, label: &'static str, values: Vec<&str>| {
-            // A series that starts at zero lets `increase` see its first step.
-            values.into_iter().for_each(|value| drop(family.get_or_create(&labels([(label, value)]))));
-            registry.register(name, help, family.clone());
-        };
+        let mut add =
+            |name: &str, help: &str, family: &Counters, label: &'static str, values: Vec<String>| {
+                // A series that starts at zero lets `increase` see its first step.
+                values.into_iter().for_each(|value| drop(family.get_or_create(&labels([(label, &value)]))));
+                registry.register(name, help, family.clone());
+            };
         let deploy_holds = Hold::ALL
             .iter()
             .filter(|hold| hold.is_deploy() && **hold != Hold::Settle)
-            .map(|hold| hold.name())
+            .map(ToString::to_string)
             .collect();
         add("lull_restarts", "Restarts begun", &metrics.restarts, "", Vec::new());
         add(
@@ -64,14 +63,14 @@ impl Metrics {
             "How restarts ended",
             &metrics.outcomes,
             "outcome",
-            Outcome::ALL.iter().map(|one| one.name()).collect(),
+            Outcome::VARIANTS.iter().map(ToString::to_string).collect(),
         );
         add(
             "lull_write_failures",
             "Writes to workloads and pods that failed",
             &metrics.write_failures,
             "reason",
-            WriteFailure::ALL.iter().map(|one| one.name()).collect(),
+            WriteFailure::VARIANTS.iter().map(ToString::to_string).collect(),
         );
         add(
             "lull_holds_expired",
@@ -92,14 +91,14 @@ impl Metrics {
             "Alerts and webhook calls",
             &metrics.alerts,
             "result",
-            vec!["sent", "failed", "dropped"],
+            ["sent", "failed", "dropped"].map(String::from).into(),
         );
         add(
             "reloader_reload_executed",
             "Restarts begun or failed, under Reloader's name",
             &metrics.reloads,
             "success",
-            vec!["true", "false"],
+            vec![true.to_string(), false.to_string()],
         );
         if let Some(family) = &metrics.reloads_by_namespace {
             add(
@@ -130,12 +129,12 @@ impl Metrics {
         };
         match tally {
             Tally::Restart(id, method) => {
-                add(&self.restarts, labels([("kind", id.kind.name()), ("strategy", method.name())]));
+                add(&self.restarts, labels([("kind", id.kind.name), ("strategy", method.name())]));
                 reload(id, "true");
             }
-            Tally::Ended(outcome) => add(&self.outcomes, labels([("outcome", outcome.name())])),
+            Tally::Ended(outcome) => add(&self.outcomes, labels([("outcome", &outcome.to_string())])),
             Tally::WriteFailed(id, failure) => {
-                add(&self.write_failures, labels([("reason", failure.name())]));
+                add(&self.write_failures, labels([("reason", &failure.to_string())]));
                 // A conflict is decided again at once, and nothing that an alert should wake anyone for.
                 if *failure != WriteFailure::Conflict {
                     reload(id, "false");
@@ -161,9 +160,9 @@ impl Metrics {
     }
 
     /// Prometheus's text format, which every scraper and `promtool` read.
-    pub fn render(&self, census: &Census) -> String {
+    pub fn render(&self, status: &StatusSnapshot) -> String {
         let mut text = String::new();
-        let _ = encode_registry(&mut text, &gauges(census))
+        let _ = encode_registry(&mut text, &gauges(status))
             .and_then(|()| encode_registry(&mut text, &self.registry));
         // The encoder writes OpenMetrics, in which a counter is declared without its suffix.
         let counters: Vec<_> =
@@ -178,44 +177,43 @@ impl Metrics {
     }
 }
 
-fn gauges(census: &Census) -> Registry {
+fn gauges(status: &StatusSnapshot) -> Registry {
     let mut registry = Registry::default();
     let mut single = |name: &str, help: &str, value: usize| {
         let gauge = Gauge::<f64, AtomicU64>::default();
         gauge.set(value as f64);
         registry.register(name, help, gauge);
     };
-    single("lull_leader", "Whether this replica decides and writes", census.leading.into());
-    single("lull_workloads", "Workloads that have opted in", census.opted_in);
+    single("lull_leader", "Whether this replica decides and writes", status.leading.into());
+    single("lull_workloads", "Workloads that have opted in", status.opted_in);
     single(
         "lull_stale_workloads",
         "Workloads with a pod that is, or may be, on old config",
-        census.stale.len(),
+        status.stale.len(),
     );
-    single("lull_rollouts_in_progress", "Restarts under way", census.rolling);
+    single("lull_rollouts_in_progress", "Restarts under way", status.rolling);
 
     let mut family = |name: &str, help: &str, series: Vec<(Labels, f64)>| {
         let gauges = Gauges::default();
         series.into_iter().for_each(|(labels, value)| _ = gauges.get_or_create(&labels).set(value));
         registry.register(name, help, gauges);
     };
-    let of = |id: &WorkloadId| {
-        labels([("namespace", &id.namespace), ("kind", id.kind.name()), ("name", &id.name)])
-    };
-    let stale = census.stale.iter().map(|(id, age, _)| (of(id), age.as_secs_f64()));
+    let of =
+        |id: &WorkloadId| labels([("namespace", &id.namespace), ("kind", id.kind.name), ("name", &id.name)]);
+    let stale = status.stale.iter().map(|(id, age, _)| (of(id), age.as_secs_f64()));
     family("lull_workload_stale_seconds", "For how long each stale workload has been so", stale.collect());
     let mut held: BTreeMap<_, _> = Hold::ALL.iter().map(|hold| (*hold, 0.0)).collect();
-    census
+    status
         .stale
         .iter()
         .filter_map(|(_, _, hold)| *hold)
         .for_each(|hold| *held.entry(hold).or_default() += 1.0);
     let held = held.into_iter().map(|(hold, count)| (labels([("hold", hold.name())]), count));
     family("lull_held_workloads", "Stale workloads by what they wait for", held.collect());
-    let lags = census.watches.iter().map(|(feed, lag)| {
+    let lags = status.watches.iter().map(|(id, lag)| {
         let labels = labels([
-            ("resource", &feed.resource.to_string()),
-            ("namespace", feed.namespace.as_deref().unwrap_or_default()),
+            ("resource", &id.resource.to_string()),
+            ("namespace", id.namespace.as_deref().unwrap_or_default()),
         ]);
         (labels, lag.map_or(0.0, |lag| lag.as_secs_f64().max(0.001)))
     });

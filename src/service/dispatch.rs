@@ -9,15 +9,17 @@ use tokio::{
 
 use super::Alerts;
 use crate::{
-    cluster::{api::Api, decode::Decoder, inspect, lease::Leadership, survey::Surveys, write},
-    controller::protocol::{Failure, Input, Output},
+    cluster::{
+        api::Api, decode::Decoder, inspect, lease::Leadership, shared_pod_list::SharedPodLists, write,
+    },
     deployers,
     model::{
         notice::{Notice, Reason},
         time::Time,
     },
+    protocol::{Failure, Input, Output},
     report::{
-        alerts::{Courier, Message},
+        alerts::{AlertSender, Message},
         metrics::Metrics,
     },
 };
@@ -30,8 +32,8 @@ const AT_ONCE: usize = 16;
 pub(super) struct Reporter {
     pub metrics: Arc<Metrics>,
     pub events: mpsc::Sender<(Notice, Time)>,
-    pub alerts: Option<(Courier, Alerts)>,
-    pub webhook: Option<Courier>,
+    pub alerts: Option<(AlertSender, Alerts)>,
+    pub webhook: Option<AlertSender>,
 }
 
 impl Reporter {
@@ -42,8 +44,8 @@ impl Reporter {
         } else if *reason != Reason::Reloaded {
             tracing::info!(%workload, %reason, "{message}");
         }
-        if let Some((courier, alerts)) = self.alerts.as_ref().filter(|_| reason.is_alert()) {
-            courier.send(Message::alert(alerts.sink, alerts.prefix.as_deref(), &notice));
+        if let Some((sender, alerts)) = self.alerts.as_ref().filter(|_| reason.is_alert()) {
+            sender.send(Message::alert(alerts.sink, alerts.prefix.as_deref(), &notice));
         }
         if self.events.try_send((notice, now)).is_err() {
             tracing::warn!("an Event was dropped, since too many are waiting for the API server");
@@ -53,8 +55,8 @@ impl Reporter {
     /// Closes the queues, and waits for the alerts in them.
     pub async fn finish(self) {
         drop(self.events);
-        for courier in self.alerts.map(|(courier, _)| courier).into_iter().chain(self.webhook) {
-            courier.finish().await;
+        for sender in self.alerts.map(|(sender, _)| sender).into_iter().chain(self.webhook) {
+            sender.finish().await;
         }
     }
 }
@@ -98,11 +100,11 @@ impl<'a> Dispatcher<'a> {
             Output::Inspect { workload, .. } => Some(&**workload),
             _ => None,
         });
-        let surveys = Surveys::plan(inspected);
-        outputs.into_iter().for_each(|output| self.carry_out(output, &surveys, stopping));
+        let shared_lists = SharedPodLists::plan(inspected);
+        outputs.into_iter().for_each(|output| self.carry_out(output, &shared_lists, stopping));
     }
 
-    fn carry_out(&mut self, output: Output, surveys: &Surveys, stopping: bool) {
+    fn carry_out(&mut self, output: Output, shared_lists: &SharedPodLists, stopping: bool) {
         let (api, decoder) = (self.api.clone(), self.decoder.clone());
         match output {
             Output::Notice(notice) => self.reporter.tell(notice, api.now()),
@@ -113,11 +115,12 @@ impl<'a> Dispatcher<'a> {
                     .webhook
                     .iter()
                     .filter(|_| !decoder.settings.dry_run)
-                    .for_each(|courier| courier.send(Message::webhook()));
+                    .for_each(|sender| sender.send(Message::webhook()));
             }
             _ if stopping => {}
             Output::Inspect { ticket, workload, reread } => {
-                let (turn, survey) = (self.inspections.clone().acquire_owned(), surveys.of(&workload.id));
+                let (turn, shared) =
+                    (self.inspections.clone().acquire_owned(), shared_lists.of(&workload.id));
                 self.reads.spawn(async move {
                     let _turn = turn.await;
                     // Boxed, so that a task that waits for its turn is small.
@@ -126,7 +129,7 @@ impl<'a> Dispatcher<'a> {
                         &decoder,
                         &workload,
                         reread.as_ref(),
-                        survey.as_deref(),
+                        shared.as_deref(),
                     ))
                     .await;
                     Input::Inspected(workload.id, ticket, result.map_err(Failure::from))

@@ -1,7 +1,7 @@
 //! The running controller: joins the cluster, the [`Controller`](crate::controller::Controller) and the reports.
 
 mod dispatch;
-mod keeper;
+mod ledger_writer;
 mod session;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -15,10 +15,10 @@ use tokio::{
 
 use self::dispatch::Reporter;
 use crate::{
-    cluster::{api::Api, connect, events, ledger::Home},
+    cluster::{api::Api, connect, events, ledger::StateLocation},
     model::settings::Settings,
     report::{
-        alerts::{Courier, Sink, Target},
+        alerts::{AlertSender, Sink, Target},
         http,
         metrics::Metrics,
     },
@@ -79,28 +79,28 @@ pub async fn run(config: Config) -> Result<(), Error> {
     let address = config.listen.last().map(ToString::to_string).unwrap_or_default();
     let listener =
         TcpListener::bind(&config.listen[..]).await.map_err(|source| Error::Listen { address, source })?;
-    let home = Home {
+    let location = StateLocation {
         namespace: config.state_namespace.unwrap_or_else(|| api.default_namespace().into()),
         instance: config.instance,
     };
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?,
-        instance = %home.instance, state_namespace = %home.namespace, "starting"
+        instance = %location.instance, state_namespace = %location.namespace, "starting"
     );
     let (asker, mut questions) = mpsc::channel(16);
     tokio::spawn(http::serve(listener, metrics.clone(), asker));
 
     let (event_queue, queued_events) = mpsc::channel(events::QUEUE);
     let publisher = tokio::spawn(events::publish(api.clone(), queued_events));
-    let start = |target: &Target| Courier::start(target.clone(), metrics.clone());
+    let start = |target: &Target| AlertSender::start(target.clone(), metrics.clone());
     let alerts =
-        config.alerts.map(|alerts| start(&alerts.target).map(|courier| (courier, alerts))).transpose()?;
+        config.alerts.map(|alerts| start(&alerts.target).map(|sender| (sender, alerts))).transpose()?;
     let webhook = config.webhook.as_ref().map(start).transpose()?;
     let reporter = Reporter { metrics, events: event_queue, alerts, webhook };
 
     let context = session::Context {
         api,
-        home,
+        location,
         identity: config.identity,
         settings: Arc::new(config.settings),
         stopping,

@@ -10,18 +10,19 @@ use tokio::{
 
 use super::{
     dispatch::{Dispatcher, Reporter},
-    keeper::{self, Keeper},
+    ledger_writer::{self, LedgerWriter},
 };
 use crate::{
     cluster::{
         api::Api,
         decode::Decoder,
         lease::{Behind, Elector},
-        ledger::Home,
+        ledger::StateLocation,
         scope,
     },
-    controller::{Census, Controller, protocol::Input},
+    controller::Controller,
     model::settings::Settings,
+    protocol::{Input, StatusSnapshot},
     report::http::Question,
 };
 
@@ -36,18 +37,18 @@ const RELEASE: Duration = Duration::from_secs(2);
 
 pub(super) struct Context {
     pub api: Api,
-    pub home: Home,
+    pub location: StateLocation,
     pub identity: Option<String>,
     pub settings: Arc<Settings>,
     pub stopping: watch::Receiver<bool>,
 }
 
 pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut mpsc::Receiver<Question>) {
-    let Context { api, home, identity, settings, .. } = context;
+    let Context { api, location, identity, settings, .. } = context;
     let mut stopping = context.stopping.clone();
     let opening = async {
-        let key = keeper::persist(context, "the key", async || home.key(api).await).await;
-        let (store, ledger) = keeper::open(context, &key).await;
+        let key = ledger_writer::persist(context, "the key", async || location.key(api).await).await;
+        let (store, ledger) = ledger_writer::open(context, &key).await;
         (key, store, ledger)
     };
     let unready = async {
@@ -73,7 +74,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
     watches.spawn(scope::watch(api.clone(), decoder.clone(), sink.clone()));
 
     let (watermark, marks) = watch::channel(None);
-    let elector = Elector::new(api, home.clone(), identity.clone(), marks);
+    let elector = Elector::new(api, location.clone(), identity.clone(), marks);
     let (leadership, behind) = (elector.leadership(), elector.behind());
     let election = tokio::spawn(elector.run());
     let mut dispatcher = Dispatcher::new(api.clone(), decoder, leadership.clone(), reporter);
@@ -82,11 +83,11 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
     let has_saved = Cell::new(false);
     // Ready means that no change can be lost from now on, which for a leader takes a stored baseline.
     let leader = leadership.clone();
-    let answer = |census: Census| {
-        let listed = census.watches.iter().all(|(_, lag)| lag.is_none());
-        (!listed || has_saved.get() || leader.borrow().term().is_none()).then_some(census)
+    let answer = |status: StatusSnapshot| {
+        let listed = status.watches.iter().all(|(_, lag)| lag.is_none());
+        (!listed || has_saved.get() || leader.borrow().term().is_none()).then_some(status)
     };
-    let keeper = Keeper {
+    let ledger_writer = LedgerWriter {
         context,
         key,
         metrics: reporter.metrics.clone(),
@@ -99,7 +100,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
     };
 
     {
-        let mut keeping = pin!(keeper.run(identity.is_none().then_some(store)));
+        let mut keeping = pin!(ledger_writer.run(identity.is_none().then_some(store)));
         let (mut nudge, mut stopped_at, mut batch) = (Some(nudge), None::<Instant>, Vec::new());
         loop {
             let pause = controller.next_wake().map_or(IDLE, |at| at.since(api.now()).min(IDLE));
@@ -111,7 +112,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
                 Some(Ok(input)) = dispatcher.writes.join_next() => batch.push(input),
                 Some(Ok(input)) = dispatcher.reads.join_next() => batch.push(input),
                 Some(request) = save_requests.recv() => save_request = Some(request),
-                Some(question) = questions.recv() => drop(question.send(answer(controller.census(api.now())))),
+                Some(question) = questions.recv() => drop(question.send(answer(controller.status(api.now())))),
                 () = sleep(pause) => {}
                 () = &mut keeping => break,
                 _ = stopping.wait_for(|stop| *stop), if stopped_at.is_none() => stopped_at = Some(Instant::now()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lull::{
     cluster::{
         decode::Decoder,
-        ledger::format::{Book, Contents, StoredShard},
+        ledger::format::{Contents, ShardSet, StoredShard},
     },
     model::{id::SourceKind, ledger::Updates, time::Time},
 };
@@ -43,7 +43,7 @@ fn a_ledger_of_format_1_opens_whole() {
     let old: Value = serde_json::from_str(FORMAT_1).unwrap();
 
     // It is written afresh from the decoded records, so a field that was skipped shows.
-    let (mut book, _) = Book::open(&[], None, &key(), &settings);
+    let (mut book, _) = ShardSet::open(&[], None, &key(), &settings);
     book.apply(Updates {
         sources: all(ledger.sources),
         workloads: all(ledger.workloads),

@@ -3,19 +3,22 @@
 use lull::model::{
     Name,
     digest::Digest,
-    history::{Change, History, Presence, Stamp},
+    history::{Change, ChangeSeq, History, Presence, Stamp},
     hold::Hold,
-    id::{Id, SourceKind, WorkloadId, WorkloadKind},
+    id::{Id, SourceKind, WorkloadId},
+    kind::WorkloadKind,
     ledger::{
-        Clean, Held, JobRecord, Outcome, Pace, Patch, Pending, Restart, SourceRecord, Updates, WorkloadRecord,
+        Held, JobRecord, Outcome, Pace, Patch, Pending, Restart, SourceRecord, Updates, VerifiedFresh,
+        WorkloadRecord,
     },
     notice::Cause,
     settings::Method,
-    source::Marks,
+    source::SourceAnnotations,
     time::Time,
     workload::TemplateStamp,
 };
 use proptest::{collection::vec, option, prelude::*, sample::select};
+use strum::VariantArray;
 
 /// Any characters, and often those that JSON escapes.
 fn text() -> impl Strategy<Value = Name> {
@@ -31,21 +34,21 @@ fn digest() -> impl Strategy<Value = Digest> {
 }
 
 /// There are few, so that updates meet.
-fn id<K: Copy + std::fmt::Debug>(kinds: &'static [K]) -> impl Strategy<Value = Id<K>> {
+fn id<K: Copy + std::fmt::Debug + 'static>(kinds: Vec<K>) -> impl Strategy<Value = Id<K>> {
     (select(&["a", "b-c"][..]), select(kinds), select(&["x", "y.z"][..]))
         .prop_map(|(namespace, kind, name)| Id::new(namespace, kind, name))
 }
 
 prop_compose! {
     fn change()(
-        (serial, after, by, missed, replaced_immutable) in any::<(u64, Option<u64>, Option<u64>, bool, bool)>(),
+        (seq, after, by, missed, replaced_immutable) in any::<(u64, Option<u64>, Option<u64>, bool, bool)>(),
         (earliest, latest, written) in (time(), time(), time()),
         writer in option::of(text()),
         was in select(&[Presence::Present, Presence::Absent, Presence::Unknown, Presence::Unseen][..]),
         before in vec((text(), option::of(digest())), 0..3),
     ) -> Change {
         let at = Stamp { earliest, latest, written, after, by, missed };
-        Change { serial, at, writer, was, before, replaced_immutable }
+        Change { seq: ChangeSeq(seq), at, writer, was, before, replaced_immutable }
     }
 }
 
@@ -58,14 +61,14 @@ prop_compose! {
         ignore_keys in vec(text(), 0..2),
     ) -> SourceRecord {
         let history = History { data: data.into_iter().collect(), written, deleted, immutable, changes };
-        let marks = Marks { ignored, matched, staged, ignore_keys: ignore_keys.into(), ..Marks::default() };
-        SourceRecord { history, marks }
+        let annotations = SourceAnnotations { ignored, matched, staged, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
+        SourceRecord { history, annotations }
     }
 }
 
 prop_compose! {
     fn cause()(
-        source in id(SourceKind::ALL),
+        source in id(SourceKind::VARIANTS.to_vec()),
         (keys, more_keys, at, writer) in (vec(text(), 0..2), 0..3usize, time(), option::of(text())),
     ) -> Cause {
         Cause { source, keys, more_keys, at, writer }
@@ -85,13 +88,13 @@ prop_compose! {
 
 prop_compose! {
     fn restart()(
-        (at, serial, shape, method) in (time(), any::<u64>(), digest(), select(Method::ALL)),
+        (at, seq, read_set_digest, method) in (time(), any::<u64>(), digest(), select(Method::ALL)),
         causes in vec(cause(), 0..2),
         patch in option::of((text(), any::<i64>(), digest())),
-        (progress, outcome) in (option::of((any::<u32>(), time())), option::of(select(Outcome::ALL))),
+        (progress, outcome) in (option::of((any::<u32>(), time())), option::of(select(Outcome::VARIANTS))),
     ) -> Restart {
         let patch = patch.map(|(marker, generation, base)| Patch { marker, generation, base });
-        Restart { at, serial, shape, method, causes, patch, progress, outcome }
+        Restart { at, seq: ChangeSeq(seq), read_set_digest, method, causes, patch, progress, outcome }
     }
 }
 
@@ -107,13 +110,13 @@ prop_compose! {
 prop_compose! {
     fn workload()(
         (uid, recent, spaced, reverts) in (text(), vec(time(), 0..3), 0..3u32, 0..3u32),
-        clean in option::of((any::<u64>(), digest())),
+        verified in option::of((any::<u64>(), digest())),
         template in option::of(template().boxed()),
         pending in option::of(pending().boxed()),
         restart in option::of(restart().boxed()),
     ) -> WorkloadRecord {
-        let clean = clean.map(|(serial, shape)| Clean { serial, shape });
-        WorkloadRecord { uid, clean, template, pending, restart, pace: Pace { recent, spaced }, reverts }
+        let verified = verified.map(|(seq, read_set_digest)| VerifiedFresh { seq: ChangeSeq(seq), read_set_digest });
+        WorkloadRecord { uid, verified, template, pending, restart, pace: Pace { recent, spaced }, reverts }
     }
 }
 
@@ -121,9 +124,9 @@ prop_compose! {
 pub fn updates() -> impl Strategy<Value = Updates> {
     let job = (text(), text()).prop_map(|(uid, manifest)| JobRecord { uid, manifest });
     (
-        vec((id(SourceKind::ALL), option::weighted(0.8, source().boxed())), 0..4),
-        vec((id(WorkloadKind::ALL), option::weighted(0.8, workload().boxed())), 0..4),
-        vec((id(&[WorkloadKind::Job]), option::weighted(0.8, job)), 0..2),
+        vec((id(SourceKind::VARIANTS.to_vec()), option::weighted(0.8, source().boxed())), 0..4),
+        vec((id(WorkloadKind::all().collect()), option::weighted(0.8, workload().boxed())), 0..4),
+        vec((id(vec![WorkloadKind::JOB]), option::weighted(0.8, job)), 0..2),
     )
         .prop_map(|(sources, workloads, jobs)| Updates { sources, workloads, jobs })
 }
@@ -132,7 +135,7 @@ pub fn updates() -> impl Strategy<Value = Updates> {
 pub fn sized(jobs: impl IntoIterator<Item = (usize, usize)>) -> Updates {
     let job = |(number, kib): (usize, usize)| {
         let record = JobRecord { uid: "uid".into(), manifest: "x".repeat(kib * 1024).into() };
-        (WorkloadId::new("shop", WorkloadKind::Job, format!("job-{number}")), Some(record))
+        (WorkloadId::new("shop", WorkloadKind::JOB, format!("job-{number}")), Some(record))
     };
     Updates { jobs: jobs.into_iter().map(job).collect(), ..Updates::default() }
 }

@@ -1,7 +1,7 @@
 //! The ledger's ConfigMaps, in memory.
 
 use lull::{
-    cluster::ledger::format::{Book, Contents, Flaw, StoredShard, VERSION},
+    cluster::ledger::format::{Contents, Flaw, ShardSet, StoredShard, VERSION},
     model::{
         digest::Key,
         history::Watermark,
@@ -39,12 +39,12 @@ impl Shelf {
     }
 
     /// What a lull that starts now would write with.
-    pub fn open(&self) -> Book {
-        Book::open(&self.shards, Contents::read(&self.shards).ok(), &key(), &Settings::default()).0
+    pub fn open(&self) -> ShardSet {
+        ShardSet::open(&self.shards, Contents::read(&self.shards).ok(), &key(), &Settings::default()).0
     }
 
     /// Makes one write, and says whether there was one to make. The clock stands still, as a bad one might.
-    pub fn write(&mut self, book: &mut Book, mark: Watermark) -> bool {
+    pub fn write(&mut self, book: &mut ShardSet, mark: Watermark) -> bool {
         let Some((index, replaces, json)) = book.next_write(mark, Time(0)) else { return false };
         assert!(json.len() < 1 << 20, "the API server would refuse {} bytes", json.len());
         let standing = self.shards.extract_if(.., |shard| shard.index == index).next();
@@ -57,7 +57,7 @@ impl Shelf {
     }
 
     /// Returns the number of writes.
-    pub fn save(&mut self, book: &mut Book, mark: Watermark) -> usize {
+    pub fn save(&mut self, book: &mut ShardSet, mark: Watermark) -> usize {
         std::iter::from_fn(|| self.write(book, mark).then_some(())).count()
     }
 }

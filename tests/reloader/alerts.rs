@@ -7,13 +7,14 @@ use std::{
 };
 
 use lull::{
-    controller::Census,
     model::{
-        id::{SourceId, SourceKind, WorkloadId, WorkloadKind},
+        id::{SourceId, SourceKind, WorkloadId},
+        kind::WorkloadKind,
         notice::{Notice, Reason},
     },
+    protocol::StatusSnapshot,
     report::{
-        alerts::{Courier, Message, Sink, Target},
+        alerts::{AlertSender, Message, Sink, Target},
         metrics::Metrics,
     },
 };
@@ -24,7 +25,7 @@ const TEXT: &str = "*db* of type *SECRET* in namespace *shop* has changed, so lu
 
 fn notice(reason: Reason, message: &str) -> Notice {
     Notice {
-        workload: WorkloadId::new("shop", WorkloadKind::Deployment, "web"),
+        workload: WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, "web"),
         uid: "uid".into(),
         reason,
         message: message.into(),
@@ -59,24 +60,24 @@ fn the_operators_prefix_may_hold_markup_and_the_clusters_text_may_not() {
     }
 }
 
-fn courier(sink: &TcpListener) -> (Courier, Arc<Metrics>) {
+fn sender(sink: &TcpListener) -> (AlertSender, Arc<Metrics>) {
     let target = Target::new(&format!("http://{}/hook", sink.local_addr().unwrap()), None).unwrap();
     let metrics = Arc::new(Metrics::new(false));
-    (Courier::start(target, metrics.clone()).unwrap(), metrics)
+    (AlertSender::start(target, metrics.clone()).unwrap(), metrics)
 }
 
 fn count(metrics: &Metrics, result: &str) -> u32 {
     let (text, series) =
-        (metrics.render(&Census::default()), format!("lull_alerts_total{{result=\"{result}\"}} "));
+        (metrics.render(&StatusSnapshot::default()), format!("lull_alerts_total{{result=\"{result}\"}} "));
     text.lines().find_map(|line| line.strip_prefix(&series)?.parse().ok()).unwrap_or(0)
 }
 
 #[tokio::test]
 async fn a_passing_failure_is_tried_again_and_a_refusal_or_redirect_is_not() {
     let sink = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (courier, metrics) = courier(&sink);
+    let (sender, metrics) = sender(&sink);
     for body in ["a", "b", "c"] {
-        courier.send(Message { content_type: "text/plain", body: body.into() });
+        sender.send(Message { content_type: "text/plain", body: body.into() });
     }
     let bodies = [503, 202, 404, 307].map(|status| {
         let (mut stream, mut body) = (BufReader::new(sink.accept().unwrap().0), [0]);
@@ -88,16 +89,16 @@ async fn a_passing_failure_is_tried_again_and_a_refusal_or_redirect_is_not() {
         stream.get_mut().write_all(answer.as_bytes()).unwrap();
         body[0]
     });
-    courier.finish().await;
+    sender.finish().await;
     assert_eq!((&bodies, count(&metrics, "sent"), count(&metrics, "failed")), (b"aabc", 1, 2));
 }
 
 #[test]
 fn a_sink_that_never_answers_fills_the_queue_and_blocks_nobody() {
     let sink = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (courier, metrics) = courier(&sink);
-    courier.send(Message::webhook());
+    let (sender, metrics) = sender(&sink);
+    sender.send(Message::webhook());
     let _unanswered = sink.accept().unwrap();
-    (0..1005).for_each(|_| courier.send(Message::webhook()));
+    (0..1005).for_each(|_| sender.send(Message::webhook()));
     assert_eq!(count(&metrics, "dropped"), 5);
 }

@@ -2,7 +2,8 @@
 
 use lull::{
     model::{
-        id::{SourceKind, WorkloadKind},
+        id::SourceKind,
+        kind::WorkloadKind,
         settings::{Scope, Settings, Strategy},
     },
     report::{alerts::Sink, logging::Format},
@@ -52,11 +53,13 @@ fn twelve_flags_change_one_setting_each() {
         ("--reload-strategy=annotations", |it| it.strategy = Strategy::Annotations),
         ("--reload-on-create=true", |it| it.reload_on_create = true),
         ("--reload-on-delete=true", |it| it.reload_on_delete = true),
-        ("--is-Argo-Rollouts=true", |it| it.scope.workloads.push(WorkloadKind::Rollout)),
+        ("--is-Argo-Rollouts=true", |it| it.scope.workloads.push(WorkloadKind::ROLLOUT)),
         ("--enable-csi-integration=true", |it| it.scope.sources.push(SourceKind::SecretProviderClass)),
         ("--resources-to-ignore=secrets", |it| it.scope.sources = vec![SourceKind::ConfigMap]),
         ("--resources-to-ignore=configMaps", |it| it.scope.sources = vec![SourceKind::Secret]),
-        ("--ignored-workload-types=jobs,cronjobs", |it| it.scope.workloads.retain(|kind| !kind.is_batch())),
+        ("--ignored-workload-types=jobs,cronjobs", |it| {
+            it.scope.workloads.retain(|kind| kind.pods.is_some())
+        }),
         ("--namespaces=b,a", |it| it.scope.namespaces = vec!["a".into(), "b".into()]),
         ("--namespaces-to-ignore=a,b", |it| it.scope.ignored_namespaces = vec!["a".into(), "b".into()]),
         (r#"--namespace-selector="a=b,c""#, |it| it.scope.namespace_selector = Some("a=b,c".into())),

@@ -63,7 +63,7 @@ fn a_key_that_a_flag_has_renamed_is_told_with_its_new_name() {
 #[test]
 fn a_sources_near_misses_are_kept_for_its_readers() {
     let settings = Settings::default();
-    let on_source = |pairs| overrides::marks(&annotations(pairs, &settings), &settings.keys).problems;
+    let on_source = |pairs| overrides::of_source(&annotations(pairs, &settings), &settings.keys).problems;
     assert_one(&on_source(&[(MATCH, "True")]), &[MATCH, "write exactly"]);
     assert_one(
         &on_source(&[("reloader.stakater.com/ignored", "true")]),

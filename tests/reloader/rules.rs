@@ -2,7 +2,8 @@
 
 use lull::{
     model::{
-        id::{SourceKind, WorkloadId, WorkloadKind},
+        id::{SourceKind, WorkloadId},
+        kind::WorkloadKind,
         settings::Settings,
     },
     policy::{
@@ -29,7 +30,7 @@ const KINDS: [(SourceKind, &str, &str); 3] = [
 ];
 
 fn follows(interest: &Interest, kind: SourceKind, source: Pairs<'_>, settings: &Settings) -> Option<Follows> {
-    interest.of(kind)?.follows("db", &overrides::marks(&annotations(source, settings), &settings.keys))
+    interest.of(kind)?.follows("db", &overrides::of_source(&annotations(source, settings), &settings.keys))
 }
 
 #[track_caller]
@@ -41,7 +42,7 @@ fn check(flags: &[&str], rows: &[Row<'_>]) {
             pairs.iter().map(|(name, value)| (key(name), *value)).collect()
         };
         for row @ (own, template, source, expected) in rows {
-            let id = WorkloadId::new("shop", WorkloadKind::Deployment, "web");
+            let id = WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, "web");
             let interest = Interest::parse(&id, &adapt(own), &adapt(template), &settings);
             assert_eq!(follows(&interest, kind, source, &settings), *expected, "{kind}: {row:?}");
         }
@@ -146,7 +147,7 @@ fn a_secrets_keys_say_nothing_about_config_maps() {
 #[test]
 fn auto_reload_all_runs_no_job_or_cron_job_again() {
     let settings = settings(&["--auto-reload-all"]);
-    for kind in [WorkloadKind::Job, WorkloadKind::CronJob] {
+    for kind in [WorkloadKind::JOB, WorkloadKind::from_name("CronJob").unwrap()] {
         let opts_in = |own| {
             let (id, none) = (WorkloadId::new("shop", kind, "report"), annotations(&[], &settings));
             Interest::parse(&id, &annotations(own, &settings), &none, &settings).is_opted_in()

@@ -3,11 +3,7 @@
 use clap::Parser;
 use lull::{
     cli::{Cli, flags::Resolved},
-    model::{
-        id::{WorkloadId, WorkloadKind},
-        settings::Settings,
-        workload::Annotations,
-    },
+    model::{id::WorkloadId, kind::WorkloadKind, settings::Settings, workload::Annotations},
     policy::{interest::Interest, patterns::Patterns},
 };
 
@@ -29,7 +25,7 @@ pub fn annotations(pairs: Pairs<'_>, settings: &Settings) -> Annotations {
 
 /// What a Deployment with these annotations, and these on its template, asks for.
 pub fn interest(own: Pairs<'_>, template: Pairs<'_>, settings: &Settings) -> Interest {
-    let id = WorkloadId::new("shop", WorkloadKind::Deployment, "web");
+    let id = WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, "web");
     Interest::parse(&id, &annotations(own, settings), &annotations(template, settings), settings)
 }
 

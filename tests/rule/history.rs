@@ -2,7 +2,7 @@
 
 use lull::model::{
     digest::Digest,
-    history::{History, Presence, Sighting},
+    history::{ChangeSeq, History, Presence, Sighting},
     limits,
     source::Source,
 };
@@ -11,13 +11,13 @@ use crate::{after_gap_from, at, secret, watched};
 
 #[test]
 fn without_a_watermark_todays_data_is_the_baseline() {
-    assert_eq!(History::first(&secret(500, &[("a", 1)]), Sighting::Listed(None), 1).changes, []);
+    assert_eq!(History::first(&secret(500, &[("a", 1)]), Sighting::Listed(None), ChangeSeq(1)).changes, []);
 }
 
 #[test]
 fn a_source_first_seen_after_a_gap_is_judged_by_when_it_was_written() {
     let past = |gap| {
-        let history = History::first(&secret(500, &[("a", 1)]), after_gap_from(gap), 1);
+        let history = History::first(&secret(500, &[("a", 1)]), after_gap_from(gap), ChangeSeq(1));
         history.changes.iter().map(|change| (change.was, change.at.latest)).collect::<Vec<_>>()
     };
     assert_eq!(past(600), []);
@@ -36,15 +36,15 @@ fn a_change_keeps_the_former_digests_of_the_keys_that_it_touched() {
 #[test]
 fn a_watched_write_that_leaves_the_data_alone_is_no_change() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    assert!(!history.observe(&secret(200, &[("a", 1)]), Sighting::Live, at(200), 2));
-    assert!(!history.observe(&secret(200, &[("a", 1)]), after_gap_from(300), at(400), 3));
+    assert!(!history.observe(&secret(200, &[("a", 1)]), Sighting::Live, at(200), ChangeSeq(2)));
+    assert!(!history.observe(&secret(200, &[("a", 1)]), after_gap_from(300), at(400), ChangeSeq(3)));
 }
 
 #[test]
 fn a_removal_that_moves_no_time_is_dated_by_its_arrival() {
     let mut history = watched(&[(100, &[("a", 1), ("b", 1)])]);
     let removal = Source { written: at(100), ..secret(900, &[("a", 1)]) };
-    history.observe(&removal, Sighting::Live, at(900), 2);
+    history.observe(&removal, Sighting::Live, at(900), ChangeSeq(2));
     let stamp = history.changes[1].at;
     assert!(at(100) < stamp.earliest && stamp.earliest < at(900));
     assert_eq!(stamp.latest, at(900));
@@ -55,7 +55,7 @@ fn a_change_to_a_source_without_field_managers_is_dated_by_its_arrival() {
     for sighting in [Sighting::Live, after_gap_from(101)] {
         let mut history = watched(&[(100, &[("a", 1)])]);
         let untracked = Source { written: at(100), writer: None, ..secret(103, &[("a", 2)]) };
-        history.observe(&untracked, sighting, at(103), 2);
+        history.observe(&untracked, sighting, at(103), ChangeSeq(2));
         assert_eq!(history.changes.last().unwrap().at.latest, at(103), "{sighting:?}");
     }
 }
@@ -63,8 +63,8 @@ fn a_change_to_a_source_without_field_managers_is_dated_by_its_arrival() {
 #[test]
 fn a_source_is_deleted_only_once() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    assert!(history.delete(None, Sighting::Live, at(200), 2));
-    assert!(!history.delete(None, after_gap_from(300), at(400), 3));
+    assert!(history.delete(None, Sighting::Live, at(200), ChangeSeq(2)));
+    assert!(!history.delete(None, after_gap_from(300), at(400), ChangeSeq(3)));
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_noisy_key_neither_grows_the_history_nor_spoils_a_quiet_one() {
             &secret(second, &[("noisy", value), ("quiet", 1)]),
             Sighting::Live,
             at(second),
-            value,
+            ChangeSeq(value),
         );
     }
     assert_eq!(history.changes.len(), limits::CHANGES);
@@ -87,7 +87,7 @@ fn a_noisy_key_neither_grows_the_history_nor_spoils_a_quiet_one() {
 fn a_removal_has_a_writer_only_if_it_moved_a_time() {
     for (written, writer) in [(100, None), (200, Some("helm"))] {
         let mut history = watched(&[(100, &[("a", 1), ("b", 1)])]);
-        history.observe(&secret(written, &[("a", 1)]), Sighting::Live, at(200), 2);
+        history.observe(&secret(written, &[("a", 1)]), Sighting::Live, at(200), ChangeSeq(2));
         assert_eq!(history.changes.last().unwrap().writer.as_deref(), writer);
     }
 }
@@ -95,7 +95,7 @@ fn a_removal_has_a_writer_only_if_it_moved_a_time() {
 #[test]
 fn a_listed_change_that_moved_no_time_may_be_older_than_the_gap() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    history.observe(&secret(100, &[("a", 2)]), after_gap_from(110), at(120), 2);
+    history.observe(&secret(100, &[("a", 2)]), after_gap_from(110), at(120), ChangeSeq(2));
     let stamp = history.changes.last().unwrap().at;
     assert_eq!((stamp.earliest, stamp.latest), (at(100), at(120)));
 }

@@ -5,7 +5,7 @@ mod staleness;
 
 use lull::model::{
     digest::Digest,
-    history::{History, Sighting, Watermark},
+    history::{ChangeSeq, History, Sighting, Watermark},
     id::{SourceId, SourceKind},
     source::Source,
     time::Time,
@@ -30,16 +30,16 @@ fn secret(second: i64, data: &[(&str, u64)]) -> Source {
         writer: Some("helm".into()),
         immutable: false,
         data: data.iter().map(|(key, value)| ((*key).into(), Digest(*value))).collect(),
-        marks: Default::default(),
+        annotations: Default::default(),
         provenance: Default::default(),
     }
 }
 
 /// The history of a Secret that was created and then written in these seconds, all of it watched.
 fn watched(writes: &[(i64, &[(&str, u64)])]) -> History {
-    let mut history = History::first(&secret(writes[0].0, writes[0].1), Sighting::Live, 1);
+    let mut history = History::first(&secret(writes[0].0, writes[0].1), Sighting::Live, ChangeSeq(1));
     for (second, data) in &writes[1..] {
-        history.observe(&secret(*second, data), Sighting::Live, at(*second), version(*second));
+        history.observe(&secret(*second, data), Sighting::Live, at(*second), ChangeSeq(version(*second)));
     }
     history
 }

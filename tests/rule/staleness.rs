@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use lull::{
     model::{
-        history::{History, Sighting},
+        history::{ChangeSeq, History, Sighting},
         owner::Tool,
         pod::Pod,
         settings::Settings,
-        source::{Marks, Source},
+        source::{Source, SourceAnnotations},
         workload::{TemplateStamp, Use},
     },
     policy::{
-        staleness::{self, Evidence, Period, Verdict},
+        staleness::{self, Evidence, StaleInterval, Verdict},
         subscription::Subscription,
     },
 };
@@ -32,14 +32,18 @@ fn pod(created: i64, started: i64) -> Pod {
     Pod { created: at(created), first_start: start, last_start: start, current: true, ..Pod::default() }
 }
 
-fn periods(history: &History, usage: Use) -> Vec<Period> {
-    let subscription =
-        Subscription { id: secret(0, &[]).id, history, marks: &Marks::default(), uses: vec![usage] };
-    staleness::periods(&[subscription], 0, &Settings::default())
+fn intervals(history: &History, usage: Use) -> Vec<StaleInterval> {
+    let subscription = Subscription {
+        id: secret(0, &[]).id,
+        history,
+        annotations: &SourceAnnotations::default(),
+        uses: vec![usage],
+    };
+    staleness::intervals(&[subscription], ChangeSeq(0), &Settings::default())
 }
 
 fn is_stale_given(history: &History, pod: Pod, evidence: Evidence) -> bool {
-    Verdict::judge(&[pod], &periods(history, everything()), &evidence).stale().count() == 1
+    Verdict::judge(&[pod], &intervals(history, everything()), &evidence).stale().count() == 1
 }
 
 fn is_stale(history: &History, pod: Pod) -> bool {
@@ -72,15 +76,15 @@ fn a_terminating_pod_is_never_stale() {
 
 #[test]
 fn only_the_keys_that_a_pod_reads_count() {
-    assert_eq!(periods(&changed(), key("a")).len(), 1);
-    assert_eq!(periods(&changed(), key("b")), []);
+    assert_eq!(intervals(&changed(), key("a")).len(), 1);
+    assert_eq!(intervals(&changed(), key("b")), []);
 }
 
 #[test]
 fn time_before_a_required_source_or_key_existed_does_not_count() {
     let history = watched(&[(100, &[("a", 1)]), (200, &[("a", 1), ("late", 1)])]);
-    assert_eq!(periods(&history, key("late")), []);
-    assert_eq!(periods(&history, Use { needs: Vec::new(), ..key("late") }).len(), 1);
+    assert_eq!(intervals(&history, key("late")), []);
+    assert_eq!(intervals(&history, Use { needs: Vec::new(), ..key("late") }).len(), 1);
     assert!(!is_stale(&watched(&[(100, &[("a", 1)])]), pod(50, 101)));
 }
 
@@ -96,7 +100,7 @@ fn a_value_that_changes_back_matters_only_to_a_container_that_started_in_between
 #[test]
 fn a_write_in_a_gap_makes_the_pods_of_that_gap_stale_even_if_the_digests_match() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    history.observe(&secret(300, &[("a", 1)]), after_gap_from(200), at(400), 2);
+    history.observe(&secret(300, &[("a", 1)]), after_gap_from(200), at(400), ChangeSeq(2));
     assert!(!is_stale(&history, pod(150, 151)));
     assert!(is_stale(&history, pod(250, 251)));
     assert!(!is_stale(&history, pod(350, 351)));
@@ -106,12 +110,12 @@ fn a_write_in_a_gap_makes_the_pods_of_that_gap_stale_even_if_the_digests_match()
 fn a_source_created_again_is_a_change_only_with_other_data() {
     for (value, stale) in [(1, false), (2, true)] {
         let mut history = watched(&[(100, &[("a", 1)])]);
-        history.delete(Some(version(200)), Sighting::Live, at(200), 2);
+        history.delete(Some(version(200)), Sighting::Live, at(200), ChangeSeq(2));
         history.observe(
             &Source { created: at(300), ..secret(300, &[("a", value)]) },
             Sighting::Live,
             at(300),
-            3,
+            ChangeSeq(3),
         );
         assert_eq!(is_stale(&history, pod(110, 111)), stale);
     }
@@ -120,8 +124,13 @@ fn a_source_created_again_is_a_change_only_with_other_data() {
 #[test]
 fn a_source_deleted_in_a_gap_may_have_been_changed_first() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    history.delete(None, after_gap_from(200), at(300), 2);
-    history.observe(&Source { created: at(400), ..secret(400, &[("a", 1)]) }, Sighting::Live, at(400), 3);
+    history.delete(None, after_gap_from(200), at(300), ChangeSeq(2));
+    history.observe(
+        &Source { created: at(400), ..secret(400, &[("a", 1)]) },
+        Sighting::Live,
+        at(400),
+        ChangeSeq(3),
+    );
     assert!(is_stale(&history, pod(250, 251)));
     assert!(!is_stale(&history, pod(150, 151)));
 }
@@ -136,11 +145,16 @@ fn a_template_is_no_evidence_for_a_pod_that_is_older_than_its_write() {
 #[test]
 fn the_old_data_of_an_immutable_source_may_outlive_it() {
     let mut history =
-        History::first(&Source { immutable: true, ..secret(100, &[("a", 1)]) }, Sighting::Live, 1);
-    history.delete(Some(version(200)), Sighting::Live, at(200), 2);
-    history.observe(&Source { created: at(300), ..secret(300, &[("a", 2)]) }, Sighting::Live, at(300), 3);
-    assert!(periods(&history, everything())[0].cached);
-    assert!(!periods(&changed(), everything())[0].cached);
+        History::first(&Source { immutable: true, ..secret(100, &[("a", 1)]) }, Sighting::Live, ChangeSeq(1));
+    history.delete(Some(version(200)), Sighting::Live, at(200), ChangeSeq(2));
+    history.observe(
+        &Source { created: at(300), ..secret(300, &[("a", 2)]) },
+        Sighting::Live,
+        at(300),
+        ChangeSeq(3),
+    );
+    assert!(intervals(&history, everything())[0].cached);
+    assert!(!intervals(&changed(), everything())[0].cached);
 }
 
 #[test]
@@ -171,7 +185,7 @@ fn after_a_gap_a_tie_is_decided_by_one_tool_that_writes_config_first() {
     for (manager, tool, stale) in cases {
         let mut history = watched(&[(100, &[("a", 1)])]);
         let source = Source { writer: Some(manager.into()), ..secret(200, &[("a", 2)]) };
-        history.observe(&source, after_gap_from(150), at(300), 2);
+        history.observe(&source, after_gap_from(150), at(300), ChangeSeq(2));
         let listed = template_at(version(250));
         let evidence = Evidence {
             template: TemplateStamp { exact: false, ..listed.template },
@@ -193,20 +207,20 @@ fn lulls_own_marker_for_todays_config_decides_a_tie() {
 
 /// A Secret that was there when lull began to watch.
 fn baseline() -> History {
-    History::first(&secret(100, &[("a", 1)]), Sighting::Listed(None), 1)
+    History::first(&secret(100, &[("a", 1)]), Sighting::Listed(None), ChangeSeq(1))
 }
 
 #[test]
 fn unread_pods_are_presumed_stale_only_within_the_second_of_the_change() {
     let presumed = |history: &History, evidence: Evidence, now| {
-        Verdict::presume(3, &periods(history, everything()), &evidence, now).map(|all| all.stale().count())
+        Verdict::presume(3, &intervals(history, everything()), &evidence, now).map(|all| all.stale().count())
     };
     let mut history = baseline();
-    history.observe(&secret(200, &[("a", 2)]), Sighting::Live, at(200), 2);
+    history.observe(&secret(200, &[("a", 2)]), Sighting::Live, at(200), ChangeSeq(2));
     assert_eq!(presumed(&history, Evidence::default(), at(200) + Duration::from_millis(999)), Some(3));
     assert_eq!(presumed(&history, Evidence::default(), at(201)), None);
     assert_eq!(presumed(&history, template_at(version(200) + 1), at(200)), None, "a deploy has followed");
-    history.observe(&secret(300, &[("a", 1)]), Sighting::Live, at(300), 3);
+    history.observe(&secret(300, &[("a", 1)]), Sighting::Live, at(300), ChangeSeq(3));
     assert_eq!(presumed(&history, Evidence::default(), at(300)), None, "older pods read today's value");
 }
 
@@ -218,7 +232,12 @@ fn a_presumed_verdict_is_the_verdict_on_any_pod_that_could_exist() {
         let mut history = baseline();
         for second in (101..105).filter(|_| rng.bool()).collect::<Vec<_>>() {
             let sighting = if rng.bool() { Sighting::Live } else { after_gap_from(second - 1) };
-            history.observe(&secret(second, &[("a", rng.u64(1..4))]), sighting, at(second), version(second));
+            history.observe(
+                &secret(second, &[("a", rng.u64(1..4))]),
+                sighting,
+                at(second),
+                ChangeSeq(version(second)),
+            );
         }
         let (now, written) = (rng.i64(104..106), rng.i64(100..105));
         let template = TemplateStamp {
@@ -230,14 +249,14 @@ fn a_presumed_verdict_is_the_verdict_on_any_pod_that_could_exist() {
         };
         let (writer, marked) = (rng.bool().then_some(Tool::Helm), (rng.u8(..4) == 0).then_some(at(written)));
         let evidence = Evidence { template, writer, marked, versions_agree: rng.bool() };
-        let periods = periods(&history, everything());
-        let Some(verdict) = Verdict::presume(1, &periods, &evidence, at(now)) else { continue };
+        let intervals = intervals(&history, everything());
+        let Some(verdict) = Verdict::presume(1, &intervals, &evidence, at(now)) else { continue };
         presumed += 1;
         for (created, started) in
             (99..=now).flat_map(|created| (created..=now).map(move |then| (created, then)))
         {
-            let read = Verdict::judge(&[pod(created, started)], &periods, &evidence);
-            assert_eq!((read.stale().count(), &read.periods), (1, &verdict.periods), "seed {seed}");
+            let read = Verdict::judge(&[pod(created, started)], &intervals, &evidence);
+            assert_eq!((read.stale().count(), &read.intervals), (1, &verdict.intervals), "seed {seed}");
         }
     }
     assert!(presumed > 50, "only {presumed} cases were presumed");
@@ -247,9 +266,9 @@ fn a_presumed_verdict_is_the_verdict_on_any_pod_that_could_exist() {
 fn a_marker_does_not_vouch_for_config_that_left_and_came_back_after_it() {
     let marked = Evidence { marked: Some(at(200)), ..Evidence::default() };
     let mut history = changed();
-    history.delete(Some(version(250)), Sighting::Live, at(250), 3000);
+    history.delete(Some(version(250)), Sighting::Live, at(250), ChangeSeq(3000));
     let back = Source { created: at(300), ..secret(300, &[("a", 1), ("b", 1)]) };
-    history.observe(&back, Sighting::Live, at(300), 3001);
+    history.observe(&back, Sighting::Live, at(300), ChangeSeq(3001));
     assert!(is_stale_given(&history, pod(240, 241), marked));
     let revived = TemplateStamp { revived: true, ..TemplateStamp::default() };
     assert!(is_stale_given(&changed(), pod(200, 201), Evidence { template: revived, ..marked }));
@@ -258,7 +277,7 @@ fn a_marker_does_not_vouch_for_config_that_left_and_came_back_after_it() {
 #[test]
 fn one_tool_on_both_is_no_evidence_if_the_source_was_written_after_the_template() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    history.observe(&secret(200, &[("a", 2)]), after_gap_from(150), at(300), 2);
+    history.observe(&secret(200, &[("a", 2)]), after_gap_from(150), at(300), ChangeSeq(2));
     let by_helm = |version| Evidence { writer: Some(Tool::Helm), ..template_at(version) };
     assert!(is_stale_given(&history, pod(200, 201), by_helm(version(200) - 1)));
     assert!(!is_stale_given(&history, pod(200, 201), by_helm(version(200) + 1)));
@@ -268,9 +287,9 @@ fn one_tool_on_both_is_no_evidence_if_the_source_was_written_after_the_template(
 fn a_source_that_returns_in_a_gap_spares_a_pod_from_the_watched_second_of_its_deletion() {
     for (watched_until, stale) in [(200, true), (201, false)] {
         let mut history = watched(&[(100, &[("a", 1)])]);
-        history.delete(Some(version(200)), Sighting::Live, at(200), 2);
+        history.delete(Some(version(200)), Sighting::Live, at(200), ChangeSeq(2));
         let back = Source { created: at(300), ..secret(300, &[("a", 1)]) };
-        history.observe(&back, after_gap_from(watched_until), at(400), 3);
+        history.observe(&back, after_gap_from(watched_until), at(400), ChangeSeq(3));
         assert_eq!(is_stale(&history, pod(200, 200)), stale, "watched until {watched_until}");
     }
 }

@@ -1,18 +1,19 @@
 //! The model cluster as lull's cluster layer would present it: decoded objects out, writes with preconditions in.
 
 use lull::{
-    controller::protocol::{Action, Done, Failure, FeedEvent, Inspection, Object},
     model::{
         Name,
         digest::Digest,
-        id::{SourceId, SourceKind, WorkloadId, WorkloadKind},
-        owner::{Address, Owner, Provenance, Tool, ToolWrite},
+        id::{SourceId, SourceKind, WorkloadId},
+        kind::WorkloadKind,
+        owner::{Address, DeployOwner, Provenance, Tool, ToolWrite},
         pod,
-        source::{Marks, Source},
+        pod::Step,
+        source::{Source, SourceAnnotations},
         time::Time,
         workload::{Annotations, Reference, Spec, Template, Use, Workload},
     },
-    policy::eviction::Step,
+    protocol::{Action, Done, Failure, Inspection, Object, WatchEvent},
 };
 
 use crate::{
@@ -31,12 +32,12 @@ pub fn number(name: &str) -> usize {
 }
 
 fn app_id(app: usize) -> WorkloadId {
-    WorkloadId::new(NAMESPACE, WorkloadKind::Deployment, app.to_string())
+    WorkloadId::new(NAMESPACE, WorkloadKind::DEPLOYMENT, app.to_string())
 }
 
 fn provenance(helm_wrote: Option<Time>) -> Provenance {
     Provenance {
-        owners: helm_wrote.iter().map(|_| Owner::Helm(Address::new(NAMESPACE, "release"))).collect(),
+        owners: helm_wrote.iter().map(|_| DeployOwner::Helm(Address::new(NAMESPACE, "release"))).collect(),
         last_write: helm_wrote.map(|at| ToolWrite { tool: Tool::Helm, at }),
     }
 }
@@ -57,7 +58,7 @@ impl Event {
         match self {
             Self::Source { source, .. } => Kind::ALL[*source],
             Self::Deployment(_) => Kind::Deployments,
-            Self::Released { .. } => Kind::ReleasedPods,
+            Self::Released { .. } => Kind::DetachedPods,
         }
     }
 }
@@ -118,21 +119,21 @@ impl Cluster {
             Kind::Deployments => {
                 (0..self.apps.len()).map(|app| Event::Deployment(Box::new(self.workload(app)))).collect()
             }
-            Kind::ReleasedPods => {
-                let released =
-                    self.pods.iter().filter(|pod| pod.released.is_some() && pod.phase != Phase::Gone);
-                released.map(|pod| Event::Released { pod: pod.number, gone: false }).collect()
+            Kind::DetachedPods => {
+                let detached =
+                    self.pods.iter().filter(|pod| pod.detached.is_some() && pod.phase != Phase::Gone);
+                detached.map(|pod| Event::Released { pod: pod.number, gone: false }).collect()
             }
         }
     }
 
-    pub fn decode(&self, event: Event) -> FeedEvent {
-        let deleted = |name: Name, version| FeedEvent::Deleted {
+    pub fn decode(&self, event: Event) -> WatchEvent {
+        let deleted = |name: Name, version| WatchEvent::Deleted {
             namespace: NAMESPACE.into(),
             name,
             version: Some(version),
         };
-        FeedEvent::Applied(match event {
+        WatchEvent::Applied(match event {
             Event::Source { source, edition } => {
                 let edition = &self.sources[source][edition];
                 let Some(values) = edition.values else {
@@ -152,7 +153,7 @@ impl Cluster {
                     writer: (!names.is_empty()).then(|| names.join(" or ").into()),
                     immutable: self.immutable,
                     data: KEYS.into_iter().zip(values).filter_map(digest).collect(),
-                    marks: Marks::default(),
+                    annotations: SourceAnnotations::default(),
                     provenance: provenance(edition.times[Manager::Helm as usize]),
                 }))
             }
@@ -161,7 +162,7 @@ impl Cluster {
                 return deleted(pod.to_string().into(), self.pods[pod].version);
             }
             Event::Released { pod, .. } => {
-                Object::ReleasedPod(pod.to_string().into(), app_id(self.pods[pod].app))
+                Object::DetachedPod(pod.to_string().into(), app_id(self.pods[pod].app))
             }
         })
     }
@@ -173,7 +174,7 @@ impl Cluster {
     /// `known` is lull's copy of the workload, whose status helps to tell the current revision.
     pub fn inspect(&self, known: &Workload, reread: bool) -> Inspection {
         let app = number(&known.id.name);
-        let owned = self.pods_of(app).filter(|pod| pod.is_live() && pod.released.is_none());
+        let owned = self.pods_of(app).filter(|pod| pod.is_live() && pod.detached.is_none());
         let sets: Vec<_> = owned.map(|pod| pod.set).collect();
         let at_rest = known.status.updated == known.status.total && sets.len() == known.status.total as usize;
         let only = sets.first().filter(|first| at_rest && sets.iter().all(|set| set == *first));
@@ -187,9 +188,9 @@ impl Cluster {
             last_start: pod.last.map(|start| start.at.time.floor()),
             ready_since: if let Phase::Ready(since) = pod.phase { Some(since) } else { None },
             terminating: !pod.is_live(),
-            revision: pod.released.is_none().then(|| pod.set.to_string().into()),
-            current: pod.released.is_none() && current == Some(&pod.set),
-            released: pod.released.clone(),
+            revision: pod.detached.is_none().then(|| pod.set.to_string().into()),
+            current: pod.detached.is_none() && current == Some(&pod.set),
+            detached: pod.detached.clone(),
         };
         let workload = reread.then(|| Box::new(self.workload(app)));
         Inspection { pods: self.pods_of(app).map(show).collect(), workload, namespace: None }
@@ -204,7 +205,7 @@ impl Cluster {
                 if pod.phase == Phase::Gone {
                     return Err(Failure::Gone);
                 }
-                !matches!(step, Step::Release(..)) || step.pod().version == Some(pod.version)
+                !matches!(step, Step::Detach(..)) || step.pod().version == Some(pod.version)
             }
             other => panic!("lull has no reason for {other:?} on a Deployment"),
         };
@@ -219,7 +220,7 @@ impl Cluster {
                 });
                 return Done::Marked { generation: self.apps[app].generation, kept: true };
             }
-            Action::Pod(Step::Release(pod, release)) => self.release_pod(number(&pod.name), release.clone()),
+            Action::Pod(Step::Detach(pod, release)) => self.release_pod(number(&pod.name), release.clone()),
             Action::Pod(step) => self.delete_pod(number(&step.pod().name)),
             _ => {}
         }

@@ -3,7 +3,7 @@
 
 use lull::model::{
     Name,
-    pod::Release,
+    pod::Detached,
     time::Time,
     workload::{Status, UpdateStyle, Workload},
 };
@@ -116,7 +116,7 @@ pub struct Pod {
     /// What the first start read stays in use, as it does with an init container or a `subPath`.
     pub first: Option<Start>,
     pub last: Option<Start>,
-    pub released: Option<Release>,
+    pub detached: Option<Detached>,
 }
 
 impl Pod {

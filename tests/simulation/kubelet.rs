@@ -1,6 +1,6 @@
 //! A pod's life, with a record of what each container really read.
 
-use lull::model::pod::Release;
+use lull::model::pod::Detached;
 
 use crate::{
     agenda::Task,
@@ -21,7 +21,7 @@ impl Cluster {
             phase,
             first: None,
             last: None,
-            released: None,
+            detached: None,
         });
         self.agenda.note(format_args!("pod {number} of app {app} is created in set {set}"));
         self.agenda.soon(20..4_000, Task::Kubelet { pod: number });
@@ -71,8 +71,8 @@ impl Cluster {
         }
     }
 
-    pub fn release_pod(&mut self, pod: usize, release: Release) {
-        self.pods[pod].released = Some(release);
+    pub fn release_pod(&mut self, pod: usize, release: Detached) {
+        self.pods[pod].detached = Some(release);
         self.set_phase(pod, self.pods[pod].phase);
     }
 
@@ -80,7 +80,7 @@ impl Cluster {
         let at = self.write();
         let pod = &mut self.pods[number];
         (pod.phase, pod.version) = (phase, at.version);
-        if pod.released.is_some() {
+        if pod.detached.is_some() {
             self.events.push(Event::Released { pod: number, gone: phase == Phase::Gone });
         }
         self.nudge(self.pods[number].app);

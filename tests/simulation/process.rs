@@ -3,19 +3,18 @@
 use std::{collections::VecDeque, time::Duration};
 
 use lull::{
-    controller::{
-        Controller,
-        protocol::{Action, Failure, Feed, FeedEvent, Input, Output, Resource, Ticket},
-    },
+    controller::Controller,
     model::{
         digest::Key,
         history::Watermark,
-        id::{WorkloadId, WorkloadKind},
+        id::WorkloadId,
+        kind::WorkloadKind,
         ledger::Updates,
-        owner::{Owner, Reading},
+        owner::{DeployOwner, Reading},
         time::Time,
         workload::Workload,
     },
+    protocol::{Action, Failure, Input, Output, Resource, Ticket, WatchEvent, WatchId},
 };
 
 use crate::{
@@ -49,7 +48,7 @@ pub enum Chore {
         reread: bool,
     },
     ReadOwner {
-        owner: Owner,
+        owner: DeployOwner,
         hooks: bool,
     },
     Write {
@@ -82,13 +81,13 @@ pub struct Process {
     grounds: Grounds,
 }
 
-fn feed(kind: Kind) -> Feed {
+fn feed(kind: Kind) -> WatchId {
     let resource = match kind {
         Kind::Secrets | Kind::ConfigMaps => Resource::Source(SOURCE_KINDS[kind as usize]),
-        Kind::Deployments => Resource::Workload(WorkloadKind::Deployment),
-        Kind::ReleasedPods => Resource::ReleasedPods,
+        Kind::Deployments => Resource::Workload(WorkloadKind::DEPLOYMENT),
+        Kind::DetachedPods => Resource::DetachedPods,
     };
-    Feed { resource, namespace: None }
+    WatchId { resource, namespace: None }
 }
 
 fn unavailable() -> Failure {
@@ -126,7 +125,7 @@ impl World<'_> {
             self.leader = Some(process);
         }
         for kind in Kind::ALL {
-            self.tell(process, Input::Feed(feed(kind), FeedEvent::Added));
+            self.tell(process, Input::Watch(feed(kind), WatchEvent::Added));
             self.cluster.agenda.soon(1..1_500, Task::Lull { process, chore: Chore::List(kind) });
         }
         self.cluster.agenda.after(1_000, Task::Lull { process, chore: Chore::Tick });
@@ -208,10 +207,10 @@ impl World<'_> {
                 let Some((_, event)) = watch.queue.pop_front() else { return };
                 watch.last_heard = now;
                 let event = self.show(process, event);
-                self.tell(process, Input::Feed(feed(kind), event));
+                self.tell(process, Input::Watch(feed(kind), event));
             }
             Chore::Notice { kind, since } => {
-                self.tell(process, Input::Feed(feed(kind), FeedEvent::Behind(since)))
+                self.tell(process, Input::Watch(feed(kind), WatchEvent::Behind(since)))
             }
             Chore::List(kind) => self.list(process, kind),
             Chore::Save(save) => {
@@ -249,7 +248,7 @@ impl World<'_> {
         self.run_controller(process);
     }
 
-    fn show(&mut self, process: usize, event: Event) -> FeedEvent {
+    fn show(&mut self, process: usize, event: Event) -> WatchEvent {
         if let Event::Source { source, edition } = event {
             self.cluster.agenda.note(format_args!(
                 "lull {process} sees source {source} at rv {}",
@@ -272,13 +271,13 @@ impl World<'_> {
         if kind as usize >= SOURCES {
             self.cluster.agenda.note(format_args!("lull {process} lists {kind:?}"));
         }
-        self.tell(process, Input::Feed(feed(kind), FeedEvent::Listing));
+        self.tell(process, Input::Watch(feed(kind), WatchEvent::Listing));
         for event in self.cluster.list(kind) {
-            if let FeedEvent::Applied(object) = self.show(process, event) {
-                self.tell(process, Input::Feed(feed(kind), FeedEvent::Listed(object)));
+            if let WatchEvent::Applied(object) = self.show(process, event) {
+                self.tell(process, Input::Watch(feed(kind), WatchEvent::Listed(object)));
             }
         }
-        self.tell(process, Input::Feed(feed(kind), FeedEvent::Synced));
+        self.tell(process, Input::Watch(feed(kind), WatchEvent::Synced));
     }
 
     fn tick(&mut self, process: usize) {

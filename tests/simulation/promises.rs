@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use lull::{controller::protocol::Action, model::time::Time, policy::eviction::Step};
+use lull::{
+    model::{pod::Step, time::Time},
+    protocol::Action,
+};
 
 use crate::{
     api::number,
@@ -142,9 +145,9 @@ impl Referee {
         let seen = &grounds.pods[app];
         if let Action::Pod(step) = action {
             let pod = number(&step.pod().name);
-            let verb = if matches!(step, Step::Release(..)) { "releases" } else { "removes" };
+            let verb = if matches!(step, Step::Detach(..)) { "releases" } else { "removes" };
             cluster.agenda.note(format_args!("lull {verb} pod {pod}"));
-            if cluster.pods[pod].released.is_some() {
+            if cluster.pods[pod].detached.is_some() {
                 // Its replacement was judged when it was released, and its removal is in no deploy's way.
                 return;
             }
@@ -201,11 +204,11 @@ impl Referee {
         let today = cluster.editions();
         for pod in cluster.pods.iter().filter(|pod| pod.is_live()) {
             let current =
-                pod.released.is_none() && *cluster.template_of(pod) == cluster.apps[pod.app].template;
+                pod.detached.is_none() && *cluster.template_of(pod) == cluster.apps[pod.app].template;
             // The app whose rollout this pod is waiting for, if it is.
             let waits = Some(pod.app)
-                .filter(|_| if pod.released.is_some() { pod.is_ready() } else { evict || !current });
-            if pod.released.is_some() {
+                .filter(|_| if pod.detached.is_some() { pod.is_ready() } else { evict || !current });
+            if pod.detached.is_some() {
                 faults.push((waits, Promise::NoPodLeaked, format!("pod {} is still released", pod.number)));
             }
             for (start, source) in pod

@@ -18,7 +18,7 @@ impl Cluster {
     fn members(&self, app: usize, set: usize) -> impl Iterator<Item = &Pod> {
         self.pods
             .iter()
-            .filter(move |pod| (pod.app, pod.set) == (app, set) && pod.is_live() && pod.released.is_none())
+            .filter(move |pod| (pod.app, pod.set) == (app, set) && pod.is_live() && pod.detached.is_none())
     }
 
     fn ready(&self, app: usize, set: usize) -> u32 {

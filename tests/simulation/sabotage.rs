@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use lull::{
-    controller::protocol::{FeedEvent, Input, Resource},
     model::{ledger::Ledger, owner::Activity},
+    protocol::{Input, Resource, WatchEvent},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -32,16 +32,16 @@ impl Sabotage {
                     .iter_mut()
                     .for_each(|pod| pod.created = pod.created + Duration::from_secs(1)),
                 Self::IgnoreRevisions => inspection.pods.iter_mut().for_each(|pod| pod.current = true),
-                Self::HideReleasedPods => inspection.pods.retain(|pod| pod.released.is_none()),
+                Self::HideReleasedPods => inspection.pods.retain(|pod| pod.detached.is_none()),
                 Self::CallOwnersIdle | Self::DropLedger => {}
             },
             (Self::CallOwnersIdle, Input::OwnerRead(_, Ok(reading))) => reading.activity = Activity::Idle,
             (Self::DropLedger, Input::Lead(ledger)) => **ledger = Ledger::default(),
             (
                 Self::HideReleasedPods,
-                Input::Feed(feed, event @ (FeedEvent::Applied(_) | FeedEvent::Listed(_))),
-            ) if feed.resource == Resource::ReleasedPods => {
-                *event = FeedEvent::Synced;
+                Input::Watch(feed, event @ (WatchEvent::Applied(_) | WatchEvent::Listed(_))),
+            ) if feed.resource == Resource::DetachedPods => {
+                *event = WatchEvent::Synced;
             }
             _ => {}
         }

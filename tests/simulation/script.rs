@@ -39,11 +39,11 @@ pub enum Kind {
     Secrets,
     ConfigMaps,
     Deployments,
-    ReleasedPods,
+    DetachedPods,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Secrets, Self::ConfigMaps, Self::Deployments, Self::ReleasedPods];
+    pub const ALL: [Self; 4] = [Self::Secrets, Self::ConfigMaps, Self::Deployments, Self::DetachedPods];
 }
 
 #[derive(Clone, Copy, Debug)]

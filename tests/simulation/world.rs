@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use lull::{
-    controller::{Controller, protocol::Input},
+    controller::Controller,
     model::{
         ledger::{Ledger, Updates},
         settings::{Settings, Strategy},
         time::Time,
     },
+    protocol::Input,
 };
 
 use crate::{
@@ -116,7 +117,7 @@ impl World<'_> {
     }
 
     fn pending_apps(&self) -> Vec<usize> {
-        let stale = self.controller().map(|controller| controller.census(self.cluster.agenda.now).stale);
+        let stale = self.controller().map(|controller| controller.status(self.cluster.agenda.now).stale);
         stale.into_iter().flatten().map(|(id, ..)| number(&id.name)).collect()
     }
 

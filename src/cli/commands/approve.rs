@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::{
     Error, Exit, Session, explain,
+    fleet_report::{Depth, FleetReport},
     page::{self, Page, Warnings},
     report::Report,
     selection::{Selection, Targets},
-    survey::{Depth, Survey},
 };
 use crate::{
     cluster::{
@@ -39,16 +39,16 @@ pub struct Options {
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
     let selection = options.targets.select(session)?;
-    let (mut survey, _) = Survey::first(session, &selection, Depth::Needed).await?;
-    Warnings::default().set(survey.warnings());
+    let (mut fleet, _) = FleetReport::first(session, &selection, Depth::Needed).await?;
+    Warnings::default().set(fleet.warnings());
     if matches!(selection, Selection::Listed { .. }) {
-        survey.reports.retain(|report| report.approval.is_some());
+        fleet.reports.retain(|report| report.approval.is_some());
     }
-    if survey.reports.is_empty() {
+    if fleet.reports.is_empty() {
         page::tell("note", "nothing waits for an approval");
     }
     let (mut page, mut exit) = (Page::default(), Exit::Success);
-    for report in &survey.reports {
+    for report in &fleet.reports {
         match approve(&session.api, report, options.change.as_deref()).await {
             Ok(line) => page.line(&line),
             Err(error) => {

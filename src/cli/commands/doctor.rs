@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
+use strum::{Display, VariantArray};
 
 use super::{
     Error, Exit, Session, allowed,
-    instance::{self, Instance, Pulse},
+    fleet_report::{self, Depth, FleetReport},
+    instance::{self, Instance, Liveness},
     page::{Cell, Format, Page, Tone},
     report::{Report, State},
     rights::{self, Account, TOOL_APIS},
     selection::Selection,
-    survey::{self, Depth, Survey},
 };
 use crate::{
     cluster::{
@@ -21,7 +22,7 @@ use crate::{
         scope,
     },
     model::{
-        limits, named_enum,
+        limits,
         notice::{count, list},
     },
 };
@@ -42,14 +43,15 @@ fn account(text: &str) -> Result<Account, &'static str> {
     Ok(Account { namespace: namespace.into(), name: name.into() })
 }
 
-named_enum! {
-    Grade {
-        Ok = "ok",
-        /// The user may not look.
-        Unknown = "unknown",
-        Warning = "warning",
-        Failed = "failed",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Grade {
+    Ok,
+    /// The user may not look.
+    Unknown,
+    Warning,
+    Failed,
 }
 
 #[derive(Serialize)]
@@ -118,14 +120,14 @@ impl Doctor<'_> {
     }
 
     async fn ledgers(&mut self) -> Result<Vec<Instance>, Error> {
-        let homes = match instance::find(self.session).await {
+        let locations = match instance::find(self.session).await {
             Err(error @ Error::Ledger(_)) => {
                 self.note("ledger", Grade::Failed, error);
                 return Ok(Vec::new());
             }
             other => other?,
         };
-        let (mut instances, flaws) = instance::read_all(self.api, &homes).await?;
+        let (mut instances, flaws) = instance::read_all(self.api, &locations).await?;
         flaws.iter().for_each(|flaw| self.note("ledger", Grade::Failed, flaw));
         if let Some(namespace) = &self.session.place.namespace {
             instances.retain(|instance| instance.covers(namespace));
@@ -151,7 +153,7 @@ impl Doctor<'_> {
         match instance.doubt() {
             Some(doubt) => self.note(
                 "controller",
-                if instance.pulse == Pulse::Hidden { Grade::Unknown } else { Grade::Failed },
+                if instance.liveness == Liveness::Hidden { Grade::Unknown } else { Grade::Failed },
                 doubt,
             ),
             None if settings.dry_run => {
@@ -178,9 +180,9 @@ impl Doctor<'_> {
     }
 
     /// The chart names the Deployment and its account like the instance.
-    async fn account_of(&self, Instance { home, .. }: &Instance) -> Result<Option<Account>, Error> {
+    async fn account_of(&self, Instance { location, .. }: &Instance) -> Result<Option<Account>, Error> {
         let get = async |api, plural| {
-            let path = Path::collection(api, plural, Some(&home.namespace)).join(&home.instance);
+            let path = Path::collection(api, plural, Some(&location.namespace)).join(&location.instance);
             let object = allowed(found(self.api.get_value(&path).await));
             object.map(Option::flatten).map_err(Error::during("find lull's account"))
         };
@@ -188,9 +190,9 @@ impl Doctor<'_> {
             Some(own) => Some(
                 own["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default").into(),
             ),
-            None => get("v1", "serviceaccounts").await?.map(|_| home.instance.clone()),
+            None => get("v1", "serviceaccounts").await?.map(|_| location.instance.clone()),
         };
-        Ok(name.map(|name| Account { namespace: home.namespace.clone(), name }))
+        Ok(name.map(|name| Account { namespace: location.namespace.clone(), name }))
     }
 
     async fn controller_rights(
@@ -201,7 +203,7 @@ impl Doctor<'_> {
     ) -> Result<(), Error> {
         let mut watched = Vec::new();
         for resource in scope::resources(&instance.settings) {
-            if survey::is_served(self.api, resource).await? {
+            if fleet_report::is_served(self.api, resource).await? {
                 watched.push(resource);
             }
         }
@@ -261,11 +263,11 @@ impl Doctor<'_> {
         if instances.is_empty() {
             return Ok(Vec::new());
         }
-        let homes: Vec<_> = instances.iter().map(|instance| instance.home.clone()).collect();
+        let locations: Vec<_> = instances.iter().map(|instance| instance.location.clone()).collect();
         let selection =
             Selection::Listed { namespace: self.session.place.namespace.clone(), kind: None, labels: None };
-        let Survey { reports, gaps, .. } =
-            match Survey::take(self.api, &homes, &selection, Depth::Needed).await {
+        let FleetReport { reports, gaps, .. } =
+            match FleetReport::take(self.api, &locations, &selection, Depth::Needed).await {
                 Err(error) if !error.may_pass() => {
                     self.note("workloads", Grade::Unknown, format!("{error}; name a namespace with -n"));
                     return Ok(Vec::new());
@@ -314,7 +316,7 @@ impl Doctor<'_> {
         };
         let everywhere = search(None).await?;
         let (complete, mut running) = (everywhere.is_some(), everywhere.unwrap_or_default());
-        let near = instances.iter().map(|instance| instance.home.namespace.as_str());
+        let near = instances.iter().map(|instance| instance.location.namespace.as_str());
         for namespace in
             near.chain(["reloader", self.session.namespace()]).filter(|_| !complete).collect::<BTreeSet<_>>()
         {

@@ -2,10 +2,10 @@
 
 use super::{
     Error, Exit, Session,
+    fleet_report::{Depth, FleetReport},
     page::{self, Cell, Format, Page, Warnings},
     report::{Moment, Read, Report, State},
     selection::Selection,
-    survey::{Depth, Survey},
 };
 use crate::model::{
     hold::Hold,
@@ -28,19 +28,19 @@ pub struct Options {
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
     let selection = Selection::new(session, &options.workloads, None)?;
-    let (survey, _) = Survey::first(session, &selection, Depth::Full).await?;
-    Warnings::default().set(survey.warnings());
-    if survey.reports.is_empty() {
+    let (fleet, _) = FleetReport::first(session, &selection, Depth::Full).await?;
+    Warnings::default().set(fleet.warnings());
+    if fleet.reports.is_empty() {
         return Err(Error::Refused(selection.nothing_found()));
     }
     let mut page = Page::for_stdout();
-    for (index, report) in survey.reports.iter().enumerate() {
+    for (index, report) in fleet.reports.iter().enumerate() {
         match options.output {
             Some(format) => page.document(format, report)?,
-            None if index == 0 => render(&mut page, report, survey.now),
+            None if index == 0 => render(&mut page, report, fleet.now),
             None => {
                 page.line("");
-                render(&mut page, report, survey.now);
+                render(&mut page, report, fleet.now);
             }
         }
     }
@@ -74,7 +74,7 @@ pub fn render(page: &mut Page, report: &Report, now: Time) {
         field("Deployed by", plan.deployed_by.iter().cloned().chain(tool).collect());
     }
     let restart = report.last_restart.iter().map(|restart| {
-        let outcome = restart.outcome.map_or("under way", |outcome| outcome.name());
+        let outcome = restart.outcome.map_or("under way".into(), |outcome| outcome.to_string());
         format!("{}, by {}: {outcome}", ago(restart.at), restart.strategy)
     });
     field("Last restart", restart.collect());

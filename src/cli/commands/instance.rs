@@ -11,7 +11,7 @@ use crate::{
         api::{Api, found},
         lease,
         ledger::{
-            Home, INSTANCE_LABEL,
+            INSTANCE_LABEL, StateLocation,
             format::{Contents, Flaw},
         },
         resources::Path,
@@ -26,7 +26,7 @@ const SILENCE: Duration = Duration::from_secs(20);
 
 /// What the Lease says of the controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pulse {
+pub enum Liveness {
     Current,
     /// It runs, but one of its watches is down, or it cannot store the ledger.
     Behind,
@@ -36,11 +36,11 @@ pub enum Pulse {
 }
 
 pub struct Instance {
-    pub home: Home,
+    pub location: StateLocation,
     pub settings: Arc<Settings>,
     pub ledger: Ledger,
     pub bytes: usize,
-    pub pulse: Pulse,
+    pub liveness: Liveness,
     /// Every change up to here is in the ledger.
     pub watched: Option<Time>,
     pub behind: lease::Behind,
@@ -50,7 +50,7 @@ pub struct Instance {
 
 impl fmt::Display for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.home.namespace, self.home.instance)
+        write!(f, "{}/{}", self.location.namespace, self.location.instance)
     }
 }
 
@@ -72,21 +72,23 @@ impl Instance {
     /// Why its ledger may be out of date.
     pub fn doubt(&self) -> Option<String> {
         let unseen = self.watched.map_or("changes".into(), |at| format!("changes since {at}"));
-        match self.pulse {
-            Pulse::Current => self.unknown_scope(),
-            Pulse::Behind => Some(format!("lull ({self}) is behind, so {unseen} may not show; see its log")),
-            Pulse::Stopped => Some(format!("lull ({self}) is not running, so {unseen} do not show")),
-            Pulse::Hidden => Some(format!("you may not get the Lease {self}, so lull may not be running")),
+        match self.liveness {
+            Liveness::Current => self.unknown_scope(),
+            Liveness::Behind => {
+                Some(format!("lull ({self}) is behind, so {unseen} may not show; see its log"))
+            }
+            Liveness::Stopped => Some(format!("lull ({self}) is not running, so {unseen} do not show")),
+            Liveness::Hidden => Some(format!("you may not get the Lease {self}, so lull may not be running")),
         }
     }
 }
 
-fn pulse(lease: Option<&Value>, watched: Option<Time>, now: Time) -> Pulse {
+fn liveness(lease: Option<&Value>, watched: Option<Time>, now: Time) -> Liveness {
     let recent = |at: Option<Time>| at.is_some_and(|at| now.since(at) < SILENCE);
     match lease {
-        Some(_) if recent(watched) => Pulse::Current,
-        Some(lease) if recent(lease["spec"]["renewTime"].as_str().and_then(Time::parse)) => Pulse::Behind,
-        _ => Pulse::Stopped,
+        Some(_) if recent(watched) => Liveness::Current,
+        Some(lease) if recent(lease["spec"]["renewTime"].as_str().and_then(Time::parse)) => Liveness::Behind,
+        _ => Liveness::Stopped,
     }
 }
 
@@ -95,7 +97,7 @@ fn name(object: &Value, field: &str) -> Option<String> {
 }
 
 /// Every place that has a ledger.
-pub async fn find(session: &Session) -> Result<Vec<Home>, Error> {
+pub async fn find(session: &Session) -> Result<Vec<StateLocation>, Error> {
     let Session { api, place } = session;
     let selector =
         place.instance.as_ref().map_or(INSTANCE_LABEL.into(), |name| format!("{INSTANCE_LABEL}={name}"));
@@ -119,26 +121,26 @@ pub async fn find(session: &Session) -> Result<Vec<Home>, Error> {
             }
         },
     };
-    let home = |object: &Value| {
+    let location = |object: &Value| {
         let instance = object["metadata"]["labels"][INSTANCE_LABEL].as_str()?.into();
-        Some(Home { namespace: name(object, "namespace")?, instance })
+        Some(StateLocation { namespace: name(object, "namespace")?, instance })
     };
-    let homes: BTreeSet<_> = objects.iter().filter_map(home).collect();
-    if homes.is_empty() {
+    let locations: BTreeSet<_> = objects.iter().filter_map(location).collect();
+    if locations.is_empty() {
         return Err(Error::Ledger(format!(
             "found no ledger (ConfigMaps labelled {selector}) in {searched}; check that lull is running, and name \
              its namespace with --state-namespace"
         )));
     }
-    Ok(homes.into_iter().collect())
+    Ok(locations.into_iter().collect())
 }
 
 /// The instances whose ledger can be used, and a sentence on each of the others.
-pub async fn read_all(api: &Api, homes: &[Home]) -> Result<(Vec<Instance>, Vec<String>), Error> {
+pub async fn read_all(api: &Api, locations: &[StateLocation]) -> Result<(Vec<Instance>, Vec<String>), Error> {
     let results: Vec<_> =
-        stream::iter(homes).map(|home| read(api, home)).buffered(PARALLEL).try_collect().await?;
+        stream::iter(locations).map(|location| read(api, location)).buffered(PARALLEL).try_collect().await?;
     let (mut instances, mut flaws) = (Vec::new(), Vec::new());
-    for (Home { namespace, instance }, result) in homes.iter().zip(results) {
+    for (StateLocation { namespace, instance }, result) in locations.iter().zip(results) {
         match result {
             Ok(read) => instances.push(read),
             Err(flaw) => {
@@ -150,12 +152,12 @@ pub async fn read_all(api: &Api, homes: &[Home]) -> Result<(Vec<Instance>, Vec<S
     Ok((instances, flaws))
 }
 
-async fn read(api: &Api, home: &Home) -> Result<Result<Instance, Flaw>, Error> {
+async fn read(api: &Api, location: &StateLocation) -> Result<Result<Instance, Flaw>, Error> {
     // Read first, so that its watermark cannot be ahead of the shards.
     let lease =
-        allowed(found(api.get_value(&home.lease()).await)).map_err(Error::during("read lull's Lease"))?;
+        allowed(found(api.get_value(&location.lease()).await)).map_err(Error::during("read lull's Lease"))?;
     let now = api.now();
-    let shards = home.read_shards(api).await.map_err(Error::during("read lull's ledger"))?;
+    let shards = location.read_shards(api).await.map_err(Error::during("read lull's ledger"))?;
     let Contents { ledger, settings, .. } = match Contents::read(&shards) {
         Ok(contents) => contents,
         Err(flaw) => return Ok(Err(flaw)),
@@ -170,11 +172,11 @@ async fn read(api: &Api, home: &Home) -> Result<Result<Instance, Flaw>, Error> {
     }
     let watched = on_lease.or(ledger.watched).map(|mark| mark.at);
     Ok(Ok(Instance {
-        home: home.clone(),
+        location: location.clone(),
         settings: Arc::new(settings),
         bytes: shards.iter().map(|shard| shard.json.len()).sum(),
         behind: lease.iter().flatten().next().map(lease::Behind::on).unwrap_or_default(),
-        pulse: lease.map_or(Pulse::Hidden, |lease| pulse(lease.as_ref(), watched, now)),
+        liveness: lease.map_or(Liveness::Hidden, |lease| liveness(lease.as_ref(), watched, now)),
         ledger,
         watched,
         selected,
@@ -185,8 +187,8 @@ async fn read(api: &Api, home: &Home) -> Result<Result<Instance, Flaw>, Error> {
 /// counts only while no other runs.
 pub fn in_charge<'a>(instances: &'a [Instance], namespace: &str) -> Vec<&'a Instance> {
     let mut covering: Vec<_> = instances.iter().filter(|instance| instance.covers(namespace)).collect();
-    if covering.iter().any(|instance| instance.pulse != Pulse::Stopped) {
-        covering.retain(|instance| instance.pulse != Pulse::Stopped);
+    if covering.iter().any(|instance| instance.liveness != Liveness::Stopped) {
+        covering.retain(|instance| instance.liveness != Liveness::Stopped);
     }
     covering
 }
@@ -199,9 +201,9 @@ mod tests {
     fn a_renewed_lease_with_an_old_watermark_is_behind_and_a_silent_one_has_stopped() {
         let (now, old) = (Time::from_seconds(1000), Time::from_seconds(900));
         let lease = |at: Time| serde_json::json!({ "spec": { "renewTime": at.to_string() } });
-        assert_eq!(pulse(Some(&lease(now)), Some(now), now), Pulse::Current);
-        assert_eq!(pulse(Some(&lease(now)), Some(old), now), Pulse::Behind);
-        assert_eq!(pulse(Some(&lease(old)), Some(old), now), Pulse::Stopped);
-        assert_eq!(pulse(None, Some(now), now), Pulse::Stopped);
+        assert_eq!(liveness(Some(&lease(now)), Some(now), now), Liveness::Current);
+        assert_eq!(liveness(Some(&lease(now)), Some(old), now), Liveness::Behind);
+        assert_eq!(liveness(Some(&lease(old)), Some(old), now), Liveness::Stopped);
+        assert_eq!(liveness(None, Some(now), now), Liveness::Stopped);
     }
 }

@@ -8,16 +8,16 @@
 mod approve;
 mod doctor;
 mod explain;
+mod fleet_report;
 mod instance;
 #[cfg(test)]
-mod layout;
+mod output_tests;
 mod page;
 mod report;
 mod rights;
 mod selection;
 mod status;
 mod subject;
-mod survey;
 mod wait;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};

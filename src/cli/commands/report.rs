@@ -1,29 +1,31 @@
 //! What the commands say about one workload. These types are also the output of `-o json`.
 
 use serde::{Serialize, Serializer};
+use strum::Display;
 
 use super::page::Tone;
 use crate::model::{
     Name,
     hold::Hold,
-    id::{WorkloadId, WorkloadKind},
+    id::WorkloadId,
+    kind::WorkloadKind,
     ledger::Outcome,
-    named_enum,
     notice::Cause,
     settings::{Method, Mode},
     time::Time,
 };
 
-named_enum! {
-    State {
-        Fresh = "fresh",
-        /// Some pod may have read old config, and no restart for that has begun.
-        Stale = "stale",
-        Restarting = "restarting",
-        /// Its restart made no progress within the deadline.
-        Stuck = "stuck",
-        Ignored = "ignored",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    Fresh,
+    /// Some pod may have read old config, and no restart for that has begun.
+    Stale,
+    Restarting,
+    /// Its restart made no progress within the deadline.
+    Stuck,
+    Ignored,
 }
 
 impl State {

@@ -12,8 +12,8 @@ use crate::{
         api::{Api, Error, JSON},
         resources::{self, Path},
     },
-    controller::protocol::Resource,
-    model::id::{SourceKind, WorkloadKind},
+    model::{id::SourceKind, kind::WorkloadKind},
+    protocol::Resource,
 };
 
 /// The objects of deploy tools that the controller reads: the tool, the API and the resource.
@@ -99,7 +99,7 @@ pub fn of_controller(
     watched: &[Resource],
     tools: &[(&'static str, &'static str)],
 ) -> Vec<Right> {
-    let Instance { home, settings, .. } = instance;
+    let Instance { location, settings, .. } = instance;
     let (scope, mut rights) = (&settings.scope, Rights::default());
     let listed = scope.namespaces.iter().map(|namespace| Some(namespace.as_str()));
     for namespace in listed.chain(scope.is_global().then_some(None)) {
@@ -109,12 +109,10 @@ pub fn of_controller(
                 continue;
             };
             rights.on(namespace, resource, &["get", "list", "watch"]);
-            match kind {
+            match kind.own_remedy {
                 _ if settings.dry_run => {}
-                WorkloadKind::Job => rights.on(namespace, resource, &["create", "delete", "patch"]),
-                WorkloadKind::CronJob => {
-                    rights.on(namespace, Resource::Workload(WorkloadKind::Job), &["create"])
-                }
+                Some("recreate") => rights.on(namespace, resource, &["create", "delete", "patch"]),
+                Some("trigger") => rights.on(namespace, Resource::Workload(WorkloadKind::JOB), &["create"]),
                 _ if resources::is_optional(resource) => rights.on(namespace, resource, &["patch", "update"]),
                 _ => rights.on(namespace, resource, &["patch"]),
             }
@@ -139,23 +137,29 @@ pub fn of_controller(
             rights.on(Some(namespace), Resource::Source(kind), &["list"]);
         }
     }
-    let state = Some(home.namespace.as_str());
+    let state = Some(location.namespace.as_str());
     rights.add(state, "v1", "configmaps", None, &["list", "create"]);
-    rights.add(state, "v1", "configmaps", Some(&home.shard_name(0)), &["get", "update"]);
-    rights.add(state, "v1", "secrets", Some(&home.key_name()), &["get"]);
-    rights.add(state, "coordination.k8s.io/v1", "leases", Some(&home.instance), &["get", "update"]);
+    rights.add(state, "v1", "configmaps", Some(&location.shard_name(0)), &["get", "update"]);
+    rights.add(state, "v1", "secrets", Some(&location.key_name()), &["get"]);
+    rights.add(state, "coordination.k8s.io/v1", "leases", Some(&location.instance), &["get", "update"]);
     rights.0
 }
 
 /// What `status`, `explain` and `wait` need in a namespace, beside the ledger that has been read already.
 pub fn of_user(instance: &Instance, namespace: &str) -> Vec<Right> {
-    let (home, mut rights) = (&instance.home, Rights::default());
+    let (location, mut rights) = (&instance.location, Rights::default());
     let kinds = instance.settings.scope.workloads.iter().map(|kind| Resource::Workload(*kind));
     for resource in kinds.filter(|resource| !resources::is_optional(*resource)) {
         rights.on(Some(namespace), resource, &["get", "list"]);
     }
     rights.inspect(Some(namespace));
-    rights.add(Some(&home.namespace), "coordination.k8s.io/v1", "leases", Some(&home.instance), &["get"]);
+    rights.add(
+        Some(&location.namespace),
+        "coordination.k8s.io/v1",
+        "leases",
+        Some(&location.instance),
+        &["get"],
+    );
     rights.0
 }
 

@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args};
 
 use super::{Error, Session};
-use crate::model::{id::WorkloadKind, notice::quote};
+use crate::model::{kind::WorkloadKind, notice::quote};
 
 #[derive(Args)]
 pub struct Filter {
@@ -114,7 +114,7 @@ impl Selection {
 }
 
 fn unknown(kind: &str) -> Error {
-    let kinds: Vec<_> = WorkloadKind::ALL.iter().map(|kind| kind.name().to_ascii_lowercase()).collect();
+    let kinds: Vec<_> = WorkloadKind::all().map(|kind| kind.name.to_ascii_lowercase()).collect();
     Error::Usage(format!(
         "{} is not a kind that lull restarts; write one of {}",
         quote(kind),
@@ -125,7 +125,6 @@ fn unknown(kind: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::id::WorkloadKind::{Deployment, StatefulSet};
 
     fn parse(line: &str, all_namespaces: bool) -> Result<Selection, Error> {
         let words: Vec<_> = line.split_whitespace().map(String::from).collect();
@@ -134,16 +133,17 @@ mod tests {
 
     #[test]
     fn workloads_are_named_as_for_kubectl() {
+        let [deployment, stateful_set] = ["Deployment", "StatefulSet"].map(WorkloadKind::from_name);
         for (line, expected) in [
-            ("deployment.apps/web sts/db", vec![(Some(Deployment), "web"), (Some(StatefulSet), "db")]),
-            ("deploy web job", vec![(Some(Deployment), "web"), (Some(Deployment), "job")]),
+            ("deployment.apps/web sts/db", vec![(deployment, "web"), (stateful_set, "db")]),
+            ("deploy web job", vec![(deployment, "web"), (deployment, "job")]),
             ("web", vec![(None, "web")]),
         ] {
             let targets =
                 expected.into_iter().map(|(kind, name)| Target { kind, name: name.into() }).collect();
             assert_eq!(parse(line, false).unwrap(), Selection::Named { namespace: "shop".into(), targets });
         }
-        let all = Selection::Listed { namespace: None, kind: Some(Deployment), labels: None };
+        let all = Selection::Listed { namespace: None, kind: deployment, labels: None };
         assert_eq!(parse("deployments", true).unwrap(), all);
     }
 

@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::{
     Error, Exit, Session,
+    fleet_report::{Depth, FleetReport},
     page::{self, Cell, Format, Page, Warnings},
     report::Report,
     selection::{Filter, Selection},
-    survey::{Depth, Survey},
 };
 use crate::model::{notice::list, time::Time};
 
@@ -88,10 +88,10 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
         Some(Output::Yaml) => Some(Format::Yaml),
         Some(Output::Wide) | None => None,
     };
-    let (mut survey, homes) = Survey::first(session, &selection, Depth::Needed).await?;
+    let (mut fleet, locations) = FleetReport::first(session, &selection, Depth::Needed).await?;
     let (mut page, mut warnings) = (Page::for_stdout(), Warnings::default());
-    warnings.set(survey.warnings());
-    if survey.reports.is_empty() && format.is_none() {
+    warnings.set(fleet.warnings());
+    if fleet.reports.is_empty() && format.is_none() {
         page::tell("note", &selection.nothing_found());
     }
     let mut header = (!options.no_headers).then(|| columns.header());
@@ -102,20 +102,20 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
             Some(_) => format!("{report:?}"),
             None => format!("{:?}", columns.row(report, Time::default())),
         };
-        let before = std::mem::replace(&mut shown, survey.reports.iter().map(looks).collect());
+        let before = std::mem::replace(&mut shown, fleet.reports.iter().map(looks).collect());
         let before: BTreeSet<_> = before.into_iter().collect();
-        let news = survey.reports.iter().zip(&shown).filter(|(_, looks)| !before.contains(*looks));
+        let news = fleet.reports.iter().zip(&shown).filter(|(_, looks)| !before.contains(*looks));
         let news: Vec<_> = news.map(|(report, _)| report).collect();
         match format {
             Some(format) if options.watch => {
                 news.iter().try_for_each(|report| page.document(format, report))?
             }
             Some(format) => {
-                page.document(format, &serde_json::json!({ "items": news, "warnings": survey.warnings() }))?
+                page.document(format, &serde_json::json!({ "items": news, "warnings": fleet.warnings() }))?
             }
             None if news.is_empty() => {}
             None => {
-                let rows = news.iter().map(|report| columns.row(report, survey.now));
+                let rows = news.iter().map(|report| columns.row(report, fleet.now));
                 page.more_rows(0, &header.take().into_iter().chain(rows).collect::<Vec<_>>());
             }
         }
@@ -123,10 +123,10 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
             return Ok(Exit::Success);
         }
         tokio::time::sleep(POLL).await;
-        match Survey::take(&session.api, &homes, &selection, Depth::Needed).await {
+        match FleetReport::take(&session.api, &locations, &selection, Depth::Needed).await {
             Ok(next) => {
                 warnings.set(next.warnings());
-                survey = next;
+                fleet = next;
             }
             Err(error) if error.may_pass() => warnings.set(vec![error.to_string()]),
             Err(error) => return Err(error),

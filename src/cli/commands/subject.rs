@@ -10,22 +10,22 @@ use super::{
 use crate::{
     model::{
         Name,
-        history::{Change, Presence},
+        history::{Change, ChangeSeq, Presence},
         hold::Hold,
         id::{SourceKind, WorkloadId},
         ledger::{Outcome, WorkloadRecord},
         notice::list,
-        owner::Owner,
+        owner::DeployOwner,
         pod::Pod,
-        source::Marks,
+        source::SourceAnnotations,
         time::Time,
         workload::{Reference, TemplateStamp, Use, Workload},
     },
     policy::{
         interest::Interest,
         method,
-        overrides::{self, Guards},
-        staleness::{self, Evidence, Period, Verdict},
+        overrides::{self, RestartPolicy},
+        staleness::{self, Evidence, StaleInterval, Verdict},
         subscription::{self, Sources, Subscription, TooManySources},
     },
 };
@@ -40,9 +40,9 @@ pub struct Subject<'a> {
     interest: Interest,
     record: Option<&'a WorkloadRecord>,
     subscriptions: Result<Vec<Subscription<'a>>, TooManySources>,
-    periods: Vec<Period>,
+    intervals: Vec<StaleInterval>,
     pub pods: Option<Vec<Pod>>,
-    pub namespace: Guards,
+    pub namespace: RestartPolicy,
 }
 
 impl<'a> Subject<'a> {
@@ -56,18 +56,21 @@ impl<'a> Subject<'a> {
         let record = ledger.workloads.get(id).filter(|record| record.uid == workload.uid);
         let subscriptions = subscription::subscriptions(id, &interest, template, &ledger.sources);
         let followed = subscriptions.as_deref().unwrap_or_default();
-        let horizon =
-            staleness::horizon(record.and_then(|record| record.clean), followed, id.kind.is_batch());
-        let periods = staleness::periods(followed, horizon, settings);
+        let verified_through = staleness::verified_through(
+            record.and_then(|record| record.verified),
+            followed,
+            id.kind.pods.is_none(),
+        );
+        let intervals = staleness::intervals(followed, verified_through, settings);
         Self {
             instance,
             workload,
             interest,
             record,
             subscriptions,
-            periods,
+            intervals,
             pods: None,
-            namespace: Guards::default(),
+            namespace: RestartPolicy::default(),
         }
     }
 
@@ -82,7 +85,7 @@ impl<'a> Subject<'a> {
             Some(exemption.to_string())
         } else if !self.interest.is_opted_in() {
             let auto = &settings.keys.auto;
-            let flag = match (settings.auto_reload_all, kind.is_batch()) {
+            let flag = match (settings.auto_reload_all, kind.pods.is_none()) {
                 (true, true) => format!(", and --auto-reload-all never covers a {kind}"),
                 (true, false) => ", and its own value overrules --auto-reload-all".into(),
                 _ => String::new(),
@@ -95,7 +98,7 @@ impl<'a> Subject<'a> {
 
     /// If not, its pods need not be read.
     pub fn may_be_stale(&self) -> bool {
-        !self.periods.is_empty() || self.record.is_some_and(|record| record.pending.is_some())
+        !self.intervals.is_empty() || self.record.is_some_and(|record| record.pending.is_some())
     }
 
     pub fn report(&self, now: Time) -> Report {
@@ -118,7 +121,7 @@ impl<'a> Subject<'a> {
         let stale = counts
             .map_or_else(|| verdict.stale().count() > 0 && !workload.spec.paused, |counts| counts.stale > 0);
         let restart = record.and_then(|record| record.restart.as_ref());
-        let covering = restart.filter(|restart| restart.is_open() && restart.serial >= self.latest());
+        let covering = restart.filter(|restart| restart.is_open() && restart.seq >= self.latest());
         let state = match covering.map(|restart| restart.outcome) {
             _ if !stale && (ready || covering.is_none()) => State::Fresh,
             Some(Some(Outcome::Stuck)) => State::Stuck,
@@ -127,7 +130,7 @@ impl<'a> Subject<'a> {
         };
         let unsettled = state != State::Fresh;
         let pending = record.and_then(|record| record.pending.as_ref()).filter(|_| unsettled);
-        let mut causes = staleness::causes(&verdict.periods);
+        let mut causes = staleness::causes(&verdict.intervals);
         if causes.is_empty() {
             let recorded = pending.map(|pending| &pending.causes).or(covering.map(|restart| &restart.causes));
             causes = recorded.cloned().unwrap_or_default();
@@ -168,19 +171,19 @@ impl<'a> Subject<'a> {
     }
 
     /// The serial of the latest change that could make a pod stale.
-    fn latest(&self) -> u64 {
-        self.periods.iter().map(|period| period.serial).max().unwrap_or(0)
+    fn latest(&self) -> ChangeSeq {
+        self.intervals.iter().map(|interval| interval.seq).max().unwrap_or_default()
     }
 
     fn verdict(&self) -> Verdict {
         let Self { workload, record, .. } = self;
-        let (template, batch) = (&workload.template, workload.id.kind.is_batch());
+        let (template, batch) = (&workload.template, workload.id.kind.pods.is_none());
         let written = if batch { workload.created } else { template.written };
         let unrecorded = TemplateStamp { written, version: workload.sequence(), ..TemplateStamp::default() };
         let stamp = record.and_then(|record| record.template).filter(|stamp| stamp.written == written);
         // Without the key a marker cannot be checked, but the ledger says which changes it was written for.
         let for_today = record.and_then(|record| record.restart.as_ref()).is_some_and(|restart| {
-            restart.serial >= self.latest()
+            restart.seq >= self.latest()
                 && restart.patch.as_ref().is_some_and(|patch| template.markers.contains(&patch.marker))
         });
         let evidence = Evidence {
@@ -190,15 +193,19 @@ impl<'a> Subject<'a> {
             versions_agree: true,
         };
         let own = batch.then(|| vec![staleness::batch_pod(workload, &evidence.template)]);
-        Verdict::judge(own.as_deref().or(self.pods.as_deref()).unwrap_or_default(), &self.periods, &evidence)
+        Verdict::judge(
+            own.as_deref().or(self.pods.as_deref()).unwrap_or_default(),
+            &self.intervals,
+            &evidence,
+        )
     }
 
     fn pod_states(&self, verdict: &Verdict, now: Time) -> Vec<PodState> {
         let workload = &self.workload;
         // A node may still serve an immutable source's former data, even to a new pod.
-        let doubt = self.periods.iter().any(|period| period.lingers_for(workload));
+        let doubt = self.intervals.iter().any(|interval| interval.lingers_for(workload));
         let live =
-            verdict.pods.iter().filter(|judged| !judged.pod.terminating && !workload.id.kind.is_batch());
+            verdict.pods.iter().filter(|judged| !judged.pod.terminating && workload.id.kind.pods.is_some());
         live.map(|judged| PodState {
             name: judged.pod.name.clone(),
             stale: judged.stale || doubt,
@@ -216,22 +223,22 @@ impl<'a> Subject<'a> {
             None => (status.available as usize, status.total as usize),
         };
         let stale = pods.iter().filter(|pod| pod.stale).count();
-        (!id.kind.is_batch()).then_some(Counts { desired: spec.replicas as usize, ready, stale, total })
+        (id.kind.pods.is_some()).then_some(Counts { desired: spec.replicas as usize, ready, stale, total })
     }
 
     fn plan(&self) -> Plan {
         let Self { workload, interest: Interest { overrides, .. }, .. } = self;
         let reverts = self.record.map_or(0, |record| record.reverts);
         let choice = method::choose(workload, overrides, &self.instance.settings, reverts);
-        let Guards { mode, window } = overrides.guards.or(&self.namespace);
+        let RestartPolicy { mode, window } = overrides.policy.or(&self.namespace);
         Plan {
             strategy: choice.method,
             why: choice.why,
             mode: mode.and_then(Result::ok),
             window: window.and_then(Result::ok).map(|window| window.to_string()),
             after: overrides.after.iter().map(WorkloadId::short).collect(),
-            deployed_by: workload.provenance.owners.iter().map(Owner::to_string).collect(),
-            tool: workload.provenance.last_write.map(|write| write.tool.name()),
+            deployed_by: workload.provenance.owners.iter().map(DeployOwner::to_string).collect(),
+            tool: workload.provenance.last_write.map(|write| write.tool.into()),
         }
     }
 
@@ -245,11 +252,12 @@ impl<'a> Subject<'a> {
     }
 
     fn followed(&self, subscription: &Subscription<'_>) -> Read {
-        let Subscription { id, history, marks, uses, .. } = subscription;
+        let Subscription { id, history, annotations, uses, .. } = subscription;
         let notes = [
             history.deleted.then(|| "deleted".into()),
-            (marks.staged || self.instance.settings.staged).then(|| "staged".into()),
-            (!marks.ignore_keys.is_empty()).then(|| format!("ignores {}", marks.ignore_keys.join(", "))),
+            (annotations.staged || self.instance.settings.staged).then(|| "staged".into()),
+            (!annotations.ignore_keys.is_empty())
+                .then(|| format!("ignores {}", annotations.ignore_keys.join(", "))),
         ];
         let changed = |change: &Change| {
             let keys = change.before.iter().map(|(key, _)| key);
@@ -272,7 +280,7 @@ impl<'a> Subject<'a> {
         let mut touching: Vec<_> =
             history.changes.iter().filter(|it| subscription.is_touched_by(it)).collect();
         // A change that lull missed is stored as several steps, of which the first has the keys.
-        touching.dedup_by_key(|change| change.serial);
+        touching.dedup_by_key(|change| change.seq);
         Read {
             source: id.short(),
             keys: keys_of(uses),
@@ -286,15 +294,16 @@ impl<'a> Subject<'a> {
     fn unfollowed(&self, reference: &Reference) -> Read {
         let Instance { settings, ledger, .. } = self.instance;
         let (id, keys) = (self.workload.id.sibling(reference.kind, reference.name.clone()), &settings.keys);
-        let known = ledger.sources.find(&id).map(|record| &record.marks);
-        let marks = |matched| Marks { matched, ..Marks::default() };
+        let known = ledger.sources.find(&id).map(|record| &record.annotations);
+        let annotations = |matched| SourceAnnotations { matched, ..SourceAnnotations::default() };
         let interest = self.interest.of(id.kind);
-        let follows = |matched| interest.is_some_and(|it| it.follows(&id.name, &marks(matched)).is_some());
+        let follows =
+            |matched| interest.is_some_and(|it| it.follows(&id.name, &annotations(matched)).is_some());
         let why = if !settings.scope.sources.contains(&id.kind) {
             format!("lull's flags leave out every {}", id.kind)
         } else if !follows(true) {
             "the workload's annotations leave it out".into()
-        } else if known.is_some_and(|marks| marks.ignored) {
+        } else if known.is_some_and(|annotations| annotations.ignored) {
             format!("it has {}", keys.ignore)
         } else if !follows(false) {
             format!("it lacks {}", keys.matched)

@@ -6,11 +6,11 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Error, Exit, Session, explain,
-    instance::{Instance, Pulse},
+    fleet_report::{Depth, FleetReport},
+    instance::{Instance, Liveness},
     page::{self, Page, Warnings},
     report::{Report, State},
     selection::{Selection, Targets},
-    survey::{Depth, Survey},
 };
 use crate::{
     model::{
@@ -57,15 +57,15 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
 }
 
 async fn poll(session: &Session, selection: &Selection, progress: &mut Progress) -> Result<Exit, Error> {
-    let (mut survey, homes) = Survey::first(session, selection, Depth::Needed).await?;
-    let start = survey.now + MARGIN;
+    let (mut fleet, locations) = FleetReport::first(session, selection, Depth::Needed).await?;
+    let start = fleet.now + MARGIN;
     loop {
-        if let Some(exit) = progress.take_in(&survey, selection, start)? {
+        if let Some(exit) = progress.take_in(&fleet, selection, start)? {
             return Ok(exit);
         }
-        survey = loop {
+        fleet = loop {
             sleep(POLL).await;
-            match Survey::take(&session.api, &homes, selection, Depth::Needed).await {
+            match FleetReport::take(&session.api, &locations, selection, Depth::Needed).await {
                 Err(error) if error.may_pass() => progress.warnings.set(vec![error.to_string()]),
                 other => break other?,
             }
@@ -76,11 +76,11 @@ async fn poll(session: &Session, selection: &Selection, progress: &mut Progress)
 impl Progress {
     fn take_in(
         &mut self,
-        survey: &Survey,
+        fleet: &FleetReport,
         selection: &Selection,
         start: Time,
     ) -> Result<Option<Exit>, Error> {
-        let Survey { reports, instances, .. } = survey;
+        let FleetReport { reports, instances, .. } = fleet;
         if let Some((report, why)) =
             reports.iter().find_map(|report| Some((report, report.ignored.as_ref()?)))
         {
@@ -92,17 +92,17 @@ impl Progress {
         let involved = || {
             instances.iter().filter(|it| reports.iter().any(|report| report.instance == Some(it.to_string())))
         };
-        if let Some(hidden) = involved().find(|instance| instance.pulse == Pulse::Hidden) {
+        if let Some(hidden) = involved().find(|instance| instance.liveness == Liveness::Hidden) {
             return Err(Error::Refused(format!(
                 "you may not get the Lease {hidden}, which tells whether lull has seen your change; ask for that right"
             )));
         }
         // Success would also speak for what could not be looked at.
-        let gaps = survey.gaps.iter().filter(|_| matches!(selection, Selection::Listed { .. })).cloned();
+        let gaps = fleet.gaps.iter().filter(|_| matches!(selection, Selection::Listed { .. })).cloned();
         if let Some(blind) = involved().filter_map(Instance::unknown_scope).chain(gaps).next() {
             return Err(Error::Refused(format!("cannot vouch for every workload: {blind}")));
         }
-        self.warnings.set(survey.warnings());
+        self.warnings.set(fleet.warnings());
         // Until then the ledger may lack the very change that the caller has just made.
         if let Some(lagging) = involved().find(|instance| instance.watched.is_none_or(|at| at < start)) {
             self.missing = format!("lull ({lagging}) to catch up; to learn why, run: lull doctor");

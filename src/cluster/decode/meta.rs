@@ -185,7 +185,7 @@ impl Meta<'_> {
         )
     }
 
-    pub fn provenance(&self, kind: &str, now: Time) -> Provenance {
+    pub fn provenance(&self, kind: impl std::fmt::Display, now: Time) -> Provenance {
         let writers = self.managed_fields.iter().flatten().filter(|manager| manager.subresource.is_none());
         let writes =
             writers.filter_map(|manager| Some(ToolWrite { tool: manager.tool()?, at: manager.time(now)? }));

@@ -11,13 +11,14 @@ use std::sync::Arc;
 
 pub use self::pod::{OwnedPod, pod};
 use crate::{
-    controller::protocol::{Object, Resource},
     model::{
         digest::Key,
-        id::{SourceKind, WorkloadId, WorkloadKind},
+        id::{SourceKind, WorkloadId},
+        kind::WorkloadKind,
         settings::Settings,
         time::Time,
     },
+    protocol::{Object, Resource},
 };
 
 /// serde's messages can quote a value, so only the kind of fault and its place are kept.
@@ -54,11 +55,11 @@ impl Decoder {
                 let meta = meta::of(json)?;
                 Some(Object::Namespace(meta.name().into(), meta.annotations(&self.settings.keys)))
             }
-            Resource::ReleasedPods => {
+            Resource::DetachedPods => {
                 let meta = meta::of(json)?;
                 let owner = meta.controller().filter(|owner| owner.kind == "Deployment");
-                let id = |name: &str| WorkloadId::new(meta.namespace(), WorkloadKind::Deployment, name);
-                owner.map(|owner| Object::ReleasedPod(meta.name().into(), id(&owner.name)))
+                let id = |name: &str| WorkloadId::new(meta.namespace(), WorkloadKind::DEPLOYMENT, name);
+                owner.map(|owner| Object::DetachedPod(meta.name().into(), id(&owner.name)))
             }
         })
     }

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     deployers::Labelled,
     model::{
-        id::WorkloadKind,
-        pod::{Pod, RELEASED_FROM, RELEASED_LABEL, Release},
+        kind::WorkloadKind,
+        pod::{Detached, Pod, RELEASED_FROM, RELEASED_LABEL},
         time::Time,
     },
 };
@@ -84,18 +84,15 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
     if matches!(status.phase.as_str(), "Succeeded" | "Failed") && meta.label(RELEASED_LABEL).is_none() {
         return Ok(None);
     }
-    let revision = match kind {
-        WorkloadKind::Deployment => meta.label("pod-template-hash"),
-        WorkloadKind::Rollout => meta.label("rollouts-pod-template-hash"),
-        WorkloadKind::DeploymentConfig => {
-            meta.annotation("openshift.io/deployment.name").or_else(|| meta.label("deployment"))
-        }
-        _ => meta.label("controller-revision-hash"),
-    };
-    let released = meta.label(RELEASED_LABEL).map(|_| {
+    let revision = kind.pods.and_then(|row| {
+        row.revision_annotation
+            .and_then(|key| meta.annotation(key))
+            .or_else(|| meta.label(row.revision_label))
+    });
+    let detached = meta.label(RELEASED_LABEL).map(|_| {
         let (revision, replicas) =
             meta.annotation(RELEASED_FROM).and_then(|from| from.split_once('/')).unwrap_or_default();
-        Release { revision: revision.into(), replicas: replicas.parse().unwrap_or(0) }
+        Detached { revision: revision.into(), replicas: replicas.parse().unwrap_or(0) }
     });
     let containers = || status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
     let all_started = status.container_statuses.is_some()
@@ -118,7 +115,7 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         terminating: meta.deletion_timestamp.is_some(),
         revision: revision.map(Into::into),
         current: false,
-        released,
+        detached,
     };
     let owner = meta.controller().map(|owner| (owner.kind.clone(), owner.name.clone(), owner.uid.clone()));
     Ok(Some(OwnedPod { pod, owner }))

@@ -9,7 +9,6 @@ use super::{
 };
 use crate::{
     cluster::ledger::INSTANCE_LABEL,
-    controller::protocol::Object,
     deployers::Labelled,
     model::{
         Name,
@@ -20,6 +19,7 @@ use crate::{
         time::Time,
     },
     policy::overrides,
+    protocol::Object,
 };
 
 #[derive(Deserialize, Default)]
@@ -63,7 +63,7 @@ impl Digester {
 
 impl Decoder {
     fn digester(&self, id: &SourceId) -> Digester {
-        Digester(self.key.hasher("value").part(id.kind.name()).part(&*id.namespace).part(&*id.name))
+        Digester(self.key.hasher("value").part(id.kind.to_string()).part(&*id.namespace).part(&*id.name))
     }
 
     /// `None` is one of Helm's release records, or lull's own state, whose changes would otherwise feed themselves.
@@ -88,7 +88,7 @@ impl Decoder {
     pub(super) fn class(&self, json: &str) -> Result<Object, Error> {
         let (meta, keys) = (meta::of(json)?, &self.settings.keys);
         let id = SourceId::new(meta.namespace(), SourceKind::SecretProviderClass, meta.name());
-        Ok(Object::Class(id, overrides::marks(&meta.annotations(keys), keys)))
+        Ok(Object::Class(id, overrides::of_source(&meta.annotations(keys), keys)))
     }
 
     pub(super) fn mount(&self, json: &str, now: Time) -> Result<Option<Object>, Error> {
@@ -129,8 +129,8 @@ impl Decoder {
             writer,
             immutable: false,
             data,
-            marks: overrides::marks(&meta.annotations(keys), keys),
-            provenance: meta.provenance(id.kind.name(), now),
+            annotations: overrides::of_source(&meta.annotations(keys), keys),
+            provenance: meta.provenance(id.kind, now),
             id,
         }
     }

@@ -1,7 +1,9 @@
-//! Workloads. The kinds differ only in where their fields stand.
+//! Workloads. Where a kind's fields stand is in its row.
 
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,7 +16,9 @@ use crate::{
     cluster::FIELD_MANAGER,
     deployers::Labelled,
     model::{
-        id::{WorkloadId, WorkloadKind},
+        digest::Digest,
+        id::WorkloadId,
+        kind::{CurrentRevision, PodsRow, WorkloadKind},
         owner::Tool,
         time::Time,
         workload::{Exemption, Fragility, Spec, Status, Template, UpdateStyle, Workload},
@@ -33,6 +37,10 @@ fn number(value: &Value) -> Option<u32> {
     value.as_u64().map(|number| number.try_into().unwrap_or(u32::MAX))
 }
 
+fn is_on(object: &Value, pointer: &str) -> bool {
+    object.pointer(pointer) == Some(&Value::Bool(true))
+}
+
 /// Argo Rollouts writes its generations as text.
 fn generation(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| text(value).parse().ok())
@@ -41,15 +49,19 @@ fn generation(value: &Value) -> Option<i64> {
 impl Decoder {
     pub fn workload(&self, kind: WorkloadKind, json: &str, now: Time) -> Result<Workload, Error> {
         let Wire { metadata: meta, mut spec, status } = serde_json::from_str(json)?;
-        let place = if kind == WorkloadKind::CronJob { "/jobTemplate/spec/template" } else { "/template" };
         let (written, writer) = meta.last_write(Fields::has_template, now);
         let by_lull = meta.managers(Fields::has_template).filter(|manager| manager.name() == FIELD_MANAGER);
-        let template = Template {
+        let mut template = Template {
             written,
             writer: writer.as_deref().and_then(Tool::of_manager),
             marked: by_lull.filter_map(|manager| manager.time(now)).max(),
-            ..self.template(spec.pointer_mut(place).map(Value::take).unwrap_or_default())
+            ..self.template(spec.pointer_mut(kind.template).map(Value::take).unwrap_or_default())
         };
+        if kind.pods.is_none() {
+            // A Job or CronJob is judged by its creation, so later writes to its template count for nothing.
+            template.writer = template.writer.filter(|_| written == meta.created());
+            (template.written, template.digest, template.marked) = (meta.created(), Digest::default(), None);
+        }
         let generation = meta.generation.unwrap_or_default();
         Ok(Workload {
             id: WorkloadId::new(meta.namespace(), kind, meta.name()),
@@ -58,7 +70,7 @@ impl Decoder {
             generation,
             created: meta.created(),
             annotations: meta.annotations(&self.settings.keys),
-            provenance: meta.provenance(kind.name(), now),
+            provenance: meta.provenance(kind, now),
             fragility: fragility(&meta),
             exemption: exemption(&meta),
             template,
@@ -103,10 +115,12 @@ fn fragility(meta: &Meta<'_>) -> Option<Fragility> {
 }
 
 fn read_spec(kind: WorkloadKind, spec: &Value, status: &Value) -> Spec {
-    let replicas = match kind {
-        WorkloadKind::DaemonSet => number(&status["desiredNumberScheduled"]).unwrap_or(0),
-        WorkloadKind::Job | WorkloadKind::CronJob => 0,
-        _ => number(&spec["replicas"]).unwrap_or(1),
+    let row = kind.pods.unwrap_or(PodsRow::USUAL);
+    // `spec.replicas` defaults to one, and a count in the status to none.
+    let replicas = match row.wanted.strip_prefix("/status") {
+        _ if kind.pods.is_none() => 0,
+        Some(pointer) => status.pointer(pointer).and_then(number).unwrap_or(0),
+        None => spec.pointer(row.wanted.trim_start_matches("/spec")).and_then(number).unwrap_or(1),
     };
     let strategy = spec.get("updateStrategy").unwrap_or(&spec["strategy"]);
     let rolling = [&strategy["rollingUpdate"], &strategy["rollingParams"], &strategy["canary"]]
@@ -115,29 +129,28 @@ fn read_spec(kind: WorkloadKind, spec: &Value, status: &Value) -> Spec {
     let rolling = rolling.unwrap_or(&Value::Null);
     // A count, or a percentage of the replicas.
     let pods = |bound: &Value, round_up: bool| {
-        let scaled =
-            || Some(u64::from(replicas) * u64::from(text(bound).strip_suffix('%')?.parse::<u32>().ok()?));
-        number(bound).or_else(|| {
-            scaled().map(|scaled| if round_up { scaled.div_ceil(100) } else { scaled / 100 })?.try_into().ok()
-        })
+        let Some(percent) = text(bound).strip_suffix('%') else {
+            return number(bound).or_else(|| text(bound).parse().ok());
+        };
+        let scaled = u64::from(replicas) * u64::from(percent.parse::<u32>().ok()?);
+        if round_up { scaled.div_ceil(100) } else { scaled / 100 }.try_into().ok()
     };
-    // The API server fills in no defaults for an Argo Rollout: a canary's is 25%, and blue-green has none to spare.
-    let default_unavailable = match kind {
-        WorkloadKind::Rollout if strategy["blueGreen"].is_null() => replicas / 4,
-        WorkloadKind::Rollout => 0,
-        _ => 1,
-    };
-    let triggers = spec["triggers"].as_array();
-    let untriggered = kind == WorkloadKind::DeploymentConfig
-        && triggers.is_some_and(|all| all.iter().all(|one| one["type"] != "ConfigChange"));
+    // A blue-green rollout keeps every old pod until the new ones are up, so it has none to spare.
+    let default_unavailable = if strategy["blueGreen"].is_null() { row.default_unavailable } else { "0" };
+    let untriggered = row
+        .trigger
+        .zip(spec["triggers"].as_array())
+        .is_some_and(|(wanted, all)| all.iter().all(|one| one["type"] != wanted));
     let style = match text(&strategy["type"]) {
         _ if untriggered => UpdateStyle::OnDelete,
         "OnDelete" => UpdateStyle::OnDelete,
         "Recreate" => UpdateStyle::Recreate,
         _ => UpdateStyle::Rolling {
             surge: pods(&rolling["maxSurge"], true).unwrap_or(0),
-            unavailable: pods(&rolling["maxUnavailable"], kind == WorkloadKind::DaemonSet)
-                .unwrap_or(default_unavailable),
+            unavailable: [&rolling["maxUnavailable"], &default_unavailable.into()]
+                .into_iter()
+                .find_map(|bound| pods(bound, row.unavailable_rounds_up))
+                .unwrap_or(0),
         },
     };
     let seconds = |value: &Value| number(value).map(|seconds| Duration::from_secs(seconds.into()));
@@ -151,52 +164,42 @@ fn read_spec(kind: WorkloadKind, spec: &Value, status: &Value) -> Spec {
         // The largest 32-bit number is how a Deployment says "none".
         progress_deadline: seconds(&spec["progressDeadlineSeconds"])
             .filter(|deadline| deadline.as_secs() < i32::MAX as u64),
-        paused: spec["paused"] == true || spec["suspend"] == true,
-        selector: selector(kind, &spec["selector"]),
+        paused: is_on(spec, kind.paused),
+        selector: selector(&spec["selector"]),
         restart_at: Time::parse(text(&spec["restartAt"])),
         template_from: (lender["kind"] == "Deployment").then(|| text(&lender["name"]).into()),
     }
 }
 
-fn selector(kind: WorkloadKind, selector: &Value) -> String {
-    let labels = if kind == WorkloadKind::DeploymentConfig { selector } else { &selector["matchLabels"] };
-    let equalities =
-        labels.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", text(value)));
-    let expressions = items(&selector["matchExpressions"]).iter().map(|expression| {
-        let (key, values) = (
-            text(&expression["key"]),
-            items(&expression["values"]).iter().map(text).collect::<Vec<_>>().join(","),
-        );
-        match text(&expression["operator"]) {
-            "In" => format!("{key} in ({values})"),
-            "NotIn" => format!("{key} notin ({values})"),
-            "DoesNotExist" => format!("!{key}"),
-            _ => key.to_owned(),
-        }
-    });
-    equalities.chain(expressions).collect::<Vec<_>>().join(",")
+/// A selector that cannot be read gives the empty text, for which no pod is listed.
+fn selector(selector: &Value) -> String {
+    // A DeploymentConfig's selector is a plain map of labels.
+    let plain = || {
+        Some(LabelSelector {
+            match_labels: Some(Deserialize::deserialize(selector).ok()?),
+            match_expressions: None,
+        })
+    };
+    let parsed = plain().or_else(|| LabelSelector::deserialize(selector).ok());
+    parsed
+        .and_then(|parsed| Selector::try_from(parsed).ok())
+        .map(|selector| selector.to_string())
+        .unwrap_or_default()
 }
 
 fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Value) -> Status {
-    let counts = match kind {
-        WorkloadKind::DaemonSet => ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"],
-        _ => ["replicas", "updatedReplicas", "availableReplicas"],
+    // No controller has to see a Job's or CronJob's template before it can be judged.
+    let Some(row) = kind.pods else { return Status { observed: own_generation, ..Status::default() } };
+    let [total, updated, available] = row.counts.map(|field| number(&status[field]).unwrap_or(0));
+    let revision = match row.current_revision {
+        CurrentRevision::Status(field) => match &status[field] {
+            Value::Number(number) => Some(format!("{name}-{number}").into()),
+            other => other.as_str().map(Into::into),
+        },
+        CurrentRevision::Latest(_) => None,
     };
-    let [total, updated, available] = counts.map(|field| number(&status[field]).unwrap_or(0));
-    let revision = match kind {
-        WorkloadKind::StatefulSet => status["updateRevision"].as_str().map(Into::into),
-        WorkloadKind::Rollout => status["currentPodHash"].as_str().map(Into::into),
-        WorkloadKind::DeploymentConfig => {
-            status["latestVersion"].as_i64().map(|version| format!("{name}-{version}").into())
-        }
-        _ => None,
-    };
-    // Old releases of Argo Rollouts put a hash here, which tells nothing.
-    let unknown = if matches!(kind, WorkloadKind::Rollout | WorkloadKind::DeploymentConfig) {
-        own_generation
-    } else {
-        0
-    };
+    // Old releases of Argo Rollouts put a hash in `observedGeneration`, which tells nothing.
+    let unknown = if row.exact_status { 0 } else { own_generation };
     Status {
         observed: generation(&status["observedGeneration"])
             .filter(|seen| *seen <= own_generation)
@@ -209,6 +212,6 @@ fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Val
         pods_refused: items(&status["conditions"])
             .iter()
             .any(|condition| condition["type"] == "ReplicaFailure" && condition["status"] == "True"),
-        aborted: status["abort"] == true,
+        aborted: kind.failed.is_some_and(|pointer| is_on(status, pointer)),
     }
 }

@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 use crate::model::{
     digest::{Digest, Key},
     history::Watermark,
-    id::{Id, SourceKind, WorkloadKind},
+    id::{Id, SourceKind},
+    kind::WorkloadKind,
     ledger::{Ledger, Updates},
     limits,
     settings::Settings,
@@ -146,7 +147,7 @@ fn insert(ledger: &mut Ledger, entry: &str, json: &str) -> Option<()> {
     let workload = || Some(Id::new(namespace, WorkloadKind::from_name(kind)?, name));
     match sort {
         "source" => drop(ledger.sources.insert(
-            Id::new(namespace, SourceKind::from_name(kind)?, name),
+            Id::new(namespace, serde_json::from_value::<SourceKind>(kind.into()).ok()?, name),
             serde_json::from_str(json).ok()?,
         )),
         "workload" => drop(ledger.workloads.insert(workload()?, serde_json::from_str(json).ok()?)),
@@ -183,7 +184,7 @@ struct Move {
 }
 
 /// The ledger as it is to be stored.
-pub struct Book {
+pub struct ShardSet {
     shards: Vec<Shard>,
     key: Digest,
     settings: Settings,
@@ -197,7 +198,7 @@ pub struct Book {
     left_out: BTreeSet<String>,
 }
 
-impl Book {
+impl ShardSet {
     /// Takes over the stored shards. Without `contents` they are all written afresh.
     pub fn open(
         stored: &[StoredShard],
@@ -277,8 +278,8 @@ impl Book {
     }
 
     fn set(&mut self, name: &str, json: Option<Box<RawValue>>) -> bool {
-        let home = self.shards.iter().position(|shard| shard.entries.contains_key(name));
-        if let Some(shard) = home.and_then(|index| self.shards.get_mut(index)) {
+        let location = self.shards.iter().position(|shard| shard.entries.contains_key(name));
+        if let Some(shard) = location.and_then(|index| self.shards.get_mut(index)) {
             if shard.entries.get(name).map(|old| old.get()) == json.as_deref().map(RawValue::get) {
                 return true;
             }
@@ -286,7 +287,7 @@ impl Book {
             shard.dirty = true;
         }
         let stored_in = self.moves.remove(name).map(|moved| moved.from);
-        let stored_in = stored_in.or(home.filter(|index| self.shards[*index].version.is_some()));
+        let stored_in = stored_in.or(location.filter(|index| self.shards[*index].version.is_some()));
         let Some(json) = json else { return true };
         let size = size(name, &json);
         let fits = |limit: usize| move |shard: &Shard| shard.bytes + size <= limit;
@@ -302,7 +303,7 @@ impl Book {
                 .min_by_key(|index| self.shards[*index].bytes)
                 .filter(|index| fits(limits::SHARD_BYTES)(&self.shards[*index]))
         };
-        let stays = home.filter(|index| fits(limits::SHARD_BYTES)(&self.shards[*index]));
+        let stays = location.filter(|index| fits(limits::SHARD_BYTES)(&self.shards[*index]));
         let Some(index) = stays
             .or_else(comfortable)
             .or_else(unopened)

@@ -7,7 +7,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;
 use serde_json::{Value, json};
 
-use self::format::{Book, Contents, Flaw, StoredShard};
+use self::format::{Contents, Flaw, ShardSet, StoredShard};
 use super::{
     api::{Api, Error, JSON, found},
     lease,
@@ -26,12 +26,12 @@ pub const INSTANCE_LABEL: &str = "lull.dev/instance";
 
 /// Where one instance of lull keeps its state.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Home {
+pub struct StateLocation {
     pub namespace: String,
     pub instance: String,
 }
 
-impl Home {
+impl StateLocation {
     fn collection(&self, api: &str, plural: &str) -> Path {
         Path::collection(api, plural, Some(&self.namespace))
     }
@@ -127,8 +127,8 @@ pub enum SaveError {
 /// The leader's handle on the ledger.
 pub struct Store {
     api: Api,
-    home: Home,
-    book: Book,
+    location: StateLocation,
+    shards: ShardSet,
     newer: bool,
 }
 
@@ -136,19 +136,19 @@ impl Store {
     /// Reads the ledger. One that cannot be trusted whole gives an empty one, which makes today's config the baseline.
     pub async fn open(
         api: &Api,
-        home: &Home,
+        location: &StateLocation,
         key: &Key,
         settings: &Settings,
     ) -> Result<(Self, Ledger), Error> {
         // Read first, so that it cannot be ahead of the shards. It is a refinement, and lull can do without.
-        let lease = match found(api.get_value(&home.lease()).await) {
+        let lease = match found(api.get_value(&location.lease()).await) {
             Err(error) if error.code() == Some(403) => None,
             other => other?,
         };
         let mark = lease.as_ref().and_then(lease::watermark);
-        let shards = home.read_shards(api).await?;
-        let (name, namespace) = (home.shard_name(0), &home.namespace);
-        let contents = Contents::read(&shards).and_then(|contents| contents.check_key(key));
+        let stored = location.read_shards(api).await?;
+        let (name, namespace) = (location.shard_name(0), &location.namespace);
+        let contents = Contents::read(&stored).and_then(|contents| contents.check_key(key));
         let newer = matches!(contents, Err(Flaw::Newer(_)));
         match &contents {
             Ok(contents) => {
@@ -167,34 +167,35 @@ impl Store {
                 "the ledger {flaw}, so today's config is the baseline and nothing restarts for earlier changes"
             ),
         }
-        let (book, mut ledger) = Book::open(&shards, contents.ok(), key, settings);
+        let (shards, mut ledger) = ShardSet::open(&stored, contents.ok(), key, settings);
         if !newer && ledger.watched.is_some() {
             ledger.watched = ledger.watched.into_iter().chain(mark).max_by_key(|mark| mark.at);
         }
-        Ok((Self { api: api.clone(), home: home.clone(), book, newer }, ledger))
+        Ok((Self { api: api.clone(), location: location.clone(), shards, newer }, ledger))
     }
 
-    pub fn book(&self) -> &Book {
-        &self.book
+    pub fn shards(&self) -> &ShardSet {
+        &self.shards
     }
 
     /// Takes in updates. Returns the entries for which there is newly no room.
     pub fn stage(&mut self, updates: Updates) -> Vec<String> {
-        self.book.apply(updates)
+        self.shards.apply(updates)
     }
 
     /// Writes what has been staged. `mark` is the watermark that holds once all of it is written.
     pub async fn save(&mut self, mark: Watermark, leads: impl Fn() -> bool) -> Result<(), SaveError> {
         let mut conflicts = 0;
         while let Some((index, version, json)) =
-            self.book.next_write(mark, self.api.now()).filter(|_| !self.newer)
+            self.shards.next_write(mark, self.api.now()).filter(|_| !self.newer)
         {
             if !leads() {
                 return Err(SaveError::Deposed);
             }
-            let (name, collection) = (self.home.shard_name(index), self.home.collection("v1", "configmaps"));
+            let (name, collection) =
+                (self.location.shard_name(index), self.location.collection("v1", "configmaps"));
             let data = json!({ format::FORMAT_KEY: format::VERSION.to_string(), format::DATA_KEY: json });
-            let mut object = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": self.home.metadata(&name), "data": data });
+            let mut object = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": self.location.metadata(&name), "data": data });
             let written = match version {
                 Some(version) => {
                     object["metadata"]["resourceVersion"] = version.into();
@@ -203,19 +204,19 @@ impl Store {
                 None => self.api.write(Method::POST, &collection, JSON, &object).await,
             };
             match written {
-                Ok(json) => self.book.written(
+                Ok(json) => self.shards.written(
                     index,
-                    self.home
+                    self.location
                         .shard(&serde_json::from_str(&json).map_err(Error::from)?)
                         .map(|shard| shard.version),
                 ),
                 Err(error) if matches!(error.code(), Some(404 | 409)) && conflicts < 2 * limits::SHARDS => {
                     conflicts += 1;
                     let standing = found(self.api.get_value(&collection.join(&name)).await)?
-                        .and_then(|object| self.home.shard(&object));
+                        .and_then(|object| self.location.shard(&object));
                     self.newer = standing.as_ref().is_some_and(StoredShard::is_newer);
                     tracing::warn!(configmap = %name, "the ledger has been changed or deleted by someone else; lull writes it again from memory, unless it is a newer lull's");
-                    self.book.displaced(index, standing.map(|shard| shard.version));
+                    self.shards.displaced(index, standing.map(|shard| shard.version));
                 }
                 Err(error) => return Err(error.into()),
             }

@@ -10,9 +10,9 @@ use crate::{
         api::{Api, Error, JSON, MERGE_PATCH, found},
         resources::Path,
     },
-    controller::protocol::{Failure, Marker},
     model::{Name, id::WorkloadId, ledger::JobRecord, limits, workload::CONFIG_HASH},
     policy::overrides,
+    protocol::{Failure, Marker},
 };
 
 /// The labels that the API server gives a Job, which tie it to one UID.

@@ -10,12 +10,13 @@ use super::{
     resources::{self, Path},
 };
 use crate::{
-    controller::protocol::{Action, Done, Failure, Marker, Resource},
     model::{
-        id::{WorkloadId, WorkloadKind},
-        pod::{RELEASED_FROM, RELEASED_LABEL},
+        id::WorkloadId,
+        kind::WorkloadKind,
+        pod::{RELEASED_FROM, RELEASED_LABEL, Step},
     },
-    policy::{eviction::Step, overrides},
+    policy::overrides,
+    protocol::{Action, Done, Failure, Marker, Resource},
 };
 
 pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> Result<Done, Failure> {
@@ -129,9 +130,9 @@ async fn take_step(api: &Api, id: &WorkloadId, uid: &str, step: &Step) -> Result
     let path = Path::collection("v1", "pods", Some(&id.namespace)).join(&pod.name);
     let options = json!({ "apiVersion": "v1", "kind": "DeleteOptions", "preconditions": { "uid": pod.uid } });
     let result = match step {
-        Step::Release(_, release) => {
+        Step::Detach(_, release) => {
             // One write marks the pod and hands it to the Deployment, so that no crash leaves it unowned.
-            let owner = json!({ "apiVersion": "apps/v1", "kind": WorkloadKind::Deployment, "name": id.name, "uid": uid, "controller": true });
+            let owner = json!({ "apiVersion": "apps/v1", "kind": WorkloadKind::DEPLOYMENT, "name": id.name, "uid": uid, "controller": true });
             let patch = json!({ "metadata": {
                 "uid": pod.uid,
                 "resourceVersion": pod.version.map(|version| version.to_string()),

@@ -2,14 +2,15 @@
 
 use super::{Decision, Stop};
 use crate::{
-    controller::{owners::Known, protocol::Tally},
+    controller::deploy_cache::Known,
     model::{
         hold::{Hold, Wait},
         notice::{Cause, Reason, list},
-        owner::{Activity, Owner, Provenance, Tool},
+        owner::{Activity, DeployOwner, Provenance, Tool},
         time::span,
     },
     policy::deploys::{self, Circumstances, Ruling},
+    protocol::Tally,
 };
 
 impl Decision<'_> {
@@ -18,7 +19,7 @@ impl Decision<'_> {
         // A deploy moves from the config's owner to the workload's. Read in that order, it cannot slip between them.
         let objects: Vec<&Provenance> =
             causes.iter().filter_map(|cause| self.sources.provenance(&cause.source)).chain([&own]).collect();
-        let mut owners: Vec<&Owner> = Vec::new();
+        let mut owners: Vec<&DeployOwner> = Vec::new();
         for owner in objects.iter().flat_map(|object| &object.owners) {
             if !owners.contains(&owner) {
                 owners.push(owner);
@@ -87,7 +88,7 @@ impl Decision<'_> {
     }
 
     /// An owner's state. Before a write it must have been read after the pods, and after the owner before it.
-    fn read(&mut self, owner: &Owner) -> Result<Known, Stop> {
+    fn read(&mut self, owner: &DeployOwner) -> Result<Known, Stop> {
         let known = self.owners.known(owner);
         let usable = match self.slot.work().view.as_mut().filter(|view| !view.spent) {
             Some(view) if view.confirmed.0.contains(owner) => known,

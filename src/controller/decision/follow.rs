@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::{Case, Decision};
 use crate::{
-    controller::{answers, protocol::Tally, slot::Slot},
+    controller::{answers, state::WorkloadState},
     model::{
         digest::Digest,
+        history::ChangeSeq,
         hold::{Hold, Wait},
-        id::WorkloadKind,
-        ledger::{Clean, Outcome, Patch, Restart},
+        kind::Replacement,
+        ledger::{Outcome, Patch, Restart, VerifiedFresh},
         notice::{Reason, list},
         settings::Method,
         time::{Time, span},
@@ -19,6 +20,7 @@ use crate::{
         staleness::Verdict,
         subscription::{self, Subscription},
     },
+    protocol::Tally,
 };
 
 /// How long the watch may take to show lull's own write. Past it, the store has lost that write.
@@ -33,8 +35,8 @@ impl Decision<'_> {
     pub(super) fn follow(&mut self, subscriptions: &[Subscription<'_>]) -> Option<Time> {
         self.recover_patch();
         let (now, deadline) = (self.now, self.progress_deadline());
-        let no_doubt_left = self.periods(subscriptions).is_empty() && !self.has_released;
-        let Slot { workload, record, stamp, .. } = &mut *self.slot;
+        let no_doubt_left = self.intervals(subscriptions).is_empty() && !self.has_detached;
+        let WorkloadState { workload, record, stamp, .. } = &mut *self.slot;
         let restart = record.restart.as_mut()?;
         if let Some(patch) = &restart.patch {
             let landed = workload.generation >= patch.generation;
@@ -86,7 +88,7 @@ impl Decision<'_> {
             self.slot.work().backoff = None;
             answers::begin(self.slot, restart, message, self.settings, self.out);
         }
-        let Slot { workload, record, stamp, .. } = &*self.slot;
+        let WorkloadState { workload, record, stamp, .. } = &*self.slot;
         let template = &workload.template;
         let last_write = template
             .marked
@@ -100,13 +102,13 @@ impl Decision<'_> {
         let Some((at, marker)) = last_write.filter(|at| !recorded(at)).zip(template.markers.first()) else {
             return;
         };
-        if !workload.id.kind.is_batch() && !workload.has_rolled_out(stamp.generation) {
+        if workload.id.kind.pods.is_some() && !workload.has_rolled_out(stamp.generation) {
             let patch = Patch { marker: marker.clone(), generation: stamp.generation, base: template.base };
             // Serial zero claims nothing about the config, so the pods will be read.
             self.slot.record.restart = Some(Restart {
                 at,
-                serial: 0,
-                shape: Digest::default(),
+                seq: ChangeSeq(0),
+                read_set_digest: Digest::default(),
                 method: Method::Template,
                 causes: Vec::new(),
                 patch: Some(patch),
@@ -118,8 +120,8 @@ impl Decision<'_> {
 
     fn end(&mut self, outcome: Outcome, subscriptions: &[Subscription<'_>]) {
         let deadline = span(self.progress_deadline());
-        let doubtful = self.periods(subscriptions).iter().any(|period| period.cached);
-        let Slot { workload, record, .. } = &mut *self.slot;
+        let doubtful = self.intervals(subscriptions).iter().any(|period| period.cached);
+        let WorkloadState { workload, record, .. } = &mut *self.slot;
         let Some(restart) = &mut record.restart else { return };
         let was_open = restart.is_open();
         if was_open || outcome == Outcome::Reverted {
@@ -135,12 +137,13 @@ impl Decision<'_> {
                     record.reverts = 0;
                 }
                 // The pods may have been found fresh on a later change already.
-                let is_news =
-                    restart.serial > 0 && record.clean.is_none_or(|clean| clean.serial <= restart.serial);
+                let is_news = restart.seq > ChangeSeq(0)
+                    && record.verified.is_none_or(|verified| verified.seq <= restart.seq);
                 // Every pod has been made from a template that lull wrote, so none need be read.
                 let all_replaced = restart.patch.is_some() && workload.rollouts_replace_every_pod();
-                if all_replaced && is_news && !doubtful && !self.has_released {
-                    record.clean = Some(Clean { serial: restart.serial, shape: restart.shape });
+                if all_replaced && is_news && !doubtful && !self.has_detached {
+                    record.verified =
+                        Some(VerifiedFresh { seq: restart.seq, read_set_digest: restart.read_set_digest });
                 }
             }
             Outcome::Superseded => restart.patch = None,
@@ -157,7 +160,7 @@ impl Decision<'_> {
             Outcome::Stuck => {
                 let staged = restart.causes.iter().find(|cause| {
                     self.settings.staged
-                        || subscriptions.iter().any(|s| s.id == cause.source && s.marks.staged)
+                        || subscriptions.iter().any(|s| s.id == cause.source && s.annotations.staged)
                 });
                 let halted = staged.map(|cause| {
                     format!("The spread of {cause} is halted: {} did not come up on it. A corrected value resumes it", workload.id.short())
@@ -190,8 +193,8 @@ impl Decision<'_> {
     pub(super) fn covering_restart(&self, case: &Case<'_>) -> Option<&Restart> {
         self.slot.record.restart.as_ref().filter(|restart| {
             (restart.is_open() || restart.patch.is_some())
-                && restart.serial >= case.latest
-                && restart.shape == subscription::shape(case.subscriptions, restart.serial)
+                && restart.seq >= case.latest
+                && restart.read_set_digest == subscription::read_set_digest(case.subscriptions, restart.seq)
         })
     }
 
@@ -201,7 +204,7 @@ impl Decision<'_> {
         let patch = self.slot.record.restart.as_ref().and_then(|restart| restart.patch.as_ref());
         let unseen = patch.is_some_and(|patch| workload.generation < patch.generation);
         // A StatefulSet may be blocked by a stale pod, which only its pods show.
-        let may_block = workload.id.kind == WorkloadKind::StatefulSet && !workload.is_available();
+        let may_block = workload.id.kind.replaces(Replacement::Ordered) && !workload.is_available();
         let rolling = self
             .covering_restart(case)
             .is_some_and(|restart| restart.patch.is_some() && restart.is_running());

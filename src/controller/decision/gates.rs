@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{Case, Decision, Stop};
 use crate::{
-    controller::{protocol::Resource, slot::Slot, slots_in},
+    controller::{slots_in, state::WorkloadState},
     model::{
+        history::ChangeSeq,
         hold::{Hold, Wait},
         id::{SourceId, WorkloadId},
         ledger::{Outcome, Restart},
@@ -14,10 +15,11 @@ use crate::{
         time::span,
     },
     policy::{
-        overrides::{self, Guards},
+        overrides::{self, RestartPolicy},
         pacing::{self, Reader, Turn},
         subscription,
     },
+    protocol::Resource,
 };
 
 /// How often a spread looks at a rollout that is no longer lull's, and so wakes nobody when it ends.
@@ -26,26 +28,26 @@ const FOREIGN_ROLLOUT_POLL: Duration = Duration::from_secs(5);
 impl Decision<'_> {
     /// What people have said about when this workload may restart.
     pub(super) fn pass_guards(&mut self, case: &Case<'_>, causes: &[Cause]) -> Result<(), Stop> {
-        let inspected = self.slot.view().and_then(|view| view.guards.as_ref());
+        let inspected = self.slot.view().and_then(|view| view.policy.as_ref());
         let watches_namespaces =
-            || self.feeds.lags(self.now).any(|(feed, _)| feed.resource == Resource::Namespaces);
+            || self.watches.lags(self.now).any(|(watch, _)| watch.resource == Resource::Namespaces);
         if self.namespace.is_none() && inspected.is_none() && watches_namespaces() {
             let detail = "its namespace, which may set a mode or a window, has not been read yet";
             return Err(Wait::new(Hold::Retry, detail).into());
         }
-        let guards = self
+        let policy = self
             .slot
             .interest
             .overrides
-            .guards
-            .or(inspected.or(self.namespace).unwrap_or(&Guards::default()));
-        if let Some(error) = guards.errors().next() {
+            .policy
+            .or(inspected.or(self.namespace).unwrap_or(&RestartPolicy::default()));
+        if let Some(error) = policy.errors().next() {
             if inspected.is_some_and(|namespace| namespace.errors().any(|own| own == error)) {
                 self.slot.tell_once(self.out, Reason::BadAnnotation, error, || error.clone());
             }
             return Err(Wait::new(Hold::BadAnnotation, error).into());
         }
-        self.pass_mode(guards.mode.and_then(Result::ok).unwrap_or_default(), case, causes)?;
+        self.pass_mode(policy.mode.and_then(Result::ok).unwrap_or_default(), case, causes)?;
         if let Some(period) = self.slot.interest.overrides.pause_period {
             let first = self.slot.work().burst.map_or(self.now, |burst| burst.first);
             let since = self
@@ -63,7 +65,7 @@ impl Decision<'_> {
                 .into());
             }
         }
-        let closed = guards.window.and_then(Result::ok).map(|window| (window.next_open(self.now), window));
+        let closed = policy.window.and_then(Result::ok).map(|window| (window.next_open(self.now), window));
         match closed.filter(|(opens, _)| *opens > self.now) {
             Some((opens, window)) => {
                 Err(Wait::new(Hold::Window, format!("its window ({window}) opens at {opens}"))
@@ -75,7 +77,7 @@ impl Decision<'_> {
     }
 
     fn pass_mode(&mut self, mode: Mode, case: &Case<'_>, causes: &[Cause]) -> Result<(), Wait> {
-        let Slot { workload, record, .. } = &mut *self.slot;
+        let WorkloadState { workload, record, .. } = &mut *self.slot;
         let Some(pending) = record.pending.as_mut().filter(|_| mode != Mode::Auto) else { return Ok(()) };
         // With the time in it, an old approval cannot cover the same config when it comes round again.
         let config = subscription::config_digest(self.key, case.subscriptions);
@@ -121,14 +123,14 @@ impl Decision<'_> {
         }
         self.pass_loop_breaker(causes)?;
         self.pass_order()?;
-        let Slot { workload, interest, .. } = &*self.slot;
+        let WorkloadState { workload, interest, .. } = &*self.slot;
         let followed = subscription::subscriptions(&workload.id, interest, &workload.template, self.sources);
         for source in followed.unwrap_or_default() {
-            let staged = self.settings.staged || source.marks.staged;
+            let staged = self.settings.staged || source.annotations.staged;
             if staged && causes.iter().any(|cause| cause.source == source.id) {
                 // A later write to some other key is no correction, and must not resume a halted spread.
                 let latest = source.history.changes.iter().rev().find(|change| source.is_touched_by(change));
-                self.pass_stage(&source.id, latest.map_or(0, |change| change.serial))?;
+                self.pass_stage(&source.id, latest.map_or(ChangeSeq(0), |change| change.seq))?;
             }
         }
         Ok(())
@@ -158,7 +160,7 @@ impl Decision<'_> {
     /// Others can be waited for only once they have been listed.
     fn require_all_listed(&self, hold: Hold) -> Result<(), Wait> {
         let soon = self.now + Duration::from_secs(1);
-        if self.feeds.is_warm() {
+        if self.watches.is_warm() {
             Ok(())
         } else {
             Err(Wait::new(hold, "other workloads are still being listed").until(soon))
@@ -193,7 +195,7 @@ impl Decision<'_> {
     }
 
     fn await_all(&self, firsts: &[WorkloadId]) -> Result<(), Wait> {
-        let busy = |slot: &Slot| {
+        let busy = |slot: &WorkloadState| {
             let stale = slot.record.pending.is_some() && slot.hold() != Some(Hold::ImmutableSource);
             stale || slot.record.restart.as_ref().is_some_and(Restart::is_open)
         };
@@ -203,9 +205,9 @@ impl Decision<'_> {
         }
     }
 
-    /// `serial` is the source's latest change to what this workload reads.
-    fn pass_stage(&self, source: &SourceId, serial: u64) -> Result<(), Wait> {
-        if self.slot.record.restart.as_ref().is_some_and(|own| own.serial >= serial && was_taken_over(own)) {
+    /// `seq` is the source's latest change to what this workload reads.
+    fn pass_stage(&self, source: &SourceId, seq: ChangeSeq) -> Result<(), Wait> {
+        if self.slot.record.restart.as_ref().is_some_and(|own| own.seq >= seq && was_taken_over(own)) {
             // It has had its turn, and the others wait for it.
             return Ok(());
         }
@@ -215,7 +217,7 @@ impl Decision<'_> {
                 .filter(|slot| slot.follows.binary_search(source).is_ok())
         };
         let (ids, states): (Vec<_>, Vec<_>) =
-            readers().filter_map(|slot| Some((slot.id(), reader(slot, source, serial)?))).unzip();
+            readers().filter_map(|slot| Some((slot.id(), reader(slot, source, seq)?))).unzip();
         let SourceId { kind, name, .. } = source;
         let detail = match pacing::turn(waiting_reader(self.slot, source), &states) {
             Turn::Go => return Ok(()),
@@ -226,7 +228,7 @@ impl Decision<'_> {
         };
         let foreign = readers().any(|slot| {
             slot.record.restart.as_ref().is_some_and(was_taken_over)
-                && reader(slot, source, serial) == Some(Reader::Restarting)
+                && reader(slot, source, seq) == Some(Reader::Restarting)
         });
         Err(Wait {
             until: foreign.then(|| self.now + FOREIGN_ROLLOUT_POLL),
@@ -237,7 +239,7 @@ impl Decision<'_> {
     pub(super) fn take_place(&mut self) -> Result<(), Wait> {
         let cap = self.settings.max_concurrent;
         let since = self.slot.record.pending.as_ref().map_or(self.now, |pending| pending.since);
-        if cap == 0 || self.slot.id().kind.is_batch() || self.line.has_place(self.slot.id(), since) {
+        if cap == 0 || self.slot.id().kind.pods.is_none() || self.line.has_place(self.slot.id(), since) {
             return Ok(());
         }
         Err(Wait::new(Hold::MaxConcurrent, format!("at most {cap} rollouts may be under way")))
@@ -245,14 +247,14 @@ impl Decision<'_> {
 }
 
 /// Where a workload stands with a staged source's change, if it has a part in the spread.
-fn reader(slot: &Slot, source: &SourceId, serial: u64) -> Option<Reader> {
-    let has_it = |restart: &&Restart| restart.serial >= serial || restart.serial == 0 && restart.is_open();
+fn reader(slot: &WorkloadState, source: &SourceId, seq: ChangeSeq) -> Option<Reader> {
+    let has_it = |restart: &&Restart| restart.seq >= seq || restart.seq == ChangeSeq(0) && restart.is_open();
     if slot.beginning().is_some() {
         return Some(Reader::Restarting);
     }
     match slot.record.restart.as_ref().filter(has_it).map(|restart| restart.outcome) {
         // A Job's run proves nothing about the value.
-        _ if slot.id().kind.is_batch() => None,
+        _ if slot.id().kind.pods.is_none() => None,
         Some(None) => Some(Reader::Restarting),
         Some(Some(Outcome::Stuck)) => Some(Reader::Failed),
         Some(Some(Outcome::Succeeded)) => Some(Reader::Done),
@@ -278,14 +280,14 @@ fn was_taken_over(restart: &Restart) -> bool {
     matches!(restart.outcome, Some(Outcome::Superseded | Outcome::Reverted))
 }
 
-fn waiting_reader(slot: &Slot, source: &SourceId) -> Reader {
+fn waiting_reader(slot: &WorkloadState, source: &SourceId) -> Reader {
     let broke_it = |restart: &Restart| {
         (restart.is_open() || (was_taken_over(restart) && !slot.workload.is_available()))
             && restart.causes.iter().any(|cause| cause.source == *source)
     };
     if slot.record.restart.as_ref().is_some_and(broke_it) {
         Reader::Broken
-    } else if slot.workload.is_available() && !slot.id().kind.is_batch() {
+    } else if slot.workload.is_available() && slot.id().kind.pods.is_some() {
         Reader::Healthy
     } else {
         Reader::Unhealthy

@@ -10,22 +10,16 @@ mod view;
 use std::time::Duration;
 
 use super::{
-    Slots,
-    feeds::Feeds,
-    line::Line,
-    outbox::Outbox,
-    owners::OwnerBook,
-    protocol::{Action, Resource},
-    slot::Slot,
-    sources::SourceBook,
+    Slots, deploy_cache::DeployCache, outbox::Outbox, rollout_queue::RolloutQueue, sources::SourceIndex,
+    state::WorkloadState, watch_health::WatchHealth,
 };
 use crate::{
     model::{
         digest::Key,
-        history::History,
+        history::{ChangeSeq, History},
         hold::{Hold, Wait},
         id::{SourceId, SourceKind},
-        ledger::{Clean, Held, Pending},
+        ledger::{Held, Pending, VerifiedFresh},
         limits,
         notice::{Reason, list},
         settings::Settings,
@@ -33,11 +27,12 @@ use crate::{
     },
     policy::{
         eviction,
-        overrides::{self, Guards},
+        overrides::{self, RestartPolicy},
         pacing::Burst,
-        staleness::{self, Period, Verdict},
+        staleness::{self, StaleInterval, Verdict},
         subscription::{self, Sources, Subscription},
     },
+    protocol::{Action, Resource},
 };
 
 /// Why a decision goes no further.
@@ -66,25 +61,25 @@ pub(super) struct Conclusion {
 pub(super) struct Decision<'a> {
     pub settings: &'a Settings,
     pub key: &'a Key,
-    pub feeds: &'a Feeds,
-    pub sources: &'a SourceBook,
+    pub watches: &'a WatchHealth,
+    pub sources: &'a SourceIndex,
     pub others: &'a Slots,
-    pub namespace: Option<&'a Guards>,
-    pub has_released: bool,
+    pub namespace: Option<&'a RestartPolicy>,
+    pub has_detached: bool,
     pub replacing_job: bool,
-    pub owners: &'a mut OwnerBook,
-    pub line: &'a mut Line,
+    pub owners: &'a mut DeployCache,
+    pub line: &'a mut RolloutQueue,
     pub out: &'a mut Outbox,
-    pub slot: &'a mut Slot,
+    pub slot: &'a mut WorkloadState,
     pub now: Time,
 }
 
 /// What the workload follows, and what in that could make a pod stale.
 struct Case<'a> {
     subscriptions: &'a [Subscription<'a>],
-    periods: Vec<Period>,
+    intervals: Vec<StaleInterval>,
     /// The serial of the latest change that ended one of the periods.
-    latest: u64,
+    latest: ChangeSeq,
 }
 
 impl Decision<'_> {
@@ -98,15 +93,15 @@ impl Decision<'_> {
             self.slot.work.iter_mut().for_each(|work| work.view = None);
             return Conclusion::default();
         }
-        let Slot { workload, interest, .. } = &*self.slot;
+        let WorkloadState { workload, interest, .. } = &*self.slot;
         let found = subscription::subscriptions(&workload.id, interest, &workload.template, self.sources);
         self.report_problems(found.as_ref().err().map(ToString::to_string));
         let subscriptions = found.unwrap_or_default();
 
         let deadline = self.follow(&subscriptions);
-        let periods = self.periods(&subscriptions);
-        let latest = periods.iter().map(|period| period.serial).max().unwrap_or(0);
-        let wake = match self.advance(&Case { subscriptions: &subscriptions, periods, latest }) {
+        let intervals = self.intervals(&subscriptions);
+        let latest = intervals.iter().map(|period| period.seq).max().unwrap_or_default();
+        let wake = match self.advance(&Case { subscriptions: &subscriptions, intervals, latest }) {
             Stop::Wait(wait) => self.hold(wait),
             Stop::Asked => None,
             Stop::Settled => {
@@ -128,9 +123,9 @@ impl Decision<'_> {
 
     /// Whether every watch that this workload depends on is current.
     fn sees_everything(&self) -> bool {
-        let Slot { workload, interest, .. } = &*self.slot;
+        let WorkloadState { workload, interest, .. } = &*self.slot;
         let (scope, namespace) = (&self.settings.scope, &workload.id.namespace);
-        let is_current = |resource| self.feeds.is_current(resource, namespace);
+        let is_current = |resource| self.watches.is_current(resource, namespace);
         let needs = |kind: &&SourceKind| {
             workload.template.references.iter().any(|reference| reference.kind == **kind)
                 || interest.of(**kind).is_some_and(|interest| !interest.named.is_empty())
@@ -144,18 +139,18 @@ impl Decision<'_> {
     }
 
     fn report_problems(&mut self, limit: Option<String>) {
-        let Slot { workload, interest, .. } = &*self.slot;
+        let WorkloadState { workload, interest, .. } = &*self.slot;
         let mut problems: Vec<_> =
             interest.problems.iter().map(|text| (Reason::BadAnnotation, text.clone())).collect();
         problems.extend(
             limit.map(|text| (Reason::LimitExceeded, format!("This workload is over a limit: {text}"))),
         );
         if interest.is_opted_in() {
-            let on_namespace = self.namespace.into_iter().flat_map(Guards::errors);
+            let on_namespace = self.namespace.into_iter().flat_map(RestartPolicy::errors);
             problems.extend(on_namespace.map(|text| (Reason::BadAnnotation, text.clone())));
             for reference in &workload.template.references {
                 let source = self.sources.find(&workload.id.sibling(reference.kind, reference.name.clone()));
-                let on_source = source.into_iter().flat_map(|source| &source.marks.problems);
+                let on_source = source.into_iter().flat_map(|source| &source.annotations.problems);
                 problems.extend(on_source.map(|text| {
                     (Reason::BadAnnotation, format!("On {} {}, {text}", reference.kind, reference.name))
                 }));
@@ -171,22 +166,25 @@ impl Decision<'_> {
         self.slot.tell_problems(self.out, problems);
     }
 
-    fn periods(&self, subscriptions: &[Subscription<'_>]) -> Vec<Period> {
-        let horizon =
-            staleness::horizon(self.slot.record.clean, subscriptions, self.slot.id().kind.is_batch());
-        staleness::periods(subscriptions, horizon, self.settings)
+    fn intervals(&self, subscriptions: &[Subscription<'_>]) -> Vec<StaleInterval> {
+        let verified_through = staleness::verified_through(
+            self.slot.record.verified,
+            subscriptions,
+            self.slot.id().kind.pods.is_none(),
+        );
+        staleness::intervals(subscriptions, verified_through, self.settings)
     }
 
     fn advance(&mut self, case: &Case<'_>) -> Stop {
         if self.replacing_job {
             return Wait::new(Hold::Ledger, "the Job is deleted once its copy is safe in the ledger").into();
         }
-        if case.periods.is_empty() && !self.has_released {
+        if case.intervals.is_empty() && !self.has_detached {
             self.keep_up(case.subscriptions);
             return Stop::Settled;
         }
         let since =
-            case.periods.iter().map(|period| period.until.latest).max().unwrap_or(self.now).min(self.now);
+            case.intervals.iter().map(|period| period.until.latest).max().unwrap_or(self.now).min(self.now);
         let pending = Pending {
             since,
             stale_pods: None,
@@ -197,7 +195,7 @@ impl Decision<'_> {
         };
         let pending = self.slot.record.pending.get_or_insert(pending);
         if pending.stale_pods.is_none() {
-            pending.causes = staleness::causes(&case.periods);
+            pending.causes = staleness::causes(&case.intervals);
         }
         // The evidence for a tie must outlive this process.
         self.slot.record.template = Some(self.slot.stamp);
@@ -213,7 +211,7 @@ impl Decision<'_> {
         if let Some(wait) = self.slot.work().backoff.clone().filter(|wait| wait.until > Some(self.now)) {
             return Err(wait.into());
         }
-        if !self.has_released {
+        if !self.has_detached {
             debounce.clone()?;
             self.await_rollout(case)?;
         }
@@ -235,7 +233,7 @@ impl Decision<'_> {
         let touching = case.subscriptions.iter().filter_map(|subscription| {
             subscription.history.changes.iter().rev().find(|change| subscription.is_touched_by(change))
         });
-        let newest = touching.map(|change| change.serial).max().unwrap_or(0);
+        let newest = touching.map(|change| change.seq).max().unwrap_or_default();
         let work = self.slot.work();
         if newest > work.noticed {
             work.noticed = newest;
@@ -255,20 +253,20 @@ impl Decision<'_> {
         let stale = verdict.stale().count();
         if let Some(pending) = &mut self.slot.record.pending {
             pending.stale_pods = Some(stale);
-            if !verdict.periods.is_empty() {
-                pending.causes = staleness::causes(&verdict.periods);
+            if !verdict.intervals.is_empty() {
+                pending.causes = staleness::causes(&verdict.intervals);
             }
         }
         let doubt = self.immutable_doubt(case, verdict);
         let workload = &self.slot.workload;
         // A suspended Job or CronJob reads the new config whenever it next runs.
-        if stale > 0 && !(workload.id.kind.is_batch() && workload.spec.paused) {
+        if stale > 0 && !(workload.id.kind.pods.is_none() && workload.spec.paused) {
             return self.restart(case, verdict);
         }
         self.slot.work().burst = None;
-        if self.slot.view().is_none_or(|view| view.basis.serial < case.latest) {
+        if self.slot.view().is_none_or(|view| view.basis.seq < case.latest) {
             // These pods were read before the latest change, and others may have started since.
-            self.slot.work().noticed = 0;
+            self.slot.work().noticed = ChangeSeq(0);
             self.slot.work().view = None;
             self.debounce(case)?;
             return Err(self.inspect());
@@ -283,26 +281,26 @@ impl Decision<'_> {
                 .for_each(|pending| pending.stale_pods = Some(verdict.fresh().count()));
             return Err(wait.into());
         }
-        self.slot.record.clean = Some(self.clean_now(case.subscriptions));
+        self.slot.record.verified = Some(self.clean_now(case.subscriptions));
         Err(Stop::Settled)
     }
 
     /// Moves the horizon past changes that do not matter, before a full history merges them with ones that once did.
     fn keep_up(&mut self, subscriptions: &[Subscription<'_>]) {
-        let serial = self.slot.record.clean.map_or(0, |clean| clean.serial);
+        let seq = self.slot.record.verified.map_or(ChangeSeq(0), |verified| verified.seq);
         let mut histories = subscriptions.iter().map(|subscription| subscription.history);
         let far_ahead = |history: &History| {
-            history.changes.iter().nth_back(limits::CHANGES / 4).is_some_and(|change| change.serial > serial)
+            history.changes.iter().nth_back(limits::CHANGES / 4).is_some_and(|change| change.seq > seq)
         };
         // A deleted source's past is not compared with anything until it returns.
         if histories.clone().any(far_ahead) && histories.all(|history| !history.deleted) {
-            self.slot.record.clean = Some(self.clean_now(subscriptions));
+            self.slot.record.verified = Some(self.clean_now(subscriptions));
         }
     }
 
-    fn clean_now(&self, subscriptions: &[Subscription<'_>]) -> Clean {
-        let serial = self.sources.serial();
-        Clean { serial, shape: subscription::shape(subscriptions, serial) }
+    fn clean_now(&self, subscriptions: &[Subscription<'_>]) -> VerifiedFresh {
+        let seq = self.sources.seq();
+        VerifiedFresh { seq, read_set_digest: subscription::read_set_digest(subscriptions, seq) }
     }
 
     /// The kubelet keeps its copy of an immutable source while any pod on the node uses it, so after such a source is
@@ -310,14 +308,14 @@ impl Decision<'_> {
     fn immutable_doubt(&mut self, case: &Case<'_>, verdict: &Verdict) -> Option<Wait> {
         let workload = &self.slot.workload;
         let has_pods =
-            !workload.id.kind.is_batch() && verdict.pods.iter().any(|judged| !judged.pod.terminating);
-        let period = case.periods.iter().find(|period| has_pods && period.lingers_for(workload))?;
+            workload.id.kind.pods.is_some() && verdict.pods.iter().any(|judged| !judged.pod.terminating);
+        let period = case.intervals.iter().find(|period| has_pods && period.lingers_for(workload))?;
         let SourceId { kind, name, .. } = &period.source;
         let detail = format!(
             "immutable {kind} {name} was created again with other data, and a node may go on serving the old; \
              give it a new name, or scale the workload to zero and back"
         );
-        self.slot.tell_once(self.out, Reason::ImmutableSourceRecreated, period.serial, || {
+        self.slot.tell_once(self.out, Reason::ImmutableSourceRecreated, period.seq, || {
             format!("New pods may be stale: {detail}")
         });
         Some(Wait::new(Hold::ImmutableSource, detail))
@@ -376,13 +374,13 @@ impl Decision<'_> {
 
     fn settle(&mut self) {
         self.line.leave(self.slot.id());
-        let Slot { workload, record, work, .. } = &mut *self.slot;
+        let WorkloadState { workload, record, work, .. } = &mut *self.slot;
         if record.pending.take().is_some() {
             tracing::info!(workload = %workload.id, "all pods are fresh");
             let used = workload
                 .annotations
                 .get(overrides::APPROVED)
-                .filter(|_| !workload.id.kind.is_batch() && !self.settings.dry_run);
+                .filter(|_| workload.id.kind.pods.is_some() && !self.settings.dry_run);
             if let Some(approval) = used {
                 self.out.act(&workload.id, &workload.uid, Action::ClearApproval(approval.into()), self.now);
             }

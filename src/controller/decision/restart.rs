@@ -2,25 +2,18 @@
 
 use super::{Case, Decision, Stop, follow::ROLLING_OUT};
 use crate::{
-    controller::{
-        protocol::{Action, Marker},
-        slot::{Call, Intent, Slot},
-    },
+    controller::state::{Call, Intent, WorkloadState},
     model::{
         Name,
         hold::{Hold, Wait},
         ledger::{Outcome, Patch, Restart},
         notice::{Cause, Reason, count, list},
-        pod::Pod,
+        pod::{Pod, Step},
         settings::{Method, Strategy},
         workload::{CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Template},
     },
-    policy::{
-        eviction::{self, Step},
-        method::{self, Choice},
-        staleness::{self, Verdict},
-        subscription,
-    },
+    policy::{eviction, method, method::Choice, staleness, staleness::Verdict, subscription},
+    protocol::{Action, Marker},
 };
 
 /// A Job's name becomes a label value.
@@ -29,9 +22,9 @@ const JOB_NAME_BYTES: usize = 63;
 impl Decision<'_> {
     /// Some pod is stale: waits for what has to be waited for, then writes.
     pub(super) fn restart(&mut self, case: &Case<'_>, verdict: &Verdict) -> Result<(), Stop> {
-        let causes = staleness::causes(&verdict.periods);
+        let causes = staleness::causes(&verdict.intervals);
         self.require_sources(&causes)?;
-        let Slot { workload, interest, record, .. } = &*self.slot;
+        let WorkloadState { workload, interest, record, .. } = &*self.slot;
         let choice = method::choose(workload, &interest.overrides, self.settings, record.reverts);
         if workload.spec.paused {
             return Err(Wait::new(Hold::Paused, format!("the {} is paused", workload.id.kind)).into());
@@ -39,16 +32,16 @@ impl Decision<'_> {
         let covering = self.covering_restart(case).map(|restart| restart.method);
         let in_hand = covering.is_some_and(|method| method != Method::Evict)
             || workload.spec.restart_at.is_some_and(|at| {
-                verdict.periods.iter().all(|period| period.until.latest < at) && at <= self.now
+                verdict.intervals.iter().all(|period| period.until.latest < at) && at <= self.now
             });
         // Pods of older revisions are on their way out already, unless the rollout that would replace them was aborted.
         // Someone else's aborted deploy is tried again only for a change that came after it.
         let Template { written, marked, .. } = workload.template;
         let retries = workload.status.aborted
             && (marked >= Some(written)
-                || verdict.periods.iter().any(|period| period.until.earliest > written));
+                || verdict.intervals.iter().any(|period| period.until.earliest > written));
         let wanted = |pod: &&Pod| {
-            pod.released.is_none()
+            pod.detached.is_none()
                 && if method::is_pinned(workload, pod) {
                     choice.evicts_by_name()
                 } else {
@@ -62,7 +55,7 @@ impl Decision<'_> {
         let undone = record
             .restart
             .as_ref()
-            .is_some_and(|last| last.outcome == Some(Outcome::Reverted) && last.serial >= case.latest);
+            .is_some_and(|last| last.outcome == Some(Outcome::Reverted) && last.seq >= case.latest);
         if undone && record.reverts > 1 && choice.method.patches_template() {
             return Err(
                 self.manual("its template keeps being reverted; set lull.dev/strategy to evict", &causes)
@@ -82,8 +75,8 @@ impl Decision<'_> {
                 .work()
                 .burst
                 .is_some_and(|burst| burst.first + self.settings.debounce_max <= self.now);
-            let periods = if overdue { &verdict.periods } else { &case.periods };
-            let safe = periods.iter().map(|period| period.until.latest.next_second()).max();
+            let intervals = if overdue { &verdict.intervals } else { &case.intervals };
+            let safe = intervals.iter().map(|period| period.until.latest.next_second()).max();
             if let Some(safe) = safe.filter(|safe| *safe > self.now) {
                 return Err(Wait::new(Hold::Debounce, "waiting for the second of the change to pass")
                     .until(safe)
@@ -102,10 +95,10 @@ impl Decision<'_> {
         self.pass_last_checks(&causes, begins, &format!("restart it by {}", choice.method))?;
 
         let config = subscription::config_digest(self.key, case.subscriptions);
-        let Slot { workload, lender, .. } = &*self.slot;
+        let WorkloadState { workload, lender, .. } = &*self.slot;
         let hash = subscription::marker(self.key, config, &workload.uid, workload.generation);
         let marker = marker(&choice, &workload.template, causes.last(), &hash, self.now.0 / 1000);
-        let clean = self.clean_now(case.subscriptions);
+        let verified = self.clean_now(case.subscriptions);
         let patch = Patch {
             marker: hash.clone(),
             generation: workload.generation.saturating_add(1),
@@ -118,7 +111,7 @@ impl Decision<'_> {
             }
             (_, Method::Recreate) => Action::CopyJob(marker),
             (_, Method::Trigger) => {
-                let changed = case.periods.iter().map(|period| period.until.written.0).max().unwrap_or(0);
+                let changed = case.intervals.iter().map(|period| period.until.written.0).max().unwrap_or(0);
                 Action::RunCronJob {
                     job: job_name(
                         &workload.id.name,
@@ -137,8 +130,8 @@ impl Decision<'_> {
         let message = announcement(&choice, targets.len(), &causes);
         let restart = Restart {
             at: self.now,
-            serial: clean.serial,
-            shape: clean.shape,
+            seq: verified.seq,
+            read_set_digest: verified.read_set_digest,
             method: choice.method,
             causes,
             patch: choice.method.patches_template().then_some(patch),

@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use super::{Case, Decision, Stop};
 use crate::{
-    controller::{
-        protocol::Output,
-        slot::{Basis, Call, Slot, View},
-    },
+    controller::state::{Basis, Call, View, WorkloadState},
     model::{
         hold::{Hold, Wait},
         pod::Pod,
@@ -19,6 +16,7 @@ use crate::{
         staleness::{self, Evidence, Verdict},
         subscription,
     },
+    protocol::Output,
 };
 
 /// How many generations back a marker is recognised. Each scaling since the patch adds one.
@@ -28,9 +26,9 @@ const MOST_PRESUMED: u32 = 5_000;
 
 impl Decision<'_> {
     fn basis(&self) -> Basis {
-        let Slot { workload, stamp, .. } = &*self.slot;
+        let WorkloadState { workload, stamp, .. } = &*self.slot;
         Basis {
-            serial: self.sources.serial(),
+            seq: self.sources.seq(),
             stamp: *stamp,
             status: workload.status.clone(),
             generation: workload.generation,
@@ -38,13 +36,13 @@ impl Decision<'_> {
     }
 
     fn method(&self) -> Method {
-        let Slot { workload, interest, record, .. } = &*self.slot;
+        let WorkloadState { workload, interest, record, .. } = &*self.slot;
         method::choose(workload, &interest.overrides, self.settings, record.reverts).method
     }
 
     /// Asks for the pods.
     pub(super) fn inspect(&mut self) -> Stop {
-        let (Slot { workload, lender, .. }, basis) = (&*self.slot, self.basis());
+        let (WorkloadState { workload, lender, .. }, basis) = (&*self.slot, self.basis());
         let written = lender
             .as_ref()
             .filter(|_| !self.slot.interest.overrides.restart_in_place)
@@ -66,7 +64,7 @@ impl Decision<'_> {
 
     fn is_replacing_pods(&self) -> bool {
         let restart = self.slot.record.restart.as_ref();
-        self.has_released
+        self.has_detached
             || restart.is_some_and(|restart| restart.is_open() && restart.method == Method::Evict)
     }
 
@@ -91,7 +89,7 @@ impl Decision<'_> {
             }
             // Without a watch on namespaces, only an inspection shows that theirs have changed.
             Some(Hold::Notify | Hold::Approval | Hold::Window | Hold::BadAnnotation)
-                if view.guards.is_some() =>
+                if view.policy.is_some() =>
             {
                 10_000
             }
@@ -102,60 +100,63 @@ impl Decision<'_> {
     }
 
     pub(super) fn verdict(&mut self, case: &Case<'_>) -> Result<Verdict, Stop> {
-        let Slot { workload, stamp, .. } = &*self.slot;
-        if !workload.id.kind.is_batch() && workload.status.observed < stamp.generation && !self.has_released {
+        let WorkloadState { workload, stamp, .. } = &*self.slot;
+        if workload.id.kind.pods.is_some()
+            && workload.status.observed < stamp.generation
+            && !self.has_detached
+        {
             return Err(Wait::new(Hold::Rollout, "its controller has not seen its template yet").into());
         }
         if let Some(verdict) = self.presume(case) {
             return Ok(verdict);
         }
-        let Slot { workload, stamp, .. } = &*self.slot;
+        let WorkloadState { workload, stamp, .. } = &*self.slot;
         let usable = self.slot.view().filter(|view| {
-            let outdated = view.basis.serial < case.latest
-                || self.view_expiry().is_some_and(|expiry| expiry <= self.now);
+            let outdated =
+                view.basis.seq < case.latest || self.view_expiry().is_some_and(|expiry| expiry <= self.now);
             view.basis.stamp == *stamp && !(view.spent && outdated)
         });
         let Some(View { basis, pods: Some(pods), .. }) = usable else { return Err(self.inspect()) };
         let evidence = self.evidence(case);
-        if workload.id.kind.is_batch() {
-            return Ok(Verdict::judge(&[staleness::batch_pod(workload, stamp)], &case.periods, &evidence));
+        if workload.id.kind.pods.is_none() {
+            return Ok(Verdict::judge(&[staleness::batch_pod(workload, stamp)], &case.intervals, &evidence));
         }
         if basis.status.observed < stamp.generation {
             // Nobody can tell yet which pods the template has made.
             let pods: Vec<_> = pods.iter().map(|pod| Pod { current: false, ..pod.clone() }).collect();
-            return Ok(Verdict::judge(&pods, &case.periods, &evidence));
+            return Ok(Verdict::judge(&pods, &case.intervals, &evidence));
         }
-        Ok(Verdict::judge(pods, &case.periods, &evidence))
+        Ok(Verdict::judge(pods, &case.intervals, &evidence))
     }
 
     /// The verdict without a request, where the status shows that there are pods and none of them can be fresh. It is
     /// good only for a patch, which names no pod and fails if that status has moved on.
     fn presume(&mut self, case: &Case<'_>) -> Option<Verdict> {
-        let Slot { workload, work, .. } = &*self.slot;
+        let WorkloadState { workload, work, .. } = &*self.slot;
         let must_read = work.as_ref().is_some_and(|work| work.reread)
             || self.slot.view().is_some_and(|view| view.pods.is_some() || view.spent)
             // An inspection also reads the namespace, where no watch does.
             || !self.settings.scope.is_global();
         let at_rest = workload.rollouts_replace_every_pod()
             && workload.has_rolled_out(workload.generation)
-            && !self.has_released;
+            && !self.has_detached;
         if must_read || !at_rest || !self.method().patches_template() {
             return None;
         }
         let count = Some(workload.status.updated).filter(|count| *count <= MOST_PRESUMED)?;
-        let verdict = Verdict::presume(count, &case.periods, &self.evidence(case), self.now)?;
+        let verdict = Verdict::presume(count, &case.intervals, &self.evidence(case), self.now)?;
         if self.slot.view().is_none() {
             let (basis, confirmed) = (self.basis(), (Vec::new(), self.out.ticket()));
             self.slot.work().view =
-                Some(View { basis, pods: None, guards: None, at: self.now, spent: false, confirmed });
+                Some(View { basis, pods: None, policy: None, at: self.now, spent: false, confirmed });
         }
         Some(verdict)
     }
 
     fn evidence(&self, case: &Case<'_>) -> Evidence {
-        let Slot { workload, stamp, .. } = &*self.slot;
+        let WorkloadState { workload, stamp, .. } = &*self.slot;
         let template = &workload.template;
-        let batch = workload.id.kind.is_batch();
+        let batch = workload.id.kind.pods.is_none();
         let marked = template.marked.filter(|_| !batch).filter(|_| {
             let config = subscription::config_digest(self.key, case.subscriptions);
             let mut generations = (1..=MARKER_REACH).map(|back| workload.generation.saturating_sub(back));
@@ -168,6 +169,6 @@ impl Decision<'_> {
         let marked = marked.map(|marked| marked - Duration::from_secs(quiet.as_secs().min(1)));
         // A CronJob's template may have been written by anyone since its creation.
         let writer = template.writer.filter(|_| !batch || template.written == workload.created);
-        Evidence { template: *stamp, writer, marked, versions_agree: self.feeds.versions_agree() }
+        Evidence { template: *stamp, writer, marked, versions_agree: self.watches.versions_agree() }
     }
 }

@@ -2,27 +2,24 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{
-    feeds::Epoch,
-    outbox::Outbox,
-    protocol::{Output, Ticket},
-    retry::Attempts,
-};
+use super::{outbox::Outbox, retry::Attempts, watch_health::Epoch};
 use crate::{
     model::{
         Name,
         digest::Digest,
+        history::ChangeSeq,
         hold::{Hold, Wait},
         id::{SourceId, WorkloadId},
         ledger::{Restart, WorkloadRecord},
         notice::{Notice, Reason},
-        owner::Owner,
-        pod::Pod,
+        owner::DeployOwner,
+        pod::{Pod, Step},
         settings::Settings,
         time::Time,
         workload::{Annotations, Status, TemplateStamp, Workload},
     },
-    policy::{eviction::Step, interest::Interest, overrides::Guards, pacing::Burst},
+    policy::{interest::Interest, overrides::RestartPolicy, pacing::Burst},
+    protocol::{Output, Ticket},
 };
 
 /// How many former templates are remembered: a Deployment's default revision history.
@@ -34,7 +31,7 @@ const MOST_PROBLEMS: usize = 8;
 /// What was true when an inspection was asked for.
 #[derive(Clone, Debug)]
 pub(super) struct Basis {
-    pub serial: u64,
+    pub seq: ChangeSeq,
     pub stamp: TemplateStamp,
     pub status: Status,
     pub generation: i64,
@@ -46,12 +43,12 @@ pub(super) struct View {
     pub basis: Basis,
     /// `None` if they were not read, since the verdict on them could be presumed.
     pub pods: Option<Vec<Pod>>,
-    pub guards: Option<Guards>,
+    pub policy: Option<RestartPolicy>,
     pub at: Time,
     /// A decision on it has ended in a wait. It still explains that wait, but no write may rest on it.
     pub spent: bool,
     /// The owners that have been read since, in order, and the ticket that the next reading must come after.
-    pub confirmed: (Vec<Owner>, Ticket),
+    pub confirmed: (Vec<DeployOwner>, Ticket),
 }
 
 /// What a write is for.
@@ -74,7 +71,7 @@ pub(super) enum Call {
 pub(super) struct Work {
     pub burst: Option<Burst>,
     /// The serial of the latest change that has been debounced.
-    pub noticed: u64,
+    pub noticed: ChangeSeq,
     pub view: Option<View>,
     pub call: Option<(Ticket, Call)>,
     pub attempts: Attempts,
@@ -95,7 +92,7 @@ pub(super) struct Lender {
 }
 
 #[derive(Debug)]
-pub(super) struct Slot {
+pub(super) struct WorkloadState {
     pub workload: Workload,
     pub stamp: TemplateStamp,
     former_templates: Vec<Digest>,
@@ -116,7 +113,7 @@ fn fingerprint(value: &impl Hash) -> u64 {
     hasher.finish()
 }
 
-impl Slot {
+impl WorkloadState {
     /// `live` says that this sighting is the very next state of the object.
     pub fn new(workload: Workload, live: bool, settings: &Settings) -> Self {
         let mut slot = Self {
@@ -147,7 +144,7 @@ impl Slot {
         // Across a gap the template may have changed and changed back, which only its write time shows.
         let rewritten = new.template.digest != old.template.digest
             || (!live && new.template.written != old.template.written && new.generation > old.generation + 1);
-        if rewritten && !new.id.kind.is_batch() {
+        if rewritten && new.id.kind.pods.is_some() {
             let unsettled = !old.has_rolled_out(old.generation) && old.status.total > 0;
             // Dropping a marker brings back the template before it, and moves no manager's time.
             let unmarked = new.template.base == old.template.base && new.template.markers.is_empty();
@@ -262,7 +259,7 @@ impl Slot {
 }
 
 fn stamp_of(workload: &Workload, live: bool) -> TemplateStamp {
-    let batch = workload.id.kind.is_batch();
+    let batch = workload.id.kind.pods.is_none();
     TemplateStamp {
         // What counts for a Job or CronJob is its creation, not its template.
         digest: if batch { Digest::default() } else { workload.template.digest },

@@ -6,14 +6,14 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    outbox::Outbox,
+use super::outbox::Outbox;
+use crate::{
+    model::{
+        id::WorkloadId,
+        owner::{Activity, DeployOwner, Provenance, Reading, Stage},
+        time::Time,
+    },
     protocol::{Failure, Output, Ticket},
-};
-use crate::model::{
-    id::WorkloadId,
-    owner::{Activity, Owner, Provenance, Reading, Stage},
-    time::Time,
 };
 
 /// An owner whose reads have failed for this long counts as out of sight, since every hold must end.
@@ -48,16 +48,16 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub(super) struct OwnerBook(BTreeMap<Owner, Entry>);
+pub(super) struct DeployCache(BTreeMap<DeployOwner, Entry>);
 
-impl OwnerBook {
-    pub fn known(&self, owner: &Owner) -> Option<&Known> {
+impl DeployCache {
+    pub fn known(&self, owner: &DeployOwner) -> Option<&Known> {
         self.0.get(owner)?.known.as_ref()
     }
 
     /// Has `workload` decided again when the next reading comes. Hooks cost two more requests, so they are looked for
     /// only once an unavailable workload waits.
-    pub fn ask(&mut self, owner: &Owner, workload: &WorkloadId, hooks: bool, out: &mut Outbox) {
+    pub fn ask(&mut self, owner: &DeployOwner, workload: &WorkloadId, hooks: bool, out: &mut Outbox) {
         let entry = self.0.entry(owner.clone()).or_default();
         entry.waiting.insert(workload.clone());
         entry.wants_hooks |= hooks;
@@ -70,7 +70,7 @@ impl OwnerBook {
     /// Takes in an answer, and returns the workloads that waited for it.
     pub fn answer(
         &mut self,
-        owner: &Owner,
+        owner: &DeployOwner,
         result: Result<Reading, Failure>,
         answered: Ticket,
         now: Time,

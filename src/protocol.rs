@@ -2,22 +2,21 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{
-    model::{
-        Name,
-        hold::Hold,
-        id::{SourceId, SourceKind, WorkloadId, WorkloadKind},
-        ledger::{JobRecord, Ledger, Outcome},
-        named_enum,
-        notice::Notice,
-        owner::{Owner, Reading},
-        pod::Pod,
-        settings::Method,
-        source::{Marks, Source},
-        time::Time,
-        workload::{Annotations, Workload},
-    },
-    policy::eviction::Step,
+use strum::{Display, VariantArray};
+
+use crate::model::{
+    Name,
+    hold::Hold,
+    id::{SourceId, SourceKind, WorkloadId},
+    kind::WorkloadKind,
+    ledger::{JobRecord, Ledger, Outcome},
+    notice::Notice,
+    owner::{DeployOwner, Reading},
+    pod::{Pod, Step},
+    settings::Method,
+    source::{Source, SourceAnnotations},
+    time::Time,
+    workload::{Annotations, Workload},
 };
 
 /// What a watch is on.
@@ -29,18 +28,18 @@ pub enum Resource {
     Workload(WorkloadKind),
     Namespaces,
     /// Pods that lull has taken out of their ReplicaSet.
-    ReleasedPods,
+    DetachedPods,
 }
 
 /// One watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Feed {
+pub struct WatchId {
     pub resource: Resource,
     /// `None` is all namespaces.
     pub namespace: Option<Name>,
 }
 
-impl Feed {
+impl WatchId {
     pub fn covers(&self, namespace: &str) -> bool {
         self.namespace.as_deref().is_none_or(|own| own == namespace)
     }
@@ -51,17 +50,17 @@ impl Feed {
 pub enum Object {
     Source(Box<Source>),
     /// A SecretProviderClass, which has annotations and no data of its own.
-    Class(SourceId, Marks),
+    Class(SourceId, SourceAnnotations),
     /// A pod's mount of a class, named after its status object, as a sighting of that class.
     Mount(Name, Box<Source>),
     Workload(Box<Workload>),
     Namespace(Name, Annotations),
-    ReleasedPod(Name, WorkloadId),
+    DetachedPod(Name, WorkloadId),
 }
 
 /// What happens on a watch.
 #[derive(Clone, Debug)]
-pub enum FeedEvent {
+pub enum WatchEvent {
     /// It is about to start.
     Added,
     /// A list begins. It may begin again before it ends.
@@ -164,25 +163,25 @@ pub enum Done {
 
 #[derive(Clone, Debug)]
 pub enum Input {
-    Feed(Feed, FeedEvent),
+    Watch(WatchId, WatchEvent),
     /// This replica leads from now on, and this is the ledger as stored.
     Lead(Box<Ledger>),
     /// It no longer does.
     StandBy,
     Inspected(WorkloadId, Ticket, Result<Inspection, Failure>),
-    OwnerRead(Owner, Result<Reading, Failure>),
+    OwnerRead(DeployOwner, Result<Reading, Failure>),
     Acted(WorkloadId, Ticket, Result<Done, Failure>),
     /// All updates taken so far are in the ledger.
     Saved,
 }
 
-named_enum! {
-    /// The kinds of failed write.
-    WriteFailure {
-        Conflict = "conflict",
-        Refused = "refused",
-        Unavailable = "unavailable",
-    }
+/// The kinds of failed write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum WriteFailure {
+    Conflict,
+    Refused,
+    Unavailable,
 }
 
 /// Something to count.
@@ -204,7 +203,7 @@ pub enum Output {
     },
     /// With `hooks`, also look whether one of Helm's is running.
     ReadOwner {
-        owner: Owner,
+        owner: DeployOwner,
         hooks: bool,
     },
     /// Write, unless `expires` passes first.
@@ -221,21 +220,33 @@ pub enum Output {
     Announce(SourceId),
 }
 
+/// The state that metrics and the readiness probe show.
+#[derive(Clone, Debug, Default)]
+pub struct StatusSnapshot {
+    pub leading: bool,
+    pub opted_in: usize,
+    pub rolling: usize,
+    /// Each workload that is stale or may be, with for how long, and what it waits for.
+    pub stale: Vec<(WorkloadId, Duration, Option<Hold>)>,
+    /// Each watch, with how long it has been behind.
+    pub watches: Vec<(WatchId, Option<Duration>)>,
+}
+
 /// The plural that the API uses.
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Source(SourceKind::SecretProviderClass) => f.write_str("secretproviderclasses"),
-            Self::Source(kind) => write!(f, "{}s", kind.name().to_ascii_lowercase()),
-            Self::Workload(kind) => write!(f, "{}s", kind.name().to_ascii_lowercase()),
+            Self::Source(kind) => write!(f, "{}s", kind.to_string().to_ascii_lowercase()),
+            Self::Workload(kind) => f.write_str(kind.plural),
             Self::Mounts => f.write_str("secretproviderclasspodstatuses"),
             Self::Namespaces => f.write_str("namespaces"),
-            Self::ReleasedPods => f.write_str("pods"),
+            Self::DetachedPods => f.write_str("pods"),
         }
     }
 }
 
-impl fmt::Display for Feed {
+impl fmt::Display for WatchId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.namespace {
             Some(namespace) => write!(f, "{} in {namespace}", self.resource),

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Error, PARALLEL, Session, allowed,
-    instance::{self, Instance, Pulse},
+    instance::{self, Instance, Liveness},
     report::Report,
     selection::{Selection, Target},
     subject::Subject,
@@ -16,16 +16,12 @@ use crate::{
         api::{self, Api, found},
         decode::Decoder,
         inspect,
-        ledger::Home,
+        ledger::StateLocation,
         resources::{self, Path},
     },
-    controller::protocol::{Object, Resource},
-    model::{
-        digest::Key,
-        id::{WorkloadId, WorkloadKind},
-        time::Time,
-    },
-    policy::overrides::Guards,
+    model::{digest::Key, id::WorkloadId, kind::WorkloadKind, time::Time},
+    policy::overrides::RestartPolicy,
+    protocol::{Object, Resource},
 };
 
 /// How much is read about each workload.
@@ -38,7 +34,7 @@ pub enum Depth {
 }
 
 /// The selected workloads at one moment.
-pub struct Survey {
+pub struct FleetReport {
     /// The instances that have a say in the selection.
     pub instances: Vec<Instance>,
     pub reports: Vec<Report>,
@@ -69,24 +65,29 @@ impl Raw {
     }
 }
 
-impl Survey {
+impl FleetReport {
     /// Finds the ledgers, and takes a survey. Also returns the ledgers that a further one has to read.
     pub async fn first(
         session: &Session,
         selection: &Selection,
         depth: Depth,
-    ) -> Result<(Self, Vec<Home>), Error> {
-        let survey = Self::take(&session.api, &instance::find(session).await?, selection, depth).await?;
-        let homes = survey.instances.iter().map(|instance| instance.home.clone()).collect();
-        Ok((survey, homes))
+    ) -> Result<(Self, Vec<StateLocation>), Error> {
+        let fleet = Self::take(&session.api, &instance::find(session).await?, selection, depth).await?;
+        let locations = fleet.instances.iter().map(|instance| instance.location.clone()).collect();
+        Ok((fleet, locations))
     }
 
-    pub async fn take(api: &Api, homes: &[Home], selection: &Selection, depth: Depth) -> Result<Self, Error> {
-        let (mut instances, mut gaps) = instance::read_all(api, homes).await?;
+    pub async fn take(
+        api: &Api,
+        locations: &[StateLocation],
+        selection: &Selection,
+        depth: Depth,
+    ) -> Result<Self, Error> {
+        let (mut instances, mut gaps) = instance::read_all(api, locations).await?;
         if let Some(namespace) = selection.namespace() {
-            let homes: Vec<_> =
-                instance::in_charge(&instances, namespace).iter().map(|it| it.home.clone()).collect();
-            instances.retain(|instance| homes.contains(&instance.home));
+            let locations: Vec<_> =
+                instance::in_charge(&instances, namespace).iter().map(|it| it.location.clone()).collect();
+            instances.retain(|instance| locations.contains(&instance.location));
         }
         if instances.is_empty() && !gaps.is_empty() {
             return Err(Error::Ledger(gaps.join("; ")));
@@ -114,9 +115,9 @@ impl Survey {
         if matches!(selection, Selection::Listed { .. }) {
             reports.retain(|report| report.ignored.is_none());
         }
-        for instance in instances.iter_mut().filter(|instance| instance.pulse == Pulse::Current) {
+        for instance in instances.iter_mut().filter(|instance| instance.liveness == Liveness::Current) {
             if raws.iter().any(|raw| instance.covers(&raw.id.namespace) && instance.behind.hides(&raw.id)) {
-                (instance.pulse, instance.watched) = (Pulse::Behind, None);
+                (instance.liveness, instance.watched) = (Liveness::Behind, None);
             }
         }
         Ok(Self { instances, reports, gaps, now: api.now() })
@@ -130,9 +131,7 @@ impl Survey {
 
 async fn named(api: &Api, namespace: &str, Target { kind, name }: &Target) -> Result<Vec<Raw>, Error> {
     let (mut raws, mut refusal) = (Vec::new(), None);
-    for candidate in
-        WorkloadKind::ALL.iter().copied().filter(|candidate| kind.is_none_or(|kind| kind == *candidate))
-    {
+    for candidate in WorkloadKind::all().filter(|candidate| kind.is_none_or(|kind| kind == *candidate)) {
         let id = WorkloadId::new(namespace, candidate, name.as_str());
         match found(api.get(&Path::workload(&id)).await).map_err(Error::during(format!("get {}", id.short())))
         {
@@ -145,7 +144,7 @@ async fn named(api: &Api, namespace: &str, Target { kind, name }: &Target) -> Re
         }
     }
     if raws.is_empty() {
-        let noun = kind.map_or("workload", WorkloadKind::name);
+        let noun = kind.map_or("workload", |kind| kind.name);
         let absent = || {
             Error::Refused(format!(
                 "there is no {noun} {name} in namespace {namespace}; check the name and -n"
@@ -238,7 +237,7 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
     let workload = decoder.workload(raw.id.kind, &raw.json, api.now())?;
     let mut lender = None;
     if let Some(name) = &workload.spec.template_from {
-        let id = raw.id.sibling(WorkloadKind::Deployment, name.clone());
+        let id = raw.id.sibling(WorkloadKind::DEPLOYMENT, name.clone());
         let json = found(api.get(&Path::workload(&id)).await)?;
         lender = json.map(|json| decoder.workload(id.kind, &json, api.now())).transpose()?;
     }
@@ -251,7 +250,7 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
         let json = allowed(api.get(&path).await)?;
         let object = json.map(|json| decoder.object(Resource::Namespaces, &json, api.now())).transpose()?;
         if let Some(Object::Namespace(name, annotations)) = object.flatten() {
-            subject.namespace = Guards::parse(&annotations, &format!("namespace {name}"));
+            subject.namespace = RestartPolicy::parse(&annotations, &format!("namespace {name}"));
         }
     }
     Ok(subject.report(api.now()))

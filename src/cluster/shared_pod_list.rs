@@ -13,10 +13,7 @@ use super::{
     decode::{self, OwnedPod},
     resources::Path,
 };
-use crate::model::{
-    id::{WorkloadId, WorkloadKind},
-    workload::Workload,
-};
+use crate::model::{id::WorkloadId, kind::WorkloadKind, workload::Workload};
 
 /// Below this many workloads, their own narrow selectors are cheaper.
 const FEWEST: usize = 8;
@@ -24,13 +21,13 @@ const FEWEST: usize = 8;
 const MOST: usize = 100;
 
 /// A list that is made when the first of its workloads asks.
-pub struct Survey {
+pub struct SharedPodList {
     kind: WorkloadKind,
     path: Path,
     pods: OnceCell<Result<Vec<OwnedPod>, Error>>,
 }
 
-impl Survey {
+impl SharedPodList {
     /// At least the pods of all its workloads.
     pub async fn pods(&self, api: &Api) -> Result<&[OwnedPod], Error> {
         let list = || api.list(&self.path, false, |json| Ok(decode::pod(self.kind, json)?));
@@ -39,29 +36,30 @@ impl Survey {
 }
 
 /// The surveys for inspections that were asked for at one moment.
-pub struct Surveys(BTreeMap<WorkloadId, Arc<Survey>>);
+pub struct SharedPodLists(BTreeMap<WorkloadId, Arc<SharedPodList>>);
 
-impl Surveys {
+impl SharedPodLists {
     pub fn plan<'a>(workloads: impl Iterator<Item = &'a Workload>) -> Self {
-        let native = [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for workload in workloads.filter(|workload| native.contains(&workload.id.kind)) {
+        for workload in
+            workloads.filter(|workload| workload.id.kind.pods.is_some_and(|pods| pods.exact_status))
+        {
             groups.entry((&workload.id.namespace, workload.id.kind)).or_default().push(workload);
         }
-        let mut surveys = BTreeMap::new();
+        let mut shared_lists = BTreeMap::new();
         for ((namespace, kind), group) in groups {
             for members in group.chunks(MOST).filter(|members| members.len() >= FEWEST) {
                 let selectors: Vec<_> = members.iter().map(|workload| &*workload.spec.selector).collect();
                 let Some(selector) = union(&selectors) else { continue };
                 let path = Path::collection("v1", "pods", Some(namespace)).with("labelSelector", &selector);
-                let survey = Arc::new(Survey { kind, path, pods: OnceCell::new() });
-                surveys.extend(members.iter().map(|workload| (workload.id.clone(), survey.clone())));
+                let shared = Arc::new(SharedPodList { kind, path, pods: OnceCell::new() });
+                shared_lists.extend(members.iter().map(|workload| (workload.id.clone(), shared.clone())));
             }
         }
-        Self(surveys)
+        Self(shared_lists)
     }
 
-    pub fn of(&self, workload: &WorkloadId) -> Option<Arc<Survey>> {
+    pub fn of(&self, workload: &WorkloadId) -> Option<Arc<SharedPodList>> {
         self.0.get(workload).cloned()
     }
 }

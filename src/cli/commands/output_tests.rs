@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::{
     doctor::{self, Finding, Grade},
     explain,
-    instance::{Instance, Pulse},
+    instance::{Instance, Liveness},
     page::{Format, Page},
     report::{Report, State},
     status::Columns,
@@ -15,14 +16,8 @@ use super::{
     wait,
 };
 use crate::{
-    cluster::{decode::Decoder, ledger::Home},
-    model::{
-        digest::Key,
-        id::{SourceKind, WorkloadKind},
-        ledger::Ledger,
-        pod::Pod,
-        time::Time,
-    },
+    cluster::{decode::Decoder, ledger::StateLocation},
+    model::{digest::Key, id::SourceKind, kind::WorkloadKind, ledger::Ledger, pod::Pod, time::Time},
 };
 
 const NOW: Time = Time::from_seconds(1_780_000_000);
@@ -44,7 +39,7 @@ fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
         "status": { "observedGeneration": 1, "replicas": pods.len(), "updatedReplicas": 2, "availableReplicas": ready },
     });
     let decoder = Decoder { key: Key::new(&[0; Key::LENGTH]), settings: Arc::default() };
-    let workload = decoder.workload(WorkloadKind::Deployment, &workload.to_string(), NOW).unwrap();
+    let workload = decoder.workload(WorkloadKind::DEPLOYMENT, &workload.to_string(), NOW).unwrap();
     let at = ago(200);
     let change = json!({ "serial": 7, "at": { "earliest": at, "latest": at, "written": at }, "writer": "vault",
         "before": [["password", "AAAAAAAAAAE"]] });
@@ -56,11 +51,11 @@ fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
         .insert(workload.id.sibling(SourceKind::Secret, "db"), serde_json::from_value(source).unwrap());
     ledger.workloads.insert(workload.id.clone(), serde_json::from_value(record).unwrap());
     let instance = Instance {
-        home: Home { namespace: "lull".into(), instance: "lull".into() },
+        location: StateLocation { namespace: "lull".into(), instance: "lull".into() },
         settings: decoder.settings,
         ledger,
         bytes: 0,
-        pulse: Pulse::Current,
+        liveness: Liveness::Current,
         watched: Some(NOW),
         behind: Default::default(),
         selected: None,
@@ -170,7 +165,7 @@ fn the_document_for_programs_keeps_its_fields() {
 
 #[test]
 fn doctor_has_a_row_for_each_finding() {
-    let findings = Grade::ALL.iter().map(|&grade| Finding {
+    let findings = Grade::VARIANTS.iter().map(|&grade| Finding {
         check: "ledger",
         grade,
         detail: "what, and the fix".into(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::{Name, id::WorkloadId, time::Time};
 
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct RolloutQueue {
     running: BTreeSet<WorkloadId>,
     /// They have a place, and are making their last checks.
     granted: BTreeSet<WorkloadId>,
@@ -15,7 +15,7 @@ pub(super) struct Line {
     grants: u64,
 }
 
-impl Line {
+impl RolloutQueue {
     pub fn running(&self) -> usize {
         self.running.len()
     }
@@ -72,15 +72,15 @@ impl Line {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::id::WorkloadKind;
+    use crate::model::kind::WorkloadKind;
 
     fn id(namespace: usize, name: usize) -> WorkloadId {
-        WorkloadId::new(namespace.to_string(), WorkloadKind::Deployment, name.to_string())
+        WorkloadId::new(namespace.to_string(), WorkloadKind::DEPLOYMENT, name.to_string())
     }
 
     #[test]
     fn namespaces_take_turns_and_within_one_the_longest_stale_goes_first() {
-        let mut line = Line::default();
+        let mut line = RolloutQueue::default();
         for (namespace, name, since) in [(0, 0, 3), (0, 1, 2), (0, 2, 1), (1, 0, 8), (1, 1, 9)] {
             assert!(!line.has_place(&id(namespace, name), Time(since)));
         }
@@ -92,7 +92,8 @@ mod tests {
     fn the_cap_is_never_passed_no_place_stays_empty_and_none_goes_to_a_namespace_that_has_more() {
         let mut random = fastrand::Rng::with_seed(8);
         for cap in 1..6 {
-            let (mut line, mut waiting, mut placed) = (Line::default(), BTreeSet::new(), BTreeSet::new());
+            let (mut line, mut waiting, mut placed) =
+                (RolloutQueue::default(), BTreeSet::new(), BTreeSet::new());
             for step in 0..3000 {
                 let one = id(random.usize(..3), random.usize(..6));
                 if random.bool() {

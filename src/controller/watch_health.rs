@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::protocol::{Feed, Resource};
-use crate::model::{Name, history::Watermark, time::Time};
+use crate::{
+    model::{Name, history::Watermark, time::Time},
+    protocol::{Resource, WatchId},
+};
 
 /// How long a watch on one namespace or one workload kind may hold the watermark back for all the others.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -31,8 +33,8 @@ struct State {
 }
 
 #[derive(Default)]
-pub(super) struct Feeds {
-    states: BTreeMap<Feed, State>,
+pub(super) struct WatchHealth {
+    states: BTreeMap<WatchId, State>,
     /// Up to when an earlier process had watched. It applies to the watches of this one's start.
     inherited: Option<Watermark>,
     epoch: Epoch,
@@ -43,18 +45,18 @@ pub(super) struct Feeds {
     versions_disagree: bool,
 }
 
-impl Feeds {
-    pub fn add(&mut self, feed: Feed, now: Time) {
+impl WatchHealth {
+    pub fn add(&mut self, watch: WatchId, now: Time) {
         // A namespace that enters the scope later starts from a baseline.
         if self.is_warm() {
             self.inherited = None;
         }
         let gap = self.inherited;
-        self.states.insert(feed, State { phase: Phase::Starting, gap, since: now, epoch: 0, version: None });
+        self.states.insert(watch, State { phase: Phase::Starting, gap, since: now, epoch: 0, version: None });
     }
 
-    pub fn remove(&mut self, feed: &Feed) {
-        self.states.remove(feed);
+    pub fn remove(&mut self, watch: &WatchId) {
+        self.states.remove(watch);
     }
 
     pub fn inherit(&mut self, mark: Option<Watermark>) {
@@ -64,23 +66,23 @@ impl Feeds {
         }
     }
 
-    pub fn listing(&mut self, feed: &Feed) {
+    pub fn listing(&mut self, watch: &WatchId) {
         self.epoch += 1;
-        if let Some(state) = self.states.get_mut(feed) {
+        if let Some(state) = self.states.get_mut(watch) {
             state.epoch = self.epoch;
         }
     }
 
     /// Ends a list. Returns the epoch in which it began.
-    pub fn synced(&mut self, feed: &Feed) -> Epoch {
-        self.states.get_mut(feed).map_or(0, |state| {
+    pub fn synced(&mut self, watch: &WatchId) -> Epoch {
+        self.states.get_mut(watch).map_or(0, |state| {
             (state.phase, state.gap) = (Phase::Current, None);
             state.epoch
         })
     }
 
-    pub fn behind(&mut self, feed: &Feed, since: Time, now: Time) {
-        let Some(state) = self.states.get_mut(feed) else { return };
+    pub fn behind(&mut self, watch: &WatchId, since: Time, now: Time) {
+        let Some(state) = self.states.get_mut(watch) else { return };
         if state.phase == Phase::Current {
             // What other watches have seen since says nothing about one that died silently.
             let version = if now.since(since) < Duration::from_secs(1) {
@@ -97,11 +99,11 @@ impl Feeds {
     }
 
     /// Notes that an object with this resourceVersion has been seen.
-    pub fn saw(&mut self, feed: &Feed, version: Option<u64>, now: Time) {
-        let (Some(state), Some(version)) = (self.states.get_mut(feed), version) else { return };
+    pub fn saw(&mut self, watch: &WatchId, version: Option<u64>, now: Time) {
+        let (Some(state), Some(version)) = (self.states.get_mut(watch), version) else { return };
         state.version = state.version.max(Some(version));
         self.version = self.version.max(Some(version));
-        let sample = self.samples.entry(feed.resource).or_insert((now, version));
+        let sample = self.samples.entry(watch.resource).or_insert((now, version));
         // A sample must grow old before it can contradict anything.
         if now.since(sample.0) > Duration::from_secs(10)
             || (state.phase != Phase::Current && version > sample.1)
@@ -132,12 +134,12 @@ impl Feeds {
         self.epoch
     }
 
-    pub fn gap(&self, feed: &Feed) -> Option<Watermark> {
-        self.states.get(feed).and_then(|state| state.gap)
+    pub fn gap(&self, watch: &WatchId) -> Option<Watermark> {
+        self.states.get(watch).and_then(|state| state.gap)
     }
 
     fn phase(&self, resource: Resource, namespace: &Name) -> Option<Phase> {
-        let state = |namespace| self.states.get(&Feed { resource, namespace });
+        let state = |namespace| self.states.get(&WatchId { resource, namespace });
         state(None).or_else(|| state(Some(namespace.clone()))).map(|state| state.phase)
     }
 
@@ -149,7 +151,7 @@ impl Feeds {
     /// Whether a cluster-wide watch has yet to end its first list, or to fail.
     pub fn is_listing(&self, resource: Resource) -> bool {
         self.states
-            .get(&Feed { resource, namespace: None })
+            .get(&WatchId { resource, namespace: None })
             .is_some_and(|state| state.phase == Phase::Starting)
     }
 
@@ -160,64 +162,65 @@ impl Feeds {
 
     /// Up to when every change to a source has been seen, and every workload: only sources with a reader are stored.
     pub fn watermark(&self, now: Time) -> Option<Watermark> {
-        let counts = |feed: &Feed| !matches!(feed.resource, Resource::Namespaces | Resource::ReleasedPods);
+        let counts =
+            |watch: &WatchId| !matches!(watch.resource, Resource::Namespaces | Resource::DetachedPods);
         // Past that, changes there still show in their digests, and only a value that came and went is missed.
         let any_current = self.states.values().any(|state| state.phase == Phase::Current);
-        let given_up = |feed: &Feed, state: &State| {
-            let partial = feed.namespace.is_some() || matches!(feed.resource, Resource::Workload(_));
+        let given_up = |watch: &WatchId, state: &State| {
+            let partial = watch.namespace.is_some() || matches!(watch.resource, Resource::Workload(_));
             partial && any_current && now.since(state.since) > PATIENCE
         };
-        let waited_for = self.states.iter().filter(|(feed, state)| counts(feed) && !given_up(feed, state));
+        let waited_for = self.states.iter().filter(|(watch, state)| counts(watch) && !given_up(watch, state));
         let gaps = waited_for.filter_map(|(_, state)| state.gap);
         let oldest = gaps.min_by_key(|gap| gap.at);
         self.is_warm().then(|| oldest.unwrap_or(Watermark { at: now, version: self.version }))
     }
 
     /// Each watch, with how long it has not been current.
-    pub fn lags(&self, now: Time) -> impl Iterator<Item = (&Feed, Option<Duration>)> {
-        self.states
-            .iter()
-            .map(move |(feed, state)| (feed, (state.phase != Phase::Current).then(|| now.since(state.since))))
+    pub fn lags(&self, now: Time) -> impl Iterator<Item = (&WatchId, Option<Duration>)> {
+        self.states.iter().map(move |(watch, state)| {
+            (watch, (state.phase != Phase::Current).then(|| now.since(state.since)))
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::id::{SourceKind, WorkloadKind};
+    use crate::model::{id::SourceKind, kind::WorkloadKind};
 
-    fn secrets(namespace: &str) -> Feed {
-        Feed { resource: Resource::Source(SourceKind::Secret), namespace: Some(namespace.into()) }
+    fn secrets(namespace: &str) -> WatchId {
+        WatchId { resource: Resource::Source(SourceKind::Secret), namespace: Some(namespace.into()) }
     }
 
-    fn watching(all: &[Feed]) -> Feeds {
-        let mut feeds = Feeds::default();
-        feeds.inherit(Some(Watermark { at: Time(1), version: None }));
-        all.iter().for_each(|feed| feeds.add(feed.clone(), Time(2)));
-        for feed in all {
-            assert!(feeds.gap(feed).is_some());
-            feeds.synced(feed);
+    fn watching(all: &[WatchId]) -> WatchHealth {
+        let mut watches = WatchHealth::default();
+        watches.inherit(Some(Watermark { at: Time(1), version: None }));
+        all.iter().for_each(|watch| watches.add(watch.clone(), Time(2)));
+        for watch in all {
+            assert!(watches.gap(watch).is_some());
+            watches.synced(watch);
         }
-        feeds
+        watches
     }
 
     #[test]
     fn every_watch_of_a_namespace_that_comes_later_starts_from_a_baseline() {
-        let mut feeds = watching(&[secrets("first")]);
-        for feed in [secrets("second"), secrets("third")] {
-            feeds.add(feed.clone(), Time(3));
-            assert_eq!(feeds.gap(&feed), None);
+        let mut watches = watching(&[secrets("first")]);
+        for watch in [secrets("second"), secrets("third")] {
+            watches.add(watch.clone(), Time(3));
+            assert_eq!(watches.gap(&watch), None);
         }
     }
 
     #[test]
     fn one_failing_namespace_or_workload_kind_holds_the_watermark_back_only_for_a_while() {
-        let deployments = Feed { resource: Resource::Workload(WorkloadKind::Deployment), namespace: None };
+        let deployments = WatchId { resource: Resource::Workload(WorkloadKind::DEPLOYMENT), namespace: None };
         for failing in [secrets("forbidden"), deployments] {
-            let (mut feeds, since) = (watching(&[secrets("well"), failing.clone()]), Time(10));
-            feeds.behind(&failing, since, since);
-            assert_eq!(feeds.watermark(since + PATIENCE).unwrap().at, since);
-            assert_eq!(feeds.watermark(since + PATIENCE * 2).unwrap().at, since + PATIENCE * 2);
+            let (mut watches, since) = (watching(&[secrets("well"), failing.clone()]), Time(10));
+            watches.behind(&failing, since, since);
+            assert_eq!(watches.watermark(since + PATIENCE).unwrap().at, since);
+            assert_eq!(watches.watermark(since + PATIENCE * 2).unwrap().at, since + PATIENCE * 2);
         }
     }
 }

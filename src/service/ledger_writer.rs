@@ -16,12 +16,12 @@ use crate::{
         lease::Leadership,
         ledger::{SaveError, Store},
     },
-    controller::protocol::Input,
     model::{
         digest::Key,
         history::Watermark,
         ledger::{Ledger, Updates},
     },
+    protocol::Input,
     report::metrics::Metrics,
 };
 
@@ -55,7 +55,7 @@ pub(super) async fn persist<T>(
                     Some(404) => "; create that namespace, or set --state-namespace",
                     _ => "",
                 };
-                tracing::error!(%error, "cannot read {what} in namespace {}, and will try again{fix}", context.home.namespace);
+                tracing::error!(%error, "cannot read {what} in namespace {}, and will try again{fix}", context.location.namespace);
                 sleep(error.retry_after().unwrap_or_default()).await;
             }
         }
@@ -65,12 +65,12 @@ pub(super) async fn persist<T>(
 
 pub(super) async fn open(context: &Context, key: &Key) -> (Store, Ledger) {
     persist(context, "the ledger", async || {
-        Store::open(&context.api, &context.home, key, &context.settings).await
+        Store::open(&context.api, &context.location, key, &context.settings).await
     })
     .await
 }
 
-pub(super) struct Keeper<'a> {
+pub(super) struct LedgerWriter<'a> {
     pub context: &'a Context,
     pub key: Key,
     pub metrics: Arc<Metrics>,
@@ -84,7 +84,7 @@ pub(super) struct Keeper<'a> {
     pub has_saved: &'a Cell<bool>,
 }
 
-impl Keeper<'_> {
+impl LedgerWriter<'_> {
     /// Runs until lull stops, or the key turns out to have changed. Without an election, `store` is open already.
     pub async fn run(mut self, mut store: Option<Store>) {
         loop {
@@ -116,8 +116,8 @@ impl Keeper<'_> {
         if let Some(store) = store {
             return Some((term, store));
         }
-        let Context { api, home, .. } = self.context;
-        if persist(self.context, "the key", async || home.key(api).await).await.fingerprint()
+        let Context { api, location, .. } = self.context;
+        if persist(self.context, "the key", async || location.key(api).await).await.fingerprint()
             != self.key.fingerprint()
         {
             tracing::warn!("the key has been replaced, so lull reads everything again");
@@ -154,12 +154,13 @@ impl Keeper<'_> {
             if let Some(mark) = mark.filter(|_| stopping || Instant::now() >= not_before) {
                 let result = store.save(mark, leads).await;
                 self.has_saved.set(true);
-                self.metrics.set_ledger(store.book().bytes(), result.is_ok() && store.book().is_complete());
+                self.metrics
+                    .set_ledger(store.shards().bytes(), result.is_ok() && store.shards().is_complete());
                 match result {
                     Ok(()) => {
                         (delays_left, last_error) = (delays(), String::new());
                         self.watermark.send_replace(Some(mark));
-                        if store.book().has_every_job() {
+                        if store.shards().has_every_job() {
                             let _ = self.inputs.send(Input::Saved).await;
                         }
                     }
