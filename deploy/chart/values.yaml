@@ -103,6 +103,7 @@ reloader:
       existing: {} # secret-name: {NAME: key}
       field: {} # NAME: fieldPath
     # Enough for about 4,000 workloads and 40,000 ConfigMaps and Secrets. docs/performance.md has larger sizes.
+    # If you set a limit below one of these requests, the request falls to that limit.
     resources:
       requests:
         cpu: 10m
@@ -133,6 +134,7 @@ reloader:
     volumeMounts: []
     volumes: []
 
+  # With `enabled: false` you make the roles, and Helm's notes list what they need beyond Reloader's.
   rbac:
     enabled: true
     labels: {}

@@ -14,6 +14,10 @@ A Reloader values file may pin only a tag or a digest, so each is judged on its 
 {{- $theirTag := or $theirRepository (and $theirName (not $image.repository)) (regexMatch "^(ubi-)?v(0\\.0|1\\.[0-9]+)\\.[0-9]+" $image.tag) -}}
 {{- $theirDigest := or $theirTag (not (or $image.repository $image.name)) -}}
 
+{{- if and (not $theirTag) (kindIs "float64" $v.image.tag) (contains "." $image.tag) -}}
+{{- printf "image.tag is the number %s, and YAML reads 1.10 as 1.1: put the tag in quotes" $image.tag | fail -}}
+{{- end -}}
+
 {{- $ignored := list -}}
 {{- range $key, $theirs := dict "repository" $theirRepository "name" $theirName "tag" $theirTag "digest" $theirDigest -}}
 {{- if and $theirs (get $image $key) -}}

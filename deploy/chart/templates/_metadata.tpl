@@ -1,13 +1,17 @@
 {{/* Names, labels and the metadata that all objects share. */}}
 
 {{- define "lull.name" -}}
-{{- include "lull.text" .Values.nameOverride | default .Chart.Name | lower | trunc 63 | trimSuffix "-" -}}
+{{- include "lull.option" .Values.nameOverride | default .Chart.Name | lower | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
 {{- define "lull.fullname" -}}
 {{- $name := printf "%s-%s" .Release.Name (include "lull.name" .) -}}
 {{- if and (contains "lull" .Release.Name) (eq (include "lull.name" .) "lull") }}{{ $name = .Release.Name }}{{ end -}}
-{{- include "lull.text" .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
+{{- include "lull.option" .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "lull.chart" -}}
+{{- printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" -}}
 {{- end -}}
 
 {{- define "lull.serviceAccountName" -}}
@@ -18,10 +22,8 @@
 {{/* A map of labels or annotations as JSON, with text values and templates expanded. Takes the root and the map. */}}
 {{- define "lull.strings" -}}
 {{- $strings := dict -}}
-{{- range $key, $value := last . -}}
-{{- $text := include "lull.text" $value -}}
-{{- if contains "{{" $text }}{{ $text = tpl $text (first $) }}{{ end -}}
-{{- $_ := set $strings $key $text -}}
+{{- range $key, $value := last . | default dict -}}
+{{- $_ := set $strings (include "lull.expand" (list (first $) $key)) (include "lull.expand" (list (first $) $value)) -}}
 {{- end -}}
 {{- toJson $strings -}}
 {{- end -}}
@@ -40,8 +42,14 @@
   "app.kubernetes.io/instance" $root.Release.Name
   "app.kubernetes.io/version" $root.Chart.AppVersion
   "app.kubernetes.io/managed-by" $root.Release.Service
-  "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_") -}}
+  "helm.sh/chart" (include "lull.chart" $root) -}}
 {{- merge (include "lull.strings" . | fromJson) (include "lull.selector" $root | fromYaml) $standard | toYaml -}}
+{{- end -}}
+
+{{/* The namespace that a value names, which may be a template, or else lull's own. Takes the root and the value. */}}
+{{- define "lull.namespace" -}}
+{{- $named := include "lull.expand" (list (first .) (include "lull.option" (last .))) | trim -}}
+{{- $named | default (include "lull.values" (first .) | fromJson).namespace -}}
 {{- end -}}
 
 {{/* Takes the root and a map, whose `name`, `namespace`, `labels` and `annotations` are used if present. */}}
@@ -51,7 +59,7 @@
 metadata:
   name: {{ include "lull.text" $own.name | default (include "lull.fullname" $root) | quote }}
   {{- if not $own.clusterWide }}
-  namespace: {{ include "lull.text" $own.namespace | default (include "lull.values" $root | fromJson).namespace | quote }}
+  namespace: {{ include "lull.namespace" (list $root $own.namespace) | quote }}
   {{- end }}
   labels:
     {{- include "lull.labels" (list $root $own.labels) | nindent 4 }}

@@ -14,6 +14,12 @@
 - WARNING: reloader.webhookUrl is set, so lull posts to it and restarts NOTHING.
 {{- if not $r.custom_annotations }} Reloader's chart ignores it in a file like yours, with no custom_annotations. To keep your restarts, remove it.{{ end }}
 {{- end }}
+{{- range $v.unclear }}
+- Taken as true, as Reloader's chart takes it: {{ . }}. Write true or false.
+{{- end }}
+{{- range $v.misshapen }}
+- Ignored: {{ . }}.
+{{- end }}
 {{- if $v.dryRun }}
 - dryRun is on: lull reports what it would do, and restarts nothing.
 {{- end }}
@@ -44,7 +50,7 @@
 {{- /* Reloader's chart lets stray keys pass, so real files have them. Name them rather than refuse. */ -}}
 {{- $unknown := list -}}
 {{- range $prefix, $keys := dict
-  "" (omit $v "debounce" "debounceMax" "dryRun" "enabled" "extraArgs" "fullnameOverride" "global" "ha" "holdNotice" "image" "kubernetes" "loopDelay" "loopLimit" "loopWindow" "maxConcurrent" "maxHold" "nameOverride" "namespace" "outageGrace" "ownerNamespaces" "progressDeadline" "prometheusRule" "reloader" "scope" "settle" "staged")
+  "" (omit $v "debounce" "debounceMax" "dryRun" "enabled" "extraArgs" "fullnameOverride" "global" "ha" "holdNotice" "image" "kubernetes" "loopDelay" "loopLimit" "loopWindow" "maxConcurrent" "maxHold" "misshapen" "nameOverride" "namespace" "outageGrace" "ownerNamespaces" "progressDeadline" "prometheusRule" "reloader" "scope" "settle" "staged" "unclear")
   "reloader." (omit $r "autoReloadAll" "custom_annotations" "deployment" "enableCSIIntegration" "enableHA" "enableMetricsByNamespace" "enablePProf" "ignoreConfigMaps" "ignoreCronJobs" "ignoreJobs" "ignoreNamespaces" "ignoreSecrets" "isArgoRollouts" "isOpenshift" "legacy" "logFormat" "logLevel" "matchLabels" "namespaceSelector" "namespaces" "netpol" "podDisruptionBudget" "podMonitor" "pprofAddr" "rbac" "readOnlyRootFileSystem" "reloadOnCreate" "reloadOnDelete" "reloadStrategy" "resourceLabelSelector" "service" "serviceAccount" "serviceMonitor" "syncAfterRestart" "verticalPodAutoscaler" "watchGlobally" "webhookUrl")
   "reloader.custom_annotations." (omit $r.custom_annotations "auto" "configmap" "configmap_auto" "ignore" "match" "pausePeriod" "pauseTime" "search" "secret" "secret_auto")
   "reloader.deployment." (omit $r.deployment "affinity" "annotations" "automountServiceAccountToken" "containerSecurityContext" "dnsConfig" "env" "gomaxprocsOverride" "gomemlimitOverride" "hostUsers" "image" "labels" "livenessProbe" "nodeSelector" "pod" "priorityClassName" "readinessProbe" "replicas" "resources" "revisionHistoryLimit" "runtimeClassName" "schedulerName" "securityContext" "tolerations" "topologySpreadConstraints" "volumeMounts" "volumes")

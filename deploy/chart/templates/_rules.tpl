@@ -115,13 +115,13 @@
 [{{ list (ternary "" "configmaps" .reloader.ignoreConfigMaps) (ternary "" "secrets" .reloader.ignoreSecrets) | compact | join ", " }}]
 {{- end -}}
 
-{{/* On Namespace objects. Takes the one namespace of a Role, or nothing for the ClusterRole. */}}
+{{/* On Namespace objects. Takes the list of those that a Role names, which is empty for the ClusterRole. */}}
 {{- define "lull.rules.namespaces" -}}
 # Read lull.dev/mode and lull.dev/window{{ if not . }}, and follow the namespace selector{{ end }}.
 - apiGroups: [""]
   resources: [namespaces]
   {{- if . }}
-  resourceNames: [{{ quote . }}]
+  resourceNames: {{ toJson . }}
   verbs: [get]
   {{- else }}
   verbs: [list, watch]

@@ -61,8 +61,23 @@
 {{- range $flag, $value := $flags -}}
 {{- with include "lull.text" $value | trim }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end -}}
 {{- end -}}
-{{- range $v.extraArgs }}{{ $args = append $args (include "lull.text" .) }}{{ end -}}
+{{- range $v.extraArgs | default list }}{{ $args = append $args (include "lull.text" .) }}{{ end -}}
 {{- toYaml $args -}}
+{{- end -}}
+
+{{/* A variable's value as text. An empty list or map leaves the variable out; false and 0 are values. */}}
+{{- define "lull.variable" -}}
+{{- if or . (not (has (kindOf .) (list "map" "slice"))) }}{{ include "lull.text" . }}{{ end -}}
+{{- end -}}
+
+{{/*
+The name of the chart's Secret. Reloader's chart makes none unless `env.secret` is set, so without that value, a
+Secret of this name under `env.existing` is the user's own.
+*/}}
+{{- define "lull.secretName" -}}
+{{- $env := (include "lull.values" . | fromJson).reloader.deployment.env -}}
+{{- $fullname := include "lull.fullname" . -}}
+{{- $fullname }}{{ if and (hasKey $env.existing $fullname) (not $env.secret) }}-env{{ end -}}
 {{- end -}}
 
 {{/* The variables that the chart's Secret holds, as JSON. A URL is a credential wherever the values put it. */}}
@@ -72,7 +87,7 @@
 {{- $secret := dict -}}
 {{- range list (pick $env.open "ALERT_WEBHOOK_URL" "ALERT_WEBHOOK_PROXY" "LULL_WEBHOOK_URL") $env.secret (dict "LULL_WEBHOOK_URL" $r.webhookUrl) -}}
 {{- range $name, $value := . -}}
-{{- with include "lull.text" $value }}{{ $_ := set $secret $name . }}{{ end -}}
+{{- with include "lull.variable" $value }}{{ $_ := set $secret $name . }}{{ end -}}
 {{- end -}}
 {{- end -}}
 {{- toJson $secret -}}
@@ -84,13 +99,14 @@
 {{- $fullname := include "lull.fullname" . -}}
 {{- $env := dict -}}
 {{- range $name, $value := $r.deployment.env.open -}}
-{{- with include "lull.text" $value }}{{ $_ := set $env $name (dict "value" .) }}{{ end -}}
+{{- with include "lull.variable" $value }}{{ $_ := set $env $name (dict "value" .) }}{{ end -}}
 {{- end -}}
+{{- $secretName := include "lull.secretName" . -}}
 {{- range include "lull.secretEnv" . | fromJson | keys -}}
-{{- $_ := set $env . (dict "valueFrom" (dict "secretKeyRef" (dict "name" $fullname "key" .))) -}}
+{{- $_ := set $env . (dict "valueFrom" (dict "secretKeyRef" (dict "name" $secretName "key" .))) -}}
 {{- end -}}
 {{- range $secret, $keys := $r.deployment.env.existing -}}
-{{- range $name, $key := $keys -}}
+{{- range $name, $key := $keys | default dict -}}
 {{- $_ := set $env $name (dict "valueFrom" (dict "secretKeyRef" (dict "name" $secret "key" (include "lull.text" $key)))) -}}
 {{- end -}}
 {{- end -}}

@@ -8,21 +8,56 @@
 {{- end -}}
 {{- end -}}
 
-{{/* A YAML list or comma-separated text, as a JSON list without blanks. */}}
+{{/* A name as text, or nothing if the value is empty in any way, as false and [] are. */}}
+{{- define "lull.option" -}}
+{{- with . }}{{ include "lull.text" . | trim }}{{ end -}}
+{{- end -}}
+
+{{/*
+Text with its templates expanded. Takes the root and the text.
+The text may call the named templates of Reloader's chart. Defining those names here would replace Reloader's own
+in a parent chart that holds both, so the calls are renamed instead.
+*/}}
+{{- define "lull.expand" -}}
+{{- $text := include "lull.text" (last .) -}}
+{{- if contains "{{" $text -}}
+{{- $call := `((?:include|template)\s+")reloader-(name|fullname|chart|serviceAccountName)"` -}}
+{{- $text = tpl (regexReplaceAll $call $text `${1}lull.${2}"`) (first .) -}}
+{{- end -}}
+{{- $text -}}
+{{- end -}}
+
+{{/*
+A YAML list or comma-separated text, as a JSON list without blanks.
+Reloader's chart pastes such text between double quotes, so a file written for it has \" for a quote.
+*/}}
 {{- define "lull.list" -}}
 {{- $items := list -}}
-{{- range kindIs "slice" . | ternary . (list .) -}}
-{{- range include "lull.text" . | splitList "," }}{{ $items = append $items (trim .) }}{{ end -}}
+{{- range or (kindIs "slice" .) (kindIs "map" .) | ternary . (list (. | default "")) -}}
+{{- range include "lull.text" . | replace `\"` `"` | splitList "," }}{{ $items = append $items (trim .) }}{{ end -}}
 {{- end -}}
 {{- compact $items | toJson -}}
 {{- end -}}
 
-{{/* Turns keys of a map into real booleans, in place. Takes the map and each key's default. */}}
+{{/*
+Turns keys of a map into real booleans, in place. Takes the values, the map, and each key's default.
+Reloader's chart reads any text as true. So does this, unless the text plainly says no. The keys whose text says
+neither yes nor no are added to the values' `unclear`.
+*/}}
 {{- define "lull.switches" -}}
-{{- $map := first . -}}
-{{- range $key, $default := last . -}}
-{{- $text := get $map $key | include "lull.text" | lower -}}
-{{- $_ := set $map $key (empty $text | ternary $default (eq $text "true")) -}}
+{{- $v := first . -}}
+{{- $map := index . 1 -}}
+{{- range $key, $on := last . -}}
+{{- $value := get $map $key -}}
+{{- if kindIs "bool" $value }}{{ $on = $value }}
+{{- else if $value -}}
+{{- $text := include "lull.text" $value | lower -}}
+{{- $on = not (has $text (list "false" "no" "n" "off" "0")) -}}
+{{- if and $on (not (has $text (list "true" "yes" "y" "on" "1"))) -}}
+{{- $_ := set $v "unclear" (append $v.unclear (printf "%s: %s" $key (toJson $value))) -}}
+{{- end -}}
+{{- end -}}
+{{- $_ := set $map $key $on -}}
 {{- end -}}
 {{- end -}}
 
@@ -35,6 +70,20 @@
 {{- end -}}
 {{- end -}}
 
+{{/*
+Trims the text in a map and turns each empty value into null, in place. Reloader's chart takes false, 0, "", [] and {}
+all as "not set". Takes the map, then the keys for which false or 0 means something.
+*/}}
+{{- define "lull.clearEmpty" -}}
+{{- $map := first . -}}
+{{- range $key, $value := $map -}}
+{{- if kindIs "string" $value }}{{ $value = trim $value }}{{ end -}}
+{{- if $value }}{{ $_ := set $map $key $value }}
+{{- else if not (and (has $key (rest $)) (has (kindOf $value) (list "bool" "float64"))) }}{{ $_ := set $map $key nil }}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Makes each named key of a map a map, in place. Takes the map, then the keys. */}}
 {{- define "lull.sections" -}}
 {{- $map := first . -}}
@@ -42,43 +91,84 @@
 {{- end -}}
 
 {{/*
-The values as JSON, with every section present, switches as booleans and lists as lists.
-It adds `namespace`, `scope` (the watched namespaces; empty means all) and `ha`.
+The values as JSON, with every section present, empty values as null, switches as booleans and lists as lists.
+It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, and two lists for the notes: `unclear`
+(see "lull.switches") and `misshapen`, the values that were ignored because of their type.
 */}}
 {{- define "lull.values" -}}
 {{- $v := toJson .Values | fromJson -}}
 {{- include "lull.dropNulls" $v -}}
+{{- $_ := set $v "unclear" list -}}
 {{- include "lull.sections" (list $v "global" "image" "prometheusRule" "reloader") -}}
 {{- $r := $v.reloader -}}
+{{- /* Helm removes a key that is set to null. Where its section remains, Reloader's chart takes the switch as off. */ -}}
+{{- $rbacByDefault := not (hasKey $r "rbac") -}}
+{{- $accountByDefault := not (hasKey $r "serviceAccount") -}}
+{{- include "lull.clearEmpty" (list $r "watchGlobally") -}}
 {{- include "lull.sections" (list $r "custom_annotations" "deployment" "netpol" "podDisruptionBudget" "podMonitor" "rbac" "service" "serviceAccount" "serviceMonitor" "verticalPodAutoscaler") -}}
 {{- $d := $r.deployment -}}
-{{- include "lull.sections" (list $d "env" "labels" "livenessProbe" "pod" "readinessProbe") -}}
-{{- include "lull.sections" (list $d.env "existing" "field" "open" "secret") -}}
+{{- include "lull.clearEmpty" (list $d "automountServiceAccountToken" "hostUsers" "replicas" "revisionHistoryLimit") -}}
+{{- include "lull.sections" (list $d "containerSecurityContext" "env" "labels" "livenessProbe" "pod" "readinessProbe" "resources") -}}
+{{- range list $v.global $v.image $r.custom_annotations $r.netpol $r.podDisruptionBudget $r.podMonitor $r.rbac $r.service $r.serviceAccount $r.serviceMonitor $r.verticalPodAutoscaler $d.livenessProbe $d.pod $d.readinessProbe -}}
+{{- include "lull.clearEmpty" (list . "automountServiceAccountToken" "create" "enabled" "honorLabels") -}}
+{{- end -}}
+
+{{- /* Reloader's chart installs with these shapes, to no effect: a list of variables gives ones named 0, 1 and so on. */ -}}
+{{- $misshapen := list -}}
+{{- range $key := list "existing" "field" "open" "secret" -}}
+{{- $variables := get $d.env $key | default dict -}}
+{{- if not (kindIs "map" $variables) -}}
+{{- $misshapen = append $misshapen (printf "reloader.deployment.env.%s, which must be a map, as in {NAME: value}" $key) -}}
+{{- $variables = dict -}}
+{{- end -}}
+{{- $_ = set $d.env $key $variables -}}
+{{- end -}}
+{{- range $secret, $keys := $d.env.existing -}}
+{{- if and $keys (not (kindIs "map" $keys)) -}}
+{{- $misshapen = append $misshapen (printf "reloader.deployment.env.existing.%s, which must be a map, as in {NAME: key}" $secret) -}}
+{{- $_ = set $d.env.existing $secret dict -}}
+{{- end -}}
+{{- end -}}
+{{- if has (kindOf $r.ignoreNamespaces) (list "bool" "map") -}}
+{{- $misshapen = append $misshapen "reloader.ignoreNamespaces, which must be names separated by commas" -}}
+{{- $_ = unset $r "ignoreNamespaces" -}}
+{{- end -}}
+{{- if not (kindIs "bool" $d.hostUsers) -}}
+{{- if $d.hostUsers }}{{ $misshapen = append $misshapen "reloader.deployment.hostUsers, which must be true or false without quotes" }}{{ end -}}
+{{- $_ = unset $d "hostUsers" -}}
+{{- end -}}
+{{- $_ = set $v "misshapen" $misshapen -}}
 
 {{- $replicas := get $d "replicas" | include "lull.text" | default "1" | atoi -}}
-{{- $_ := set $d "replicas" $replicas -}}
+{{- $_ = set $d "replicas" $replicas -}}
 
-{{- include "lull.switches" (list $v (dict "dryRun" false "staged" false)) -}}
-{{- include "lull.switches" (list $r (dict "watchGlobally" true)) -}}
-{{- range list "autoReloadAll" "enableCSIIntegration" "enableHA" "enableMetricsByNamespace" "enablePProf" "ignoreConfigMaps" "ignoreCronJobs" "ignoreJobs" "ignoreSecrets" "isArgoRollouts" "isOpenshift" "reloadOnCreate" "reloadOnDelete" "syncAfterRestart" -}}
-{{- include "lull.switches" (list $r (dict . false)) -}}
+{{- include "lull.switches" (list $v $v (dict "dryRun" false "staged" false)) -}}
+{{- $switches := dict "watchGlobally" true -}}
+{{- range list "autoReloadAll" "enableCSIIntegration" "enableHA" "enableMetricsByNamespace" "enablePProf" "ignoreConfigMaps" "ignoreCronJobs" "ignoreJobs" "ignoreSecrets" "isArgoRollouts" "isOpenshift" "readOnlyRootFileSystem" "reloadOnCreate" "reloadOnDelete" "syncAfterRestart" -}}
+{{- $_ = set $switches . false -}}
 {{- end -}}
+{{- include "lull.switches" (list $v $r $switches) -}}
 {{- range list $v.prometheusRule $r.netpol $r.verticalPodAutoscaler -}}
-{{- include "lull.switches" (list . (dict "enabled" false)) -}}
+{{- include "lull.switches" (list $v . (dict "enabled" false)) -}}
 {{- end -}}
 {{- range list $r.podMonitor $r.serviceMonitor -}}
-{{- include "lull.switches" (list . (dict "enabled" false "honorLabels" true)) -}}
+{{- include "lull.switches" (list $v . (dict "enabled" false "honorLabels" true)) -}}
 {{- end -}}
-{{- include "lull.switches" (list $r.rbac (dict "enabled" true)) -}}
-{{- include "lull.switches" (list $r.serviceAccount (dict "create" true)) -}}
-{{- include "lull.switches" (list $r.podDisruptionBudget (dict "enabled" (gt $replicas 1))) -}}
+{{- include "lull.switches" (list $v $r.rbac (dict "enabled" $rbacByDefault)) -}}
+{{- include "lull.switches" (list $v $r.serviceAccount (dict "create" $accountByDefault)) -}}
+{{- include "lull.switches" (list $v $r.podDisruptionBudget (dict "enabled" (gt $replicas 1))) -}}
+{{- range list $d $r.serviceAccount -}}
+{{- if kindIs "invalid" .automountServiceAccountToken }}{{ $_ = unset . "automountServiceAccountToken" }}
+{{- else }}{{ include "lull.switches" (list $v . (dict "automountServiceAccountToken" false)) }}
+{{- end -}}
+{{- end -}}
 
 {{- $_ = set $v "ownerNamespaces" (include "lull.list" $v.ownerNamespaces | fromJsonArray | uniq | sortAlpha) -}}
 {{- range list "namespaces" "ignoreNamespaces" "namespaceSelector" "resourceLabelSelector" -}}
 {{- $_ = set $r . (get $r . | include "lull.list" | fromJsonArray) -}}
 {{- end -}}
 
-{{- $_ = set $v "namespace" (include "lull.text" $v.namespace | default .Release.Namespace) -}}
+{{- $_ = set $v "namespace" (include "lull.option" $v.namespace | default .Release.Namespace) -}}
 {{- $_ = set $v "scope" list -}}
 {{- if or $r.namespaces (not $r.watchGlobally) -}}
 {{- $_ = set $v "scope" (append $r.namespaces $v.namespace | uniq | sortAlpha) -}}

@@ -9,6 +9,12 @@
 {{- with include "lull.secretEnv" . | fromJson -}}
 {{- $_ := set $podAnnotations "checksum/env" (toJson . | sha256sum) -}}
 {{- end -}}
+{{- $pullSecrets := list -}}
+{{- range $v.global.imagePullSecrets -}}
+{{- $name := . }}{{ if kindIs "map" . }}{{ $name = .name }}{{ end -}}
+{{- $pullSecrets = append $pullSecrets (include "lull.option" $name) | compact | uniq -}}
+{{- end -}}
+{{- $_ := set $d "volumes" (include "lull.volumes" $v | fromJsonArray) -}}
 {{- /*
 Server-side apply cannot go to Recreate from a strategy that was left at its default, as Reloader's is.
 The upgrade that takes over such a Deployment rolls without a surge, and the next one can.
@@ -46,10 +52,10 @@ spec:
       serviceAccountName: {{ include "lull.serviceAccountName" . | quote }}
       # A Service named lull would otherwise add LULL_* variables, which are lull's settings.
       enableServiceLinks: false
-      {{- with $v.global.imagePullSecrets }}
+      {{- with $pullSecrets }}
       imagePullSecrets:
         {{- range . }}
-        - name: {{ if kindIs "map" . }}{{ quote .name }}{{ else }}{{ quote . }}{{ end }}
+        - name: {{ quote . }}
         {{- end }}
       {{- end }}
       {{- range $field, $value := pick $d "affinity" "automountServiceAccountToken" "dnsConfig" "hostUsers" "priorityClassName" "runtimeClassName" "schedulerName" "securityContext" "tolerations" "topologySpreadConstraints" "volumes" }}
@@ -88,12 +94,13 @@ spec:
             httpGet:
               path: {{ $path }}
               port: http
-            {{- $timings := pick (get $d $probe) "failureThreshold" "initialDelaySeconds" "periodSeconds" "successThreshold" "timeoutSeconds" }}
-            {{- range $timing, $value := merge $timings (dict "failureThreshold" 5 "timeoutSeconds" 5) }}
-            {{ $timing }}: {{ int $value }}
+            {{- range $timing, $default := dict "failureThreshold" 5 "initialDelaySeconds" 0 "periodSeconds" 0 "successThreshold" 0 "timeoutSeconds" 5 }}
+            {{- with get (get $d $probe) $timing | default $default }}
+            {{ $timing }}: {{ int . }}
+            {{- end }}
             {{- end }}
           {{- end }}
-          {{- range $field, $value := dict "resources" $d.resources "securityContext" $d.containerSecurityContext "volumeMounts" $d.volumeMounts }}
+          {{- range $field, $value := dict "resources" (include "lull.resources" $v | fromJson) "securityContext" (include "lull.containerSecurityContext" $v | fromJson) "volumeMounts" $d.volumeMounts }}
           {{- if $value }}
           {{- dict $field $value | toYaml | nindent 10 }}
           {{- end }}

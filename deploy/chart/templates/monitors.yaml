@@ -5,6 +5,9 @@
   (dict "kind" "ServiceMonitor" "values" $v.reloader.serviceMonitor "endpoints" "endpoints" "token" "bearerTokenFile" "labels" "targetLabels") }}
 {{- if and .values.enabled (not (include "lull.lacks" (list $ "monitoring.coreos.com/v1"))) }}
 {{- $endpoint := dict "port" "http" "path" "/metrics" "honorLabels" .values.honorLabels }}
+{{- $_ := set .values "metricRelabelings" (include "lull.expand" (list $ (toYaml (.values.metricRelabelings | default list))) | fromYamlArray) }}
+{{- /* Reloader's chart pastes this value into its YAML, so there it works only as text, such as "{name: a, key: b}". */}}
+{{- if kindIs "string" .values.bearerTokenSecret }}{{ $_ = set .values "bearerTokenSecret" (fromYaml .values.bearerTokenSecret) }}{{ end }}
 {{- range $field, $value := pick .values "interval" "scheme" "tlsConfig" "relabelings" "metricRelabelings" .token | merge (dict "scrapeTimeout" .values.timeout) }}
 {{- if $value }}{{ $_ := set $endpoint $field $value }}{{ end }}
 {{- end }}

@@ -6,8 +6,9 @@
 {{- range include "lull.env" . | fromYamlArray -}}
 {{- if has .name (list "ALERT_WEBHOOK_URL" "ALERT_WEBHOOK_PROXY" "LULL_WEBHOOK_URL") -}}
 {{- $url := get $urls .name | trim | lower | default "https://" -}}
-{{- $port := regexFind "^([a-z0-9]+://)?[^/?#]*" $url | regexFind ":[0-9]+$" | trimPrefix ":" -}}
-{{- $ports = append $ports ($port | default (hasPrefix "https:" $url | ternary "443" "80")) -}}
+{{- $port := regexFind "^([a-z0-9]+://)?[^/?#]*" $url | regexFind ":[0-9]+$" | trimPrefix ":" | atoi -}}
+{{- if or (lt $port 1) (gt $port 65535) }}{{ $port = hasPrefix "https:" $url | ternary 443 80 }}{{ end -}}
+{{- $ports = append $ports $port -}}
 {{- end -}}
 {{- end -}}
 apiVersion: networking.k8s.io/v1
@@ -45,7 +46,7 @@ spec:
     # Alerts and the webhook.
     - ports:
         {{- range . }}
-        - port: {{ atoi . }}
+        - port: {{ . }}
         {{- end }}
     {{- end }}
     {{- with $r.netpol.extraEgress }}

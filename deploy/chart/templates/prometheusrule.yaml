@@ -4,7 +4,7 @@
 {{- $any := `job=~".+"` -}}
 {{- $own := $any -}}
 {{- if $v.reloader.podMonitor.enabled -}}
-{{- $own = printf `job="%s/%s"` (include "lull.text" $v.reloader.podMonitor.namespace | default $v.namespace) (include "lull.fullname" .) -}}
+{{- $own = printf `job="%s/%s"` (include "lull.namespace" (list . $v.reloader.podMonitor.namespace)) (include "lull.fullname" .) -}}
 {{- else if $v.reloader.serviceMonitor.enabled -}}
 {{- $own = printf `job="%s"` (include "lull.fullname" .) -}}
 {{- end -}}

@@ -8,7 +8,7 @@
 {{- $scope := include "lull.rules.scope" $v -}}
 {{- if $v.scope -}}
 {{- range $v.scope -}}
-{{- $roles = append $roles (dict "name" $unique "namespace" . "rules" (print $scope "\n" (include "lull.rules.namespaces" .))) -}}
+{{- $roles = append $roles (dict "name" $unique "namespace" . "rules" (print $scope "\n" (include "lull.rules.namespaces" (list .)))) -}}
 {{- end -}}
 {{- range $v.ownerNamespaces -}}
 {{- if not (has . $v.scope) -}}
@@ -16,7 +16,7 @@
 {{- end -}}
 {{- end -}}
 {{- else -}}
-{{- $roles = append $roles (dict "name" $unique "clusterWide" true "rules" (print $scope "\n" (include "lull.rules.namespaces" ""))) -}}
+{{- $roles = append $roles (dict "name" $unique "clusterWide" true "rules" (print $scope "\n" (include "lull.rules.namespaces" list))) -}}
 {{- end -}}
 
 {{- if $v.reloader.rbac.enabled }}

@@ -11,8 +11,10 @@ spec:
     {{- include "lull.selector" . | nindent 4 }}
   # A lull whose watches are behind is not ready, and that is when its metrics matter most.
   publishNotReadyAddresses: true
-  {{- with pick $r.service "ipFamilyPolicy" "ipFamilies" }}
-  {{- toYaml . | nindent 2 }}
+  {{- range $field, $value := pick $r.service "ipFamilyPolicy" "ipFamilies" }}
+  {{- if $value }}
+  {{- dict $field $value | toYaml | nindent 2 }}
+  {{- end }}
   {{- end }}
   ports:
     - name: http

@@ -116,30 +116,3 @@ fn a_release_with_reloaders_selector_is_upgraded_in_place() {
         }
     }
 }
-
-#[test]
-fn as_a_subchart_it_takes_its_parents_globals() {
-    let parent = scratch_dir("parent");
-    let dependency =
-        json!({"name": "lull", "version": "*", "alias": "reloader", "condition": "reloader.enabled"});
-    let chart =
-        json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
-    fs::write(parent.join("Chart.yaml"), chart.to_string()).unwrap();
-    let charts = parent.join("charts").display().to_string();
-    helm(HelmVersion::V4).run(&["package", &path("deploy/chart"), "--destination", &charts]);
-
-    let yaml = "
-        global: {imageRegistry: mirror.test, imagePullSecrets: [plain, {name: object}], domain: example.com}
-        reloader:
-          enabled: true
-          reloader: {ignoreJobs: true, deployment: {securityContext: {runAsUser: null}}}";
-    for version in HELMS {
-        let rendered = Rendered::by(version, &parent.display().to_string(), yaml).unwrap();
-        assert_eq!(rendered.one("Deployment")["metadata"]["name"], "prod-reloader");
-        assert_eq!(rendered.container()["image"], concat!("mirror.test/lull:", env!("CARGO_PKG_VERSION")));
-        let pod = &rendered.pod()["spec"];
-        assert_eq!(pod["imagePullSecrets"], json!([{"name": "plain"}, {"name": "object"}]));
-        assert_eq!(pod["securityContext"].get("runAsUser"), None);
-        assert!(rendered.args().contains(&"--ignored-workload-types=jobs"));
-    }
-}

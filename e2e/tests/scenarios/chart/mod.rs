@@ -1,7 +1,10 @@
 //! The Helm chart and the plain manifests.
 
 mod installing;
+mod reloader_values;
 mod render;
+mod rights;
+mod subchart;
 mod values;
 
 /// Values that turn on every object that the chart can make.

@@ -41,7 +41,11 @@ pub fn render(yaml: &str) -> Rendered {
 
 impl Rendered {
     pub fn by(version: HelmVersion, chart: &str, yaml: &str) -> anyhow::Result<Self> {
-        Ok(Self(parse_yaml(&run(&mut helm(version).command(&["template", "prod", chart, &values(yaml)]))?)))
+        Self::with(&helm(version), chart, yaml)
+    }
+
+    pub fn with(helm: &Helm, chart: &str, yaml: &str) -> anyhow::Result<Self> {
+        Ok(Self(parse_yaml(&run(&mut helm.command(&["template", "prod", chart, &values(yaml)]))?)))
     }
 
     pub fn all(&self, kind: &str) -> Vec<&Value> {

@@ -15,7 +15,14 @@ fn a_bad_value_is_refused_with_its_name_and_what_is_wanted() {
         ("maxHold: 1d", "maxHold", "unit"),
         ("maxConcurrent: -1", "maxConcurrent", "want 0"),
         ("reloader: {reloadStrategy: rolling}", "reloadStrategy", "env-vars"),
-        ("reloader: {enableHA: maybe}", "enableHA", "true, false"),
+        ("outageGrace: 90", "outageGrace", "unit"),
+        ("image: {repository: own.test/lull, tag: 1.10}", "image.tag", "in quotes"),
+        ("dryRun: maybe", "dryRun", "true, false"),
+        ("reloader: {watchGlobally: flase}", "watchGlobally", "true, false"),
+        ("reloader: {deployment: {replicas: two}}", "replicas", "pattern"),
+        ("reloader: {deployment: {tolerations: any}}", "tolerations", "want array"),
+        ("reloader: {namespaceSelector: {team: shop}}", "namespaceSelector", "string"),
+        ("reloader: {podMonitor: {enabled: true, namespace: CHANGE_ME}}", "namespace", "pattern"),
         ("reloader: {namespaces: shop billing}", "namespaces", "pattern"),
         (
             "reloader: {ignoreSecrets: true, ignoreConfigMaps: true}",
@@ -41,6 +48,14 @@ fn empty_sections_and_quoted_switches_mean_what_they_say() {
         assert_eq!(render(yaml), default, "{yaml}");
     }
     assert_eq!(render("reloader: null").args(), default.args());
+}
+
+#[test]
+fn a_duration_is_passed_only_when_it_is_set() {
+    assert_eq!(render("").args(), ["--deployment-configs=false"]);
+    let set = render("{outageGrace: 2m, settle: 0}");
+    assert_eq!(set.args(), ["--deployment-configs=false", "--outage-grace=2m", "--settle=0"]);
+    assert!(!notes("outageGrace: 2m").contains("Unknown"));
 }
 
 #[test]
