@@ -1,0 +1,109 @@
+//! Answers the controller's requests from the kit's cluster, and notes its writes and Events.
+
+use lull::{
+    cluster::decode,
+    model::{
+        owner::{Activity, Reading},
+        pod::Step,
+    },
+    protocol::{Action, Done, Failure, Input, Inspection, Object, Output, Tally},
+};
+
+use super::{Fault, Kit, Ref, expect::Seen, name};
+
+impl Kit {
+    pub(super) fn answer(&mut self, output: Output) {
+        let answer = match output {
+            Output::ReadOwner { owner, .. } => {
+                let activity = self.owners.get(&owner.to_string()).cloned().unwrap_or(Ok(Activity::Idle));
+                Input::OwnerRead(owner, activity.map(|activity| Reading { activity, forbidden: None }))
+            }
+            Output::Act { ticket, workload, action, .. } => {
+                let result = self.write(self.cluster.find(&workload).expect("a workload"), &action);
+                Input::Acted(workload, ticket, result)
+            }
+            Output::Notice(notice) => {
+                return self.events.push(Seen {
+                    warning: notice.reason.is_warning(),
+                    alert: notice.reason.is_alert(),
+                    message: notice.message,
+                    ..self.seen(self.cluster.find(&notice.workload).expect("a workload"), name(notice.reason))
+                });
+            }
+            Output::Tally(tally) => {
+                return self.tallies.push(match tally {
+                    Tally::Restart(_, method) => format!("restart {}", name(method)),
+                    Tally::Ended(outcome) => format!("ended {}", name(outcome)),
+                    Tally::WriteFailed(_, failure) => format!("write-failed {}", name(failure)),
+                    Tally::HoldExpired(hold) => format!("hold-expired {}", name(hold)),
+                });
+            }
+            other => self.inspect(other),
+        };
+        self.inputs.push_back(answer);
+        self.deliver_changes();
+    }
+
+    /// Answers a read of a workload's pods. Nothing else in the kit knows the request or the answer.
+    #[allow(clippy::needless_update, reason = "a field that the kit does not know keeps its default")]
+    fn inspect(&mut self, output: Output) -> Input {
+        let Output::Inspect { ticket, workload, reread, .. } = output else {
+            panic!("the kit has no answer to {output:?}")
+        };
+        self.pod_reads += 1;
+        let id = self.cluster.find(&workload.id).expect("a workload");
+        let pods = self.cluster.pods.get(&id).into_iter().flat_map(|pods| {
+            pods.all.iter().map(|own| {
+                let mut pod = decode::pod(id.kind(), &own.json.to_string()).unwrap().expect("a live pod").pod;
+                pod.current = pods.is_current(own);
+                pod
+            })
+        });
+        let read = |id: Ref| self.decode(id, &self.cluster.objects[&id]);
+        let inspection = Inspection {
+            pods: pods.collect(),
+            workload: match reread.and_then(|id| read(self.cluster.find(&id)?)) {
+                Some(Object::Workload(workload)) => Some(workload),
+                _ => None,
+            },
+            namespace: match read(Ref::namespace(id.namespace)) {
+                Some(Object::Namespace(_, annotations)) if !self.settings.scope.is_global() => {
+                    Some(annotations)
+                }
+                _ => None,
+            },
+            ..Inspection::default()
+        };
+        Input::Inspected(workload.id.clone(), ticket, Ok(inspection))
+    }
+
+    fn write(&mut self, id: Ref, action: &Action) -> Result<Done, Failure> {
+        let what = match action {
+            Action::Mark { .. } => "patch",
+            Action::RestartAt { .. } => "restart-at",
+            Action::Pod(Step::Detach(..)) => "detach",
+            Action::Pod(Step::Evict(_)) => "evict",
+            Action::Pod(Step::Delete(_)) => "delete",
+            Action::CopyJob(_) => "copy-job",
+            Action::ReplaceJob(_) => "replace-job",
+            Action::RunCronJob { .. } => "run-cron-job",
+            Action::ClearApproval(_) => "clear-approval",
+        };
+        let fault = self.faults.pop_front();
+        let result = match &fault {
+            Some(Fault::Fail(failure)) => Err(failure.clone()),
+            _ => self.cluster.perform(id, action),
+        };
+        self.writes.push(self.seen(id, if result.is_ok() { what.into() } else { format!("failed {what}") }));
+        match fault {
+            Some(Fault::LoseAnswer) => {
+                Err(Failure::Unavailable { detail: "timed out".into(), retry_after: None })
+            }
+            _ => result,
+        }
+    }
+
+    fn seen(&self, about: Ref, what: String) -> Seen {
+        Seen { at: self.now(), about, what, message: String::new(), warning: false, alert: false }
+    }
+}

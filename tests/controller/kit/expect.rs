@@ -1,0 +1,127 @@
+//! What a test can check. An expectation takes its write or Event off the list, and the list must end up empty.
+
+use std::collections::BTreeMap;
+
+use lull::{model::time::Time, protocol::StatusSnapshot};
+
+use super::{Kit, Ref, name};
+
+/// A write or an Event.
+#[derive(Debug)]
+pub struct Seen {
+    pub at: Time,
+    pub about: Ref,
+    /// The sort of write, such as `patch` or `failed patch`, or the Event's reason.
+    pub what: String,
+    pub message: String,
+    pub warning: bool,
+    /// The Event also goes to the alert sink.
+    pub alert: bool,
+}
+
+impl Seen {
+    #[track_caller]
+    pub fn says(self, words: &[&str]) -> Self {
+        assert!(words.iter().all(|word| self.message.contains(word)), "{words:?} should be in {self:#?}");
+        self
+    }
+}
+
+impl Kit {
+    /// A write that came at this very instant, so one that came early fails the test.
+    #[track_caller]
+    pub fn expect_write(&mut self, workload: Ref, what: &str) {
+        let is_it = |seen: &Seen| (seen.about, &*seen.what, seen.at) == (workload, what, self.now());
+        let Some(index) = self.writes.iter().position(is_it) else {
+            panic!("no {what} of {workload:?}; {}", self.describe())
+        };
+        self.writes.remove(index);
+    }
+
+    #[track_caller]
+    pub fn expect_event(&mut self, workload: Ref, reason: &str) -> Seen {
+        let Some(index) = self.events.iter().position(|seen| seen.about == workload && seen.what == reason)
+        else {
+            panic!("no {reason} on {workload:?}; {}", self.describe())
+        };
+        self.events.remove(index)
+    }
+
+    /// Takes an Event that lull is free to send or not, and says whether it came.
+    pub fn allow_event(&mut self, workload: Ref, reason: &str) -> bool {
+        let index = self.events.iter().position(|seen| seen.about == workload && seen.what == reason);
+        index.map(|index| self.events.remove(index)).is_some()
+    }
+
+    /// A patch of the template at this instant. Returns its `Reloaded` Event.
+    #[track_caller]
+    pub fn expect_restart(&mut self, workload: Ref) -> Seen {
+        self.expect_write(workload, "patch");
+        self.expect_event(workload, "Reloaded")
+    }
+
+    /// Exactly `number` restarts, where the test does not say of which workloads.
+    #[track_caller]
+    pub fn expect_restarts(&mut self, number: usize) -> Vec<Ref> {
+        let workloads: Vec<_> = self.writes.iter().map(|seen| seen.about).collect();
+        assert_eq!(workloads.len(), number, "{}", self.describe());
+        for workload in &workloads {
+            self.expect_restart(*workload);
+        }
+        workloads
+    }
+
+    /// No write or Event is left. The kit checks this itself before each change, and when the test ends.
+    #[track_caller]
+    pub fn expect_nothing(&self) {
+        assert!(self.writes.is_empty() && self.events.is_empty(), "unexpected output; {}", self.describe());
+    }
+
+    #[track_caller]
+    pub fn expect_hold(&self, workload: Ref, hold: &str) {
+        assert_eq!(self.holds().get(&workload).map(String::as_str), Some(hold), "{}", self.describe());
+    }
+
+    /// lull has no doubt about this workload's pods.
+    #[track_caller]
+    pub fn expect_fresh(&self, workload: Ref) {
+        assert_eq!(self.holds().get(&workload), None, "{}", self.describe());
+    }
+
+    /// How many workloads wait for `hold`.
+    pub fn held(&self, hold: &str) -> usize {
+        self.holds().values().filter(|own| *own == hold).count()
+    }
+
+    /// Whether every pod of the workload started with this value. The pods say so, not lull.
+    pub fn runs_on(&self, workload: Ref, source: Ref, key: &str, value: &str) -> bool {
+        let pods = &self.cluster.pods[&workload].all;
+        !pods.is_empty() && pods.iter().all(|pod| pod.read[&source][key] == source.encode(value))
+    }
+
+    pub fn status(&self) -> StatusSnapshot {
+        self.process.as_ref().expect("lull runs").controller.status(self.now())
+    }
+
+    fn holds(&self) -> BTreeMap<Ref, String> {
+        let stale = self.process.iter().flat_map(|process| process.controller.status(self.now()).stale);
+        stale
+            .map(|(id, _, hold)| (self.cluster.find(&id).unwrap(), hold.map(name).unwrap_or_default()))
+            .collect()
+    }
+
+    fn describe(&self) -> String {
+        let line = |seen: &Seen| format!("\n  {} {:?} {} {}", seen.at, seen.about, seen.what, seen.message);
+        let left: String = self.writes.iter().chain(&self.events).map(line).collect();
+        format!("at {} the holds are {:?}, and what came is:{left}", self.now(), self.holds())
+    }
+}
+
+impl Drop for Kit {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.expect_nothing();
+            assert!(self.faults.is_empty(), "a write that was to fail never came");
+        }
+    }
+}

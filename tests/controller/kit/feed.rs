@@ -1,0 +1,131 @@
+//! What a test can make happen in the cluster.
+
+use std::time::Duration;
+
+use lull::{model::owner::Activity, protocol::Failure};
+use serde_json::{Value, json};
+
+use super::{
+    Fault, Kit,
+    cluster::Cluster,
+    manifest::{Manifest, Ref, merge, template},
+    seconds,
+};
+
+impl Kit {
+    /// Makes a change, and lets the controller react. What came before must have been expected by now.
+    #[track_caller]
+    fn change<T>(&mut self, change: impl FnOnce(&mut Cluster) -> T) -> T {
+        self.expect_nothing();
+        let result = change(&mut self.cluster);
+        self.deliver_changes();
+        self.run();
+        result
+    }
+
+    /// Creates an object. A workload's pods start, and stay unready.
+    #[track_caller]
+    pub fn create(&mut self, manifest: Manifest) -> Ref {
+        self.change(|cluster| cluster.create(manifest, "kubectl"))
+    }
+
+    /// Creates a workload whose pods are ready.
+    #[track_caller]
+    pub fn deploy(&mut self, manifest: Manifest) -> Ref {
+        let workload = self.create(manifest);
+        self.roll_out(workload);
+        workload
+    }
+
+    #[track_caller]
+    pub fn delete(&mut self, object: Ref) {
+        self.change(|cluster| cluster.delete(object));
+    }
+
+    #[track_caller]
+    pub fn set(&mut self, source: Ref, key: &str, value: &str) {
+        self.set_as("kubectl", source, &[(key, value)]);
+    }
+
+    /// Sets keys of a source in one write, as the field manager `manager`.
+    #[track_caller]
+    pub fn set_as(&mut self, manager: &str, source: Ref, data: &[(&str, &str)]) {
+        let data: Value = data.iter().map(|(key, value)| (*key, source.encode(value))).collect();
+        self.change(|cluster| cluster.update(source, manager, |object| merge(&mut object["data"], data)));
+    }
+
+    /// Moves the clock and sets a key, so that lull sees the edit before it acts on a timer of that instant.
+    #[track_caller]
+    pub fn pass_and_set(&mut self, number: u64, source: Ref, key: &str, value: &str) {
+        let end = self.now() + seconds(number);
+        self.pass_to(end - Duration::from_millis(1));
+        self.cluster.now = end;
+        self.set(source, key, value);
+    }
+
+    /// Applies a JSON merge patch.
+    #[track_caller]
+    pub fn patch(&mut self, object: Ref, patch: Value) {
+        self.change(|cluster| cluster.update(object, "kubectl-patch", |object| merge(object, patch)));
+    }
+
+    /// Annotates a source, a workload or a namespace. `None` takes the annotation off.
+    #[track_caller]
+    pub fn annotate<'a>(&mut self, object: Ref, key: &str, value: impl Into<Option<&'a str>>) {
+        self.patch(object, json!({"metadata": {"annotations": {key: value.into()}}}));
+    }
+
+    /// Begins a deploy. Like any rollout, it ends at [`Self::roll_out`].
+    #[track_caller]
+    pub fn set_image(&mut self, workload: Ref, image: &str) {
+        let edit = |it: &mut Value| template(workload, it)["spec"]["containers"][0]["image"] = image.into();
+        self.change(|cluster| cluster.update(workload, "kubectl-set", edit));
+    }
+
+    /// Takes lull's annotation off the pod template, as `kubectl rollout undo` does after a first restart.
+    #[track_caller]
+    pub fn revert(&mut self, workload: Ref) {
+        let edit = |object: &mut Value| {
+            merge(template(workload, object), json!({"metadata": {"annotations": null}}));
+            let managers = object["metadata"]["managedFields"].as_array_mut().unwrap();
+            managers.retain(|entry| entry["manager"] != "lull");
+        };
+        self.change(|cluster| cluster.update(workload, "kubectl-rollout", edit));
+    }
+
+    /// Ends a rollout: old pods go, and new ones turn ready.
+    #[track_caller]
+    pub fn roll_out(&mut self, workload: Ref) {
+        self.change(|cluster| cluster.roll_out(workload));
+    }
+
+    /// Deletes the workload's oldest pod. Its replacement stays unready.
+    #[track_caller]
+    pub fn delete_pod(&mut self, workload: Ref) {
+        self.change(|cluster| {
+            cluster.pods.get_mut(&workload).unwrap().all.remove(0);
+            cluster.reconcile(workload);
+        });
+    }
+
+    /// Restarts the container of the workload's oldest pod, which reads its config again.
+    #[track_caller]
+    pub fn restart_container(&mut self, workload: Ref) {
+        self.change(|cluster| cluster.restart_container(workload));
+    }
+
+    /// Sets what reading a deploy owner gives, such as `Helm release shop/web`. Any other is idle.
+    pub fn set_owner(&mut self, owner: &str, reading: Result<Activity, Failure>) {
+        self.owners.insert(owner.into(), reading);
+    }
+
+    /// The API server turns lull's next write down.
+    pub fn fail_next_write(&mut self, failure: Failure) {
+        self.faults.push_back(Fault::Fail(failure));
+    }
+
+    /// The API server carries out lull's next write, and the answer is lost.
+    pub fn lose_next_answer(&mut self) {
+        self.faults.push_back(Fault::LoseAnswer);
+    }
+}

@@ -1,0 +1,43 @@
+//! The ledger's ConfigMaps, in their real stored form.
+
+use lull::{
+    cluster::ledger::format::{Contents, ShardSet, StoredShard, VERSION},
+    controller::Controller,
+    model::{digest::Key, ledger::Ledger, settings::Settings, time::Time},
+};
+
+#[derive(Default)]
+pub struct StoredLedger {
+    shards: Vec<StoredShard>,
+    /// How many ConfigMaps have been written so far, and how many bytes that was.
+    pub writes: usize,
+    pub bytes_written: usize,
+}
+
+impl StoredLedger {
+    /// Its size as stored now.
+    pub fn bytes(&self) -> usize {
+        self.shards.iter().map(|shard| shard.json.len()).sum()
+    }
+
+    pub(super) fn open(&self, key: &Key, settings: &Settings) -> (ShardSet, Ledger) {
+        let read = || Contents::read(&self.shards).expect("lull can read what it stored");
+        ShardSet::open(&self.shards, (!self.shards.is_empty()).then(read), key, settings)
+    }
+
+    /// Returns whether all that the controller knows is stored, which it is not until every watch has listed.
+    pub(super) fn save(&mut self, controller: &mut Controller, open: &mut ShardSet, now: Time) -> bool {
+        let (updates, mark) = controller.take_updates(now);
+        assert_eq!(open.apply(updates), [""; 0], "the ledger has no room for these");
+        let Some(mark) = mark else { return false };
+        while let Some((index, _, json)) = open.next_write(mark, now) {
+            self.writes += 1;
+            self.bytes_written += json.len();
+            let version = self.writes.to_string();
+            open.written(index, Some(version.clone()));
+            self.shards.retain(|shard| shard.index != index);
+            self.shards.push(StoredShard { index, version, format: VERSION.to_string(), json });
+        }
+        true
+    }
+}

@@ -1,0 +1,287 @@
+//! Runs the real controller against objects in memory, on a clock that only the test moves.
+//!
+//! ```ignore
+//! let mut kit = Kit::new();
+//! let db = kit.create(secret("db", &[("password", "one")]));
+//! let web = kit.deploy(deployment("web").env_from(db));
+//! kit.start();
+//!
+//! kit.set(db, "password", "two");
+//! kit.expect_hold(web, "debounce");
+//! kit.pass(5);
+//! kit.expect_restart(web).says(&["Secret db"]);
+//! kit.roll_out(web);
+//! kit.expect_fresh(web);
+//! ```
+//!
+//! Requests are answered at once. A write must be expected at the instant at which it came. A write or Event that
+//! nobody has expected fails the test at the next change to the cluster, or at the end.
+//!
+//! `manifest.rs` builds objects, `feed.rs` changes them, and `expect.rs` has the checks. This file has lull's process
+//! and the clock. Objects reach the controller as JSON through lull's own decoder.
+
+mod answers;
+mod cluster;
+mod expect;
+mod feed;
+mod ledger;
+mod manifest;
+mod pods;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use lull::model::settings::Settings;
+use lull::{
+    cluster::{decode::Decoder, ledger::format::ShardSet},
+    controller::Controller,
+    model::{digest::Key, owner::Activity, time::Time},
+    protocol::{Failure, Input, Object, Resource, WatchEvent, WatchId},
+};
+use serde_json::Value;
+pub use serde_json::json;
+
+pub use self::manifest::{Manifest, Ref, SHOP, config_map, deployment, secret, workload};
+use self::{cluster::Cluster, expect::Seen, ledger::StoredLedger};
+
+/// When lull first starts, on a Monday. What a test has created by then is an hour old.
+const FIRST_START: &str = "2027-03-22T12:00:00Z";
+
+pub const MINUTE: u64 = 60;
+pub const HOUR: u64 = 60 * MINUTE;
+
+pub fn seconds(number: u64) -> Duration {
+    Duration::from_secs(number)
+}
+
+/// Tests know holds, methods and reasons by the names that users see.
+fn name(named: impl ToString) -> String {
+    named.to_string()
+}
+
+enum Fault {
+    Fail(Failure),
+    LoseAnswer,
+}
+
+struct Process {
+    controller: Controller,
+    decoder: Decoder,
+    shards: ShardSet,
+    /// The watches that have listed.
+    watches: Vec<WatchId>,
+}
+
+#[derive(Default)]
+pub struct Kit {
+    /// lull's flags, which it reads at each start.
+    pub settings: Settings,
+    pub ledger: StoredLedger,
+    /// How often lull has read a workload's pods.
+    pub pod_reads: usize,
+    /// What lull has counted for its metrics, such as `restart template` and `ended stuck`.
+    pub tallies: Vec<String>,
+    cluster: Cluster,
+    process: Option<Process>,
+    inputs: VecDeque<Input>,
+    owners: BTreeMap<String, Result<Activity, Failure>>,
+    faults: VecDeque<Fault>,
+    writes: Vec<Seen>,
+    events: Vec<Seen>,
+}
+
+impl Kit {
+    /// An empty cluster, with lull's default flags. lull does not run yet.
+    pub fn new() -> Self {
+        let mut kit = Self::default();
+        kit.cluster.now = Time::parse(FIRST_START).unwrap() - seconds(HOUR);
+        kit
+    }
+
+    pub fn now(&self) -> Time {
+        self.cluster.now
+    }
+
+    /// Starts lull from the stored ledger.
+    #[track_caller]
+    pub fn start(&mut self) {
+        self.start_without(&[]);
+    }
+
+    /// The same, but these resources are not listed until [`Self::list`].
+    #[track_caller]
+    pub fn start_without(&mut self, unlisted: &[Resource]) {
+        assert!(self.process.is_none(), "lull runs already");
+        self.expect_nothing();
+        self.cluster.now = self.now().max(Time::parse(FIRST_START).unwrap());
+        let (key, settings) = (Key::new(&[7; Key::LENGTH]), Arc::new(self.settings.clone()));
+        let (shards, ledger) = self.ledger.open(&key, &settings);
+        let controller = Controller::new(settings.clone(), key.clone());
+        self.process =
+            Some(Process { controller, decoder: Decoder { key, settings }, shards, watches: Vec::new() });
+        self.inputs.push_back(Input::Lead(Box::new(ledger)));
+
+        let scope = &self.settings.scope;
+        let mut resources: Vec<_> = scope.sources.iter().copied().map(Resource::Source).collect();
+        resources.extend(scope.workloads.iter().copied().map(Resource::Workload));
+        resources.push(Resource::DetachedPods);
+        resources.extend(scope.is_global().then_some(Resource::Namespaces));
+        for watch in resources.iter().flat_map(|resource| self.watches(*resource)).collect::<Vec<_>>() {
+            self.inputs.push_back(Input::Watch(watch, WatchEvent::Added));
+        }
+        resources.into_iter().filter(|resource| !unlisted.contains(resource)).for_each(|it| self.list(it));
+        self.save();
+    }
+
+    /// Lists a resource for lull, which from then on sees its changes.
+    pub fn list(&mut self, resource: Resource) {
+        for watch in self.watches(resource) {
+            let all =
+                self.cluster.objects.iter().map(|(id, json)| (*id, json)).chain(self.cluster.detached_pods());
+            let own = all.filter(|(id, _)| id.resource == resource && watch.covers(id.namespace));
+            let mut events = vec![WatchEvent::Listing];
+            events.extend(own.filter_map(|(id, json)| self.decode(id, json)).map(WatchEvent::Listed));
+            events.push(WatchEvent::Synced);
+            self.inputs.extend(events.into_iter().map(|event| Input::Watch(watch.clone(), event)));
+            self.process.as_mut().expect("lull runs").watches.push(watch);
+        }
+        self.run();
+    }
+
+    /// The watch on a resource fails. It brings nothing until [`Self::list`].
+    pub fn fail_watch(&mut self, resource: Resource) {
+        for watch in self.watches(resource) {
+            self.inputs.push_back(Input::Watch(watch, WatchEvent::Behind(self.now())));
+        }
+        self.process.as_mut().expect("lull runs").watches.retain(|watch| watch.resource != resource);
+        self.run();
+    }
+
+    /// Ends lull at once. What it has learnt in this second is not in the ledger.
+    pub fn kill(&mut self) {
+        self.process.take().expect("lull runs");
+    }
+
+    /// Ends lull after a last save.
+    pub fn stop(&mut self) {
+        self.save();
+        self.kill();
+    }
+
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    /// Moves the clock by a number of seconds.
+    pub fn pass(&mut self, number: u64) {
+        self.pass_to(self.now() + seconds(number));
+    }
+
+    fn pass_to(&mut self, end: Time) {
+        while self.now() < end {
+            self.tick(end);
+        }
+    }
+
+    /// Moves the clock to a time in RFC 3339.
+    pub fn pass_until(&mut self, time: &str) {
+        self.pass_to(Time::parse(time).expect("a time"));
+    }
+
+    /// Moves the clock to the next write, for a delay that has jitter. Returns how long that was.
+    #[track_caller]
+    pub fn pass_until_write(&mut self) -> Duration {
+        let (start, end) = (self.now(), self.now() + seconds(HOUR));
+        while self.writes.is_empty() {
+            assert!(self.now() < end, "no write came for an hour");
+            self.tick(end);
+        }
+        self.now().since(start)
+    }
+
+    /// Goes to the next thing that happens by itself: the save in each second, or the time that the controller has
+    /// asked for. It runs at no other time, so a timer that it forgets to set fails the test.
+    fn tick(&mut self, end: Time) {
+        let wake = |kit: &Self| kit.process.as_ref().and_then(|process| process.controller.next_wake());
+        let save = self.now().next_second();
+        self.cluster.now = wake(self).unwrap_or(end).min(end).min(save).max(self.now());
+        if self.now() == save {
+            self.save();
+        }
+        if wake(self).is_some_and(|wake| wake <= self.now()) {
+            self.run();
+        }
+    }
+
+    /// Runs the controller after each input, until it asks for nothing more.
+    fn run(&mut self) {
+        let now = self.now();
+        for _ in 0..1_000_000 {
+            let Some(Process { controller, .. }) = &mut self.process else { return };
+            self.inputs.pop_front().into_iter().for_each(|input| controller.handle(input, now));
+            let outputs = controller.run(now);
+            let is_due = controller.next_wake().is_some_and(|wake| wake <= now);
+            outputs.into_iter().for_each(|output| self.answer(output));
+            if self.inputs.is_empty() && !is_due {
+                return;
+            }
+        }
+        panic!("the controller never comes to rest at {now}");
+    }
+
+    fn save(&mut self) {
+        let Some(Process { controller, shards, .. }) = &mut self.process else { return };
+        if self.ledger.save(controller, shards, self.cluster.now) {
+            controller.handle(Input::Saved, self.cluster.now);
+        }
+    }
+
+    /// One watch for the cluster, or under Roles one for each namespace.
+    fn watches(&self, resource: Resource) -> Vec<WatchId> {
+        let scope = &self.settings.scope;
+        let listed = scope.namespaces.iter().map(|name| Some(name.as_str().into()));
+        listed
+            .chain(scope.is_global().then_some(None))
+            .map(|namespace| WatchId { resource, namespace })
+            .collect()
+    }
+
+    fn decode(&self, id: Ref, json: &Value) -> Option<Object> {
+        self.process.as_ref()?.decoder.object(id.resource, &json.to_string(), self.now()).unwrap()
+    }
+
+    /// Turns the cluster's changes into watch events.
+    fn deliver_changes(&mut self) {
+        for (id, json, deleted) in std::mem::take(&mut self.cluster.changes) {
+            let mut watches = self.process.iter().flat_map(|process| &process.watches);
+            let watch = watches.find(|watch| watch.resource == id.resource && watch.covers(id.namespace));
+            let event = if deleted {
+                let version = json["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
+                Some(WatchEvent::Deleted { namespace: id.namespace.into(), name: id.name.into(), version })
+            } else {
+                self.decode(id, &json).map(WatchEvent::Applied)
+            };
+            self.inputs.extend(watch.cloned().zip(event).map(|(watch, event)| Input::Watch(watch, event)));
+        }
+    }
+}
+
+/// How most tests begin: the Secret `db`, whose `password` is `one`, a reader for each manifest, and lull running.
+pub fn started<const N: usize>(settings: Settings, readers: [Manifest; N]) -> (Kit, Ref, [Ref; N]) {
+    let mut kit = Kit::new();
+    kit.settings = settings;
+    let db = kit.create(secret("db", &[("password", "one")]));
+    let readers = readers.map(|reader| kit.deploy(reader.env_from(db)));
+    kit.start();
+    (kit, db, readers)
+}
+
+/// Flags under which no hold lasts long enough for a `RestartHeld` Event, for a test that is about something else.
+pub fn no_hold_events() -> Settings {
+    Settings { hold_notice: seconds(1000 * HOUR), ..Settings::default() }
+}

@@ -1,0 +1,223 @@
+//! The workload controllers and the kubelet. A new pod starts at once, and turns ready only when the test says so.
+
+use std::collections::BTreeMap;
+
+use lull::{
+    model::{pod::Step, time::Time},
+    protocol::{Failure, Resource},
+};
+use serde_json::{Value, json};
+
+use super::{
+    cluster::Cluster,
+    manifest::{Ref, merge},
+};
+
+/// One workload's pods.
+#[derive(Default)]
+pub(super) struct Pods {
+    pub all: Vec<Pod>,
+    /// Every template that the workload has had. A revision is a position in this list.
+    templates: Vec<Value>,
+    revision: usize,
+}
+
+pub(super) struct Pod {
+    pub json: Value,
+    /// The data of each source in its namespace when its container last started.
+    pub read: BTreeMap<Ref, Value>,
+    revision: usize,
+    ready: bool,
+    detached: bool,
+}
+
+impl Pod {
+    fn name(&self) -> &str {
+        self.json["metadata"]["name"].as_str().unwrap()
+    }
+
+    /// The kubelet's write of the status.
+    fn report(&mut self, ready: bool, now: Time, version: u64) {
+        let (now, status) = (now.to_string(), if ready { "True" } else { "False" });
+        self.ready = ready;
+        self.json["status"]["conditions"] =
+            json!([{"type": "Ready", "status": status, "lastTransitionTime": now}]);
+        self.json["metadata"]["resourceVersion"] = version.to_string().into();
+        self.json["metadata"]["managedFields"][1]["time"] = now.into();
+    }
+}
+
+impl Pods {
+    /// Whether the workload's present template made this pod.
+    pub fn is_current(&self, pod: &Pod) -> bool {
+        pod.revision == self.revision && !pod.detached
+    }
+
+    fn count(&self, test: impl Fn(&Pod) -> bool) -> usize {
+        self.all.iter().filter(|pod| !pod.detached && test(pod)).count()
+    }
+}
+
+impl Cluster {
+    /// Takes a rollout as far as it goes while no new pod is ready.
+    pub fn reconcile(&mut self, id: Ref) {
+        self.step(id, false);
+    }
+
+    /// Takes a rollout to its end.
+    pub fn roll_out(&mut self, id: Ref) {
+        self.step(id, true);
+    }
+
+    fn step(&mut self, id: Ref, finish: bool) {
+        if id.kind().pods.is_none() {
+            return;
+        }
+        let spec = self.objects[&id]["spec"].clone();
+        let wanted = spec["replicas"].as_u64().unwrap_or(1) as usize;
+        let style = spec.get("updateStrategy").unwrap_or(&spec["strategy"])["type"].as_str();
+        let mut pods = self.pods.remove(&id).unwrap_or_default();
+        if !pods.templates.contains(&spec["template"]) {
+            pods.templates.push(spec["template"].clone());
+        }
+        let revision = pods.templates.iter().position(|it| *it == spec["template"]).unwrap();
+        pods.revision = revision;
+
+        let is_old = |pod: &Pod| pod.revision != revision && !pod.detached;
+        let mut surge = 0;
+        if spec["paused"] == true || style == Some("OnDelete") {
+            // No pod is replaced.
+        } else if finish || style == Some("Recreate") {
+            pods.all.retain(|pod| !is_old(pod));
+        } else if matches!(id.kind().name, "StatefulSet" | "DaemonSet") {
+            // A DaemonSet replaces its unready old pods, where a StatefulSet waits for them.
+            let waits = id.kind().name == "StatefulSet";
+            if pods.all.iter().all(|pod| pod.ready) {
+                pods.all.iter().rposition(is_old).map(|last| pods.all.remove(last));
+            }
+            pods.all.retain(|pod| waits || pod.ready || !is_old(pod));
+        } else {
+            pods.all.retain(|pod| pod.ready || !is_old(pod));
+            surge = usize::from(pods.count(is_old) > 0);
+        }
+        while pods.count(|_| true) < wanted + surge {
+            let pod = self.new_pod(id, &pods);
+            pods.all.push(pod);
+        }
+        for pod in pods.all.iter_mut().filter(|pod| finish && !pod.ready) {
+            pod.report(true, self.now, self.next_version());
+        }
+        self.write_status(id, &pods, wanted);
+        self.pods.insert(id, pods);
+    }
+
+    fn write_status(&mut self, id: Ref, pods: &Pods, wanted: usize) {
+        let (total, updated) = (pods.count(|_| true), pods.count(|pod| pods.is_current(pod)));
+        let (available, revision) = (pods.count(|pod| pod.ready), revision_name(id, pods.revision));
+        let mut status = match id.kind().name {
+            "DaemonSet" => json!({
+                "desiredNumberScheduled": wanted,
+                "currentNumberScheduled": total,
+                "updatedNumberScheduled": updated,
+                "numberAvailable": available,
+            }),
+            _ => json!({"replicas": total, "updatedReplicas": updated, "availableReplicas": available}),
+        };
+        match id.kind().name {
+            "StatefulSet" => status["updateRevision"] = revision.into(),
+            "Rollout" => status["currentPodHash"] = revision.into(),
+            "DeploymentConfig" => status["latestVersion"] = (pods.revision + 1).into(),
+            _ => {}
+        }
+        status["observedGeneration"] = self.objects[&id]["metadata"]["generation"].clone();
+        self.write(id, "kube-controller-manager", |object| object["status"] = status);
+    }
+
+    fn new_pod(&mut self, id: Ref, pods: &Pods) -> Pod {
+        let (version, now) = (self.next_version(), self.now.to_string());
+        let first = if id.kind().name == "StatefulSet" { 0 } else { version };
+        let mut names = (first..).map(|number| format!("{}-{number}", id.name));
+        let mut json = pods.templates[pods.revision].clone();
+        let fields = json!({
+            "metadata": {
+                "name": names.find(|name| pods.all.iter().all(|pod| pod.name() != name)),
+                "namespace": id.namespace,
+                "uid": format!("pod-{version}"),
+                "creationTimestamp": now,
+                "labels": {id.kind().pods.unwrap().revision_label: revision_name(id, pods.revision)},
+                "managedFields": [
+                    {"manager": "kube-controller-manager", "operation": "Update", "time": now, "fieldsV1": {"f:spec": {}}},
+                    {"manager": "kubelet", "operation": "Update", "subresource": "status", "fieldsV1": {"f:status": {}}},
+                ],
+            },
+            "status": {
+                "phase": "Running",
+                "startTime": now,
+                "containerStatuses": [{"name": "app", "restartCount": 0, "state": {"running": {"startedAt": now}}}],
+            },
+        });
+        merge(&mut json, fields);
+        let mut pod =
+            Pod { json, read: self.config(id), revision: pods.revision, ready: false, detached: false };
+        pod.report(false, self.now, self.next_version());
+        pod
+    }
+
+    fn config(&self, reader: Ref) -> BTreeMap<Ref, Value> {
+        let near = self.objects.iter().filter(|(id, _)| id.namespace == reader.namespace);
+        near.filter_map(|(id, object)| Some((*id, object.get("data")?.clone()))).collect()
+    }
+
+    /// The container of the workload's oldest pod exits and starts again.
+    pub fn restart_container(&mut self, id: Ref) {
+        let (read, version, now) = (self.config(id), self.next_version(), self.now);
+        let pod = &mut self.pods.get_mut(&id).unwrap().all[0];
+        let container = &mut pod.json["status"]["containerStatuses"][0];
+        let started = container["state"]["running"]["startedAt"].clone();
+        container["lastState"] = json!({"terminated": {"startedAt": started, "finishedAt": now.to_string()}});
+        container["state"]["running"]["startedAt"] = now.to_string().into();
+        container["restartCount"] = (container["restartCount"].as_u64().unwrap() + 1).into();
+        pod.read = read;
+        pod.report(pod.ready, now, version);
+    }
+
+    pub fn take_step(&mut self, id: Ref, step: &Step) -> Result<(), Failure> {
+        let (version, uid) = (self.next_version(), self.objects[&id]["metadata"]["uid"].clone());
+        let pods = &mut self.pods.get_mut(&id).ok_or(Failure::Gone)?.all;
+        let index = pods.iter().position(|pod| pod.name() == &*step.pod().name).ok_or(Failure::Gone)?;
+        let pod = &mut pods[index];
+        pod.json["metadata"]["resourceVersion"] = version.to_string().into();
+        if let Step::Detach(_, from) = step {
+            let metadata = json!({
+                "labels": {"pod-template-hash": null, "lull.dev/released": uid},
+                "annotations": {"lull.dev/released-from": format!("{}/{}", from.revision, from.replicas)},
+                "ownerReferences": [{"kind": "Deployment", "name": id.name, "uid": uid, "controller": true}],
+            });
+            merge(&mut pod.json["metadata"], metadata);
+            pod.detached = true;
+        }
+        let removed = !matches!(step, Step::Detach(..));
+        if pod.detached {
+            self.changes.push((detached_ref(id, pod), pod.json.clone(), removed));
+        }
+        if removed {
+            pods.remove(index);
+        }
+        self.reconcile(id);
+        Ok(())
+    }
+
+    /// The pods that lull has taken out of their ReplicaSets.
+    pub fn detached_pods(&self) -> impl Iterator<Item = (Ref, &Value)> {
+        let all = self.pods.iter().flat_map(|(id, pods)| pods.all.iter().map(move |pod| (*id, pod)));
+        all.filter(|(_, pod)| pod.detached).map(|(id, pod)| (detached_ref(id, pod), &pod.json))
+    }
+}
+
+fn detached_ref(owner: Ref, pod: &Pod) -> Ref {
+    Ref { resource: Resource::DetachedPods, name: pod.name().to_owned().leak(), ..owner }
+}
+
+fn revision_name(id: Ref, revision: usize) -> String {
+    format!("{}-{}", id.name, revision + 1)
+}

@@ -1,0 +1,14 @@
+//! The controller by itself, on a clock that the test moves. `kit/mod.rs` shows how to write a test.
+
+mod cap;
+mod debounce;
+mod deploys;
+mod holds;
+mod kinds;
+mod kit;
+mod loops;
+mod modes;
+mod order;
+mod staged;
+mod windows;
+mod writes;
