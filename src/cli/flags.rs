@@ -10,7 +10,7 @@ use clap::{Args, builder::ArgAction};
 use strum::VariantArray;
 use tracing::level_filters::LevelFilter;
 
-use super::reloader::{self, Environment, List, ReloaderFlags, switch};
+use super::reloader::{self, Environment, List, ReloaderFlags, dns_label, switch};
 use crate::{
     model::{
         digest::Key,
@@ -113,11 +113,6 @@ fn strategy(text: &str) -> Result<Strategy, String> {
     overrides::one_of(text, Strategy::VARIANTS)
 }
 
-/// A combination of flags and variables that lull cannot run with.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
 /// The configuration, and what has to be said about it once there is a log.
 pub struct Resolved {
     pub config: Config,
@@ -126,20 +121,9 @@ pub struct Resolved {
     pub notes: Vec<String>,
 }
 
-/// Checks that `name` can be a namespace's or a label's value. `origin` is the flag or variable that gave it.
-pub(super) fn dns_label(origin: &str, name: &str) -> Result<String, Error> {
-    let inner = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    if (1..=63).contains(&name.len()) && name.bytes().all(inner) && name.trim_matches('-') == name {
-        return Ok(name.into());
-    }
-    Err(Error(format!(
-        "{origin}: {} is not a valid name; use at most 63 lower-case letters, digits and inner dashes",
-        quote(name)
-    )))
-}
-
 impl Flags {
-    pub fn resolve(self, environment: Environment<'_>) -> Result<Resolved, Error> {
+    /// An error is the message for a combination of flags and variables that lull cannot run with.
+    pub fn resolve(self, environment: Environment<'_>) -> Result<Resolved, String> {
         let variable = |name: &str| environment(name).filter(|value| !value.is_empty());
         let mut notes = Vec::new();
         let mut scope = self.reloader.scope(environment, self.deployment_configs, &mut notes)?;

@@ -53,7 +53,7 @@ fn parse(args: &[OsString]) -> Result<Invocation, clap::Error> {
 pub fn main() -> ExitCode {
     match parse(&std::env::args_os().collect::<Vec<_>>()) {
         Ok(Invocation::Controller(cli)) => run_controller(*cli),
-        Ok(Invocation::Client(client)) => client.run().into(),
+        Ok(Invocation::Client(client)) => ExitCode::from(client.run() as u8),
         Err(error) => error.exit(),
     }
 }

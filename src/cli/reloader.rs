@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use clap::{Args, builder::ArgAction};
 
-use super::flags::{Error, dns_label};
 use crate::{
     model::{
         id::SourceKind,
@@ -13,8 +12,7 @@ use crate::{
         settings::{AnnotationKeys, Scope, Settings},
     },
     policy::{interest::go_bool, overrides, selector},
-    report::alerts::{Sink, Target},
-    service::Alerts,
+    report::alerts::{Alerts, Sink, Target},
 };
 
 /// Looks up an environment variable.
@@ -139,8 +137,20 @@ fn items(lists: &[List]) -> Vec<String> {
     all.filter(|item| !item.is_empty()).map(Into::into).collect()
 }
 
+/// Checks that `name` can be a namespace's or a label's value. `origin` is the flag or variable that gave it.
+pub(super) fn dns_label(origin: &str, name: &str) -> Result<String, String> {
+    let inner = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    if (1..=63).contains(&name.len()) && name.bytes().all(inner) && name.trim_matches('-') == name {
+        return Ok(name.into());
+    }
+    Err(format!(
+        "{origin}: {} is not a valid name; use at most 63 lower-case letters, digits and inner dashes",
+        quote(name)
+    ))
+}
+
 /// The namespaces in a list flag, checked, sorted and each once.
-pub(super) fn namespaces(flag: &str, lists: &[List]) -> Result<Vec<String>, Error> {
+pub(super) fn namespaces(flag: &str, lists: &[List]) -> Result<Vec<String>, String> {
     names(lists).iter().map(|name| dns_label(flag, name)).collect()
 }
 
@@ -218,9 +228,9 @@ impl ReloaderFlags {
         environment: Environment<'_>,
         deployment_configs: bool,
         notes: &mut Vec<String>,
-    ) -> Result<Scope, Error> {
+    ) -> Result<Scope, String> {
         let selector = |flag: &str, lists: &[List]| {
-            selector::parse(&items(lists)).map_err(|error| Error(format!("{flag}: {error}")))
+            selector::parse(&items(lists)).map_err(|error| format!("{flag}: {error}"))
         };
         let mut scope = Scope {
             namespaces: namespaces("--namespaces", &self.namespaces)?,
@@ -249,19 +259,19 @@ impl ReloaderFlags {
                 "configmaps" => SourceKind::ConfigMap,
                 "secrets" => SourceKind::Secret,
                 _ => {
-                    return Err(Error(format!(
+                    return Err(format!(
                         "--resources-to-ignore: {} is not known; write configmaps or secrets",
                         quote(&item)
-                    )));
+                    ));
                 }
             };
             scope.sources.retain(|source| *source != kind);
         }
         scope.sources.extend(self.enable_csi_integration.then_some(SourceKind::SecretProviderClass));
         if scope.sources.is_empty() {
-            return Err(Error(
+            return Err(
                 "--resources-to-ignore leaves nothing to watch; name configmaps or secrets, not both".into(),
-            ));
+            );
         }
         for item in items(&self.ignored_workload_types) {
             match WorkloadKind::parse(&item).filter(|kind| kind.pods.is_none()) {
@@ -280,11 +290,11 @@ impl ReloaderFlags {
         Ok(scope)
     }
 
-    pub(super) fn webhook(&self, environment: Environment<'_>) -> Result<Option<Target>, Error> {
+    pub(super) fn webhook(&self, environment: Environment<'_>) -> Result<Option<Target>, String> {
         let url = self.webhook_url.as_deref().filter(|url| !url.trim().is_empty());
         let target =
             url.map(|url| Target::new(url, environment("ALERT_WEBHOOK_PROXY").as_deref())).transpose();
-        target.map_err(|error| Error(format!("--webhook-url {error}")))
+        target.map_err(|error| format!("--webhook-url {error}"))
     }
 }
 

@@ -7,18 +7,23 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use http::{Method, Request, Response, header};
+use http::{Method, Request, Response, StatusCode, header};
 use kube::{Client, Config, client::Body};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
-use tokio::sync::Notify;
+use serde_json::Value;
+use tokio::{sync::Notify, time::timeout};
 
-use super::{FIELD_MANAGER, clock::Clock, connect, outage::Outage, resources::Path};
+use super::{
+    FIELD_MANAGER,
+    clock::Clock,
+    connect, decode,
+    outage::Outage,
+    paging::Page,
+    resources::{Path, api_version, is_optional},
+};
 use crate::{
     deployers::{Found, Lookup, Query},
     model::time::{Time, span},
-    protocol::Failure,
-    report::metrics::Metrics,
+    protocol::{Failure, Resource},
 };
 
 const READ_DEADLINE: Duration = Duration::from_secs(15);
@@ -26,8 +31,12 @@ const READ_DEADLINE: Duration = Duration::from_secs(15);
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
 /// How long it is taken as known whether the cluster has a kind.
 pub const DISCOVERY_INTERVAL: Duration = Duration::from_secs(15);
-const PAGE: &str = "250";
+const PAGE: usize = 250;
+const LONGEST_MESSAGE: usize = 600;
+const LONGEST_RETRY_AFTER: u64 = 300;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+type Header = (header::HeaderName, &'static str);
 
 pub const JSON: &str = "application/json";
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -35,7 +44,7 @@ pub const MERGE_PATCH: &str = "application/merge-patch+json";
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("{message} (HTTP {code})")]
-    Status { code: u16, reason: String, message: String, retry_after: Option<Duration> },
+    Status { code: u16, message: String, retry_after: Option<Duration> },
     #[error("{0}")]
     Unreachable(String),
     /// It was not sent, since other requests have just failed.
@@ -46,6 +55,17 @@ pub enum Error {
 }
 
 impl Error {
+    /// From a `Status` object, and the seconds in the `Retry-After` header that came with it.
+    pub fn from_status(code: StatusCode, status: &Value, asked: Option<u64>) -> Self {
+        let message = status["message"].as_str().or(code.canonical_reason()).unwrap_or("refused");
+        let seconds = asked.max(status["details"]["retryAfterSeconds"].as_u64());
+        Self::Status {
+            code: code.as_u16(),
+            message: message.chars().take(LONGEST_MESSAGE).collect(),
+            retry_after: seconds.map(|seconds| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER))),
+        }
+    }
+
     pub fn code(&self) -> Option<u16> {
         if let Self::Status { code, .. } = self { Some(*code) } else { None }
     }
@@ -55,15 +75,15 @@ impl Error {
     }
 }
 
-impl From<super::decode::Error> for Error {
-    fn from(error: super::decode::Error) -> Self {
+impl From<decode::Error> for Error {
+    fn from(error: decode::Error) -> Self {
         Self::Undecodable(error.to_string())
     }
 }
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        super::decode::Error::from(error).into()
+        decode::Error::from(error).into()
     }
 }
 
@@ -80,11 +100,17 @@ impl From<Error> for Failure {
 
 /// Reads a 404 as `None`.
 pub fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(error) if error.code() == Some(404) => Ok(None),
-        other => other.map(Some),
-    }
+    result.map(Some).or_else(|error| if error.code() == Some(404) { Ok(None) } else { Err(error) })
 }
+
+/// Reads a 403 as `None`.
+pub fn allowed<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    result.map(Some).or_else(|error| if error.code() == Some(403) { Ok(None) } else { Err(error) })
+}
+
+/// Is told each request's method, and the status of its answer if one came.
+pub trait Observer: Fn(&str, Option<u16>) + Send + Sync + 'static {}
+impl<F: Fn(&str, Option<u16>) + Send + Sync + 'static> Observer for F {}
 
 /// How a request is treated.
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +129,7 @@ struct Shared {
     restored: Notify,
     /// Whether each API has a resource, and when that was found. Every namespace's watch asks the same.
     discovered: tokio::sync::Mutex<BTreeMap<(String, String), (bool, Instant)>>,
-    metrics: Arc<Metrics>,
+    observer: Box<dyn Observer>,
 }
 
 #[derive(Clone)]
@@ -113,22 +139,12 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(config: Config, metrics: Arc<Metrics>) -> Result<Self, connect::Error> {
-        let client = Client::try_from(config.clone())
-            .map_err(|error| connect::Error::Client(connect::describe(&error)))?;
-        let (client, clock, outage) = (Mutex::new((client, 0)), Clock::default(), Outage::default());
-        Ok(Self {
-            shared: Arc::new(Shared {
-                config,
-                client,
-                clock,
-                outage,
-                restored: Notify::new(),
-                discovered: Default::default(),
-                metrics,
-            }),
-            terms: None,
-        })
+    pub fn new(config: Config, observer: impl Observer) -> Result<Self, connect::Error> {
+        let client = Mutex::new((connect::client(&config)?, 0));
+        let (clock, outage, restored, discovered) = Default::default();
+        let shared =
+            Shared { config, client, clock, outage, restored, discovered, observer: Box::new(observer) };
+        Ok(Self { shared: Arc::new(shared), terms: None })
     }
 
     /// The same connection, on other terms.
@@ -161,27 +177,28 @@ impl Api {
     }
 
     /// Sends a request, and returns a successful answer as soon as its headers have come.
-    pub async fn send(&self, request: Request<Body>, terms: Terms) -> Result<Response<Body>, Error> {
-        let Shared { client, clock, outage, metrics, .. } = &*self.shared;
+    pub async fn send(
+        &self,
+        request: http::Result<Request<Body>>,
+        terms: Terms,
+    ) -> Result<Response<Body>, Error> {
+        let request = request.map_err(|error| Error::Undecodable(error.to_string()))?;
+        let Shared { client, clock, outage, observer, .. } = &*self.shared;
         if !terms.urgent {
             outage.admit().map_err(Error::Withheld)?;
         }
         let (client, edition) = client.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let (method, path, sent) =
-            (request.method().clone(), request.uri().path().to_owned(), Instant::now());
-        let outcome = tokio::time::timeout(terms.deadline, client.send(request)).await;
-        let code = outcome
-            .as_ref()
-            .ok()
-            .and_then(|result| result.as_ref().ok())
-            .map(|response| response.status().as_u16());
-        metrics.count_request(method.as_str(), code);
-        tracing::trace!(%method, %path, code, "request");
-        let response = match outcome {
-            Ok(Ok(response)) => response,
-            Ok(Err(error)) => return Err(self.unreachable(&connect::describe(&error))),
-            Err(_) => return Err(self.timed_out(edition, terms.deadline)),
-        };
+        let (method, uri, sent) = (request.method().clone(), request.uri().clone(), Instant::now());
+        let outcome = timeout(terms.deadline, client.send(request)).await;
+        let code = if let Ok(Ok(response)) = &outcome { Some(response.status().as_u16()) } else { None };
+        observer(method.as_str(), code);
+        tracing::trace!(%method, path = uri.path(), code, "request");
+        let answered = outcome.map_err(|_| {
+            // The pool's other connections have probably died with this one, and each would cost a deadline to find out.
+            self.replace_client(edition);
+            self.unreachable(&format!("no answer within {}", span(terms.deadline)))
+        });
+        let response = answered?.map_err(|error| self.unreachable(&connect::describe(&error)))?;
         if let Some(date) = response.headers().get(header::DATE).and_then(|date| date.to_str().ok()) {
             clock.observe(date, sent);
         }
@@ -212,48 +229,38 @@ impl Api {
         Error::Unreachable(text)
     }
 
-    /// The pool's other connections have probably died with this one, and each would cost a deadline to find out.
-    fn timed_out(&self, edition: u64, deadline: Duration) -> Error {
-        self.replace_client(edition);
-        self.unreachable(&format!("no answer within {}", span(deadline)))
-    }
-
     /// Replaces the client of this edition, unless another request has done so already.
     fn replace_client(&self, edition: u64) {
         let mut current = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) =
-            (current.1 == edition).then(|| Client::try_from(self.shared.config.clone()).ok()).flatten()
+        if current.1 == edition
+            && let Ok(client) = connect::client(&self.shared.config)
         {
             *current = (client, edition + 1);
         }
     }
 
-    async fn call(
+    /// Sends a request, and reads its answer whole.
+    pub async fn call(
         &self,
         method: Method,
         path: &Path,
-        header: (header::HeaderName, &str),
-        body: Vec<u8>,
+        header: Header,
+        body: String,
     ) -> Result<String, Error> {
         let deadline = if method == Method::GET { READ_DEADLINE } else { WRITE_DEADLINE };
         let terms = self.terms.unwrap_or(Terms { deadline, urgent: false });
         // The server gives up when lull does, so an abandoned write cannot land much later.
-        let path = path.clone().with("timeout", &span(terms.deadline));
-        let request =
-            Request::builder().method(method).uri(path.as_str()).header(header.0, header.1).body(body.into());
-        let response =
-            self.send(request.map_err(|error| Error::Undecodable(error.to_string()))?, terms).await?;
-        match tokio::time::timeout(terms.deadline, response.into_body().collect_bytes()).await {
-            Ok(Ok(bytes)) => {
-                String::from_utf8(bytes.into()).map_err(|_| Error::Undecodable("it is not UTF-8".into()))
-            }
-            Ok(Err(error)) => Err(self.unreachable(&connect::describe(&error))),
-            Err(_) => Err(self.unreachable("its answer stopped halfway")),
-        }
+        let path = path.with("timeout", &span(terms.deadline));
+        let request = Request::builder().method(method).uri(path.as_str()).header(header.0, header.1);
+        let body = self.send(request.body(body.into_bytes().into()), terms).await?.into_body();
+        let bytes = timeout(terms.deadline, body.collect_bytes()).await;
+        let bytes = bytes.map_err(|_| self.unreachable("its answer stopped halfway"))?;
+        let bytes = bytes.map_err(|error| self.unreachable(&connect::describe(&error)))?;
+        String::from_utf8(bytes.into()).map_err(|_| Error::Undecodable("it is not UTF-8".into()))
     }
 
     pub async fn get(&self, path: &Path) -> Result<String, Error> {
-        self.call(Method::GET, path, (header::ACCEPT, JSON), Vec::new()).await
+        self.call(Method::GET, path, (header::ACCEPT, JSON), String::new()).await
     }
 
     pub async fn get_value(&self, path: &Path) -> Result<Value, Error> {
@@ -267,37 +274,17 @@ impl Api {
         metadata_only: bool,
         mut keep: impl FnMut(&str) -> Result<Option<T>, Error>,
     ) -> Result<Vec<T>, Error> {
-        #[derive(Deserialize, Default)]
-        #[serde(default)]
-        struct Page<'a> {
-            metadata: Cursor,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        #[derive(Deserialize, Default)]
-        struct Cursor {
-            r#continue: Option<String>,
-        }
-        let (mut kept, mut cursor) = (Vec::new(), None::<String>);
-        loop {
-            let path = path.clone().with("limit", PAGE).with_some("continue", cursor.as_deref());
-            let text = self
-                .call(
-                    Method::GET,
-                    &path,
-                    (header::ACCEPT, if metadata_only { METADATA_LIST } else { JSON }),
-                    Vec::new(),
-                )
-                .await?;
+        let accept = if metadata_only { METADATA_LIST } else { JSON };
+        let (mut kept, mut next) = (Vec::new(), Some(path.with("limit", &PAGE.to_string())));
+        while let Some(request) = next {
+            let text = self.call(Method::GET, &request, (header::ACCEPT, accept), String::new()).await?;
             let page: Page<'_> = serde_json::from_str(&text)?;
-            for item in page.items.into_iter().flatten() {
-                kept.extend(keep(item.get())?);
+            for item in page.items() {
+                kept.extend(keep(item)?);
             }
-            cursor = page.metadata.r#continue.filter(|cursor| !cursor.is_empty());
-            if cursor.is_none() {
-                return Ok(kept);
-            }
+            next = page.next(path, PAGE);
         }
+        Ok(kept)
     }
 
     pub async fn list_values(&self, path: &Path, metadata_only: bool) -> Result<Vec<Value>, Error> {
@@ -309,15 +296,16 @@ impl Api {
         &self,
         method: Method,
         path: &Path,
-        content_type: &str,
+        content_type: &'static str,
         body: &Value,
     ) -> Result<String, Error> {
-        let path = if method == Method::DELETE {
-            path.clone()
-        } else {
-            path.clone().with("fieldManager", FIELD_MANAGER)
-        };
-        self.call(method, &path, (header::CONTENT_TYPE, content_type), body.to_string().into()).await
+        let path = path.with_some("fieldManager", (method != Method::DELETE).then_some(FIELD_MANAGER));
+        self.call(method, &path, (header::CONTENT_TYPE, content_type), body.to_string()).await
+    }
+
+    /// Whether the cluster has a resource that lull watches.
+    pub async fn has(&self, resource: Resource) -> Result<bool, Error> {
+        Ok(!is_optional(resource) || self.serves(api_version(resource), &resource.to_string()).await?)
     }
 
     /// Whether the API server serves a resource. Anyone may ask, whereas a list of an absent kind is forbidden.
@@ -337,24 +325,10 @@ impl Api {
 }
 
 async fn refusal(response: Response<Body>, deadline: Duration) -> Error {
-    const LONGEST_MESSAGE: usize = 600;
-    const LONGEST_RETRY_AFTER: u64 = 300;
-    let status = response.status();
-    let header = response
-        .headers()
-        .get(header::RETRY_AFTER)
-        .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-    let bytes =
-        tokio::time::timeout(deadline, response.into_body().collect_bytes()).await.ok().and_then(Result::ok);
-    let body: Value = bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-    let message = body["message"].as_str().or(status.canonical_reason()).unwrap_or("refused");
-    let seconds = header.max(body["details"]["retryAfterSeconds"].as_u64());
-    Error::Status {
-        code: status.as_u16(),
-        reason: body["reason"].as_str().unwrap_or_default().into(),
-        message: message.chars().take(LONGEST_MESSAGE).collect(),
-        retry_after: seconds.map(|seconds| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER))),
-    }
+    let (head, body) = response.into_parts();
+    let asked = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    let bytes = timeout(deadline, body.collect_bytes()).await.ok().and_then(Result::ok).unwrap_or_default();
+    Error::from_status(head.status, &serde_json::from_slice(&bytes).unwrap_or_default(), asked)
 }
 
 impl Lookup for Api {

@@ -1,9 +1,9 @@
 //! Finds the cluster, as kubectl would.
 
-use std::{path::PathBuf, time::Duration};
+use std::{error::Error as StdError, path::PathBuf, time::Duration};
 
 use kube::{
-    Config,
+    Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
 
@@ -19,17 +19,16 @@ pub enum Error {
     Client(String),
 }
 
+/// An error, then its cause, and so on.
+pub fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
 /// An error with its causes, on one line.
-pub fn describe(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    let mut source = error.source();
-    while let Some(cause) = source {
-        if !text.contains(&cause.to_string()) {
-            text = format!("{text}: {cause}");
-        }
-        source = cause.source();
-    }
-    text
+pub fn describe(error: &(dyn StdError + 'static)) -> String {
+    let add =
+        |text: String, cause: String| if text.contains(&cause) { text } else { format!("{text}: {cause}") };
+    causes(error).map(ToString::to_string).reduce(add).unwrap_or_default()
 }
 
 /// A kubeconfig that is named or exists wins over the pod's own account.
@@ -55,4 +54,8 @@ pub async fn config(path: Option<PathBuf>, context: Option<String>) -> Result<Co
     let agent = http::HeaderValue::from_static(concat!("lull/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
     Ok(config)
+}
+
+pub fn client(config: &Config) -> Result<Client, Error> {
+    Client::try_from(config.clone()).map_err(|error| Error::Client(describe(&error)))
 }

@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     api::{Api, Error, JSON, Terms, found},
-    ledger::StateLocation,
+    location::StateLocation,
     outage::backoff,
 };
 use crate::{

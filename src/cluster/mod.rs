@@ -8,6 +8,7 @@ pub mod events;
 pub mod inspect;
 pub mod lease;
 pub mod ledger;
+pub mod location;
 mod outage;
 mod paging;
 pub mod resources;

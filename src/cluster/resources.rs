@@ -1,6 +1,6 @@
 //! Where each kind lives in the API, and how requests for it are spelt.
 
-use std::fmt::Write;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
     model::id::{SourceKind, WorkloadId},
@@ -8,6 +8,7 @@ use crate::{
 };
 
 const CSI: &str = "secrets-store.csi.x-k8s.io/v1";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// `v1`, or `<group>/<version>`.
 pub fn api_version(resource: Resource) -> &'static str {
@@ -25,6 +26,7 @@ pub fn is_optional(resource: Resource) -> bool {
 
 /// A request's path and query.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Path(String);
 
 impl Path {
@@ -47,34 +49,17 @@ impl Path {
         Self::of(Resource::Workload(id.kind), Some(&id.namespace)).join(&id.name)
     }
 
-    #[must_use]
-    pub fn join(mut self, segment: &str) -> Self {
-        self.0.push('/');
-        self.escaped(segment)
+    pub fn join(&self, segment: &str) -> Self {
+        Self(format!("{}/{}", self.0, utf8_percent_encode(segment, ESCAPED)))
     }
 
-    #[must_use]
-    pub fn with(mut self, name: &str, value: &str) -> Self {
-        self.0.push(if self.0.contains('?') { '&' } else { '?' });
-        self.0.push_str(name);
-        self.0.push('=');
-        self.escaped(value)
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        let separator = if self.0.contains('?') { '&' } else { '?' };
+        Self(format!("{}{separator}{name}={}", self.0, utf8_percent_encode(value, ESCAPED)))
     }
 
-    #[must_use]
-    pub fn with_some(self, name: &str, value: Option<&str>) -> Self {
-        value.into_iter().fold(self, |path, value| path.with(name, value))
-    }
-
-    fn escaped(mut self, text: &str) -> Self {
-        for byte in text.bytes() {
-            if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
-                self.0.push(byte.into());
-            } else {
-                let _ = write!(self.0, "%{byte:02X}");
-            }
-        }
-        self
+    pub fn with_some(&self, name: &str, value: Option<&str>) -> Self {
+        value.map_or_else(|| self.clone(), |value| self.with(name, value))
     }
 
     pub fn as_str(&self) -> &str {

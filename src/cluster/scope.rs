@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{api::Api, decode::Decoder, watch::Watch};
+use super::{api::Api, decode::Decoder, resources::Path, watch::Watch};
 use crate::{
     model::{
         Name,
@@ -30,14 +30,13 @@ pub fn resources(settings: &Settings) -> Vec<Resource> {
     resources
 }
 
-/// The label and field selectors of a watch.
-fn selectors(scope: &Scope, id: &WatchId) -> (Option<String>, Option<String>) {
+/// A watch's collection, with its label and field selectors.
+fn path(scope: &Scope, id: &WatchId) -> Path {
     let labels = match id.resource {
-        Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) | Resource::Mounts => {
-            scope.source_selector.clone()
-        }
-        Resource::Namespaces => scope.namespace_selector.clone(),
-        Resource::DetachedPods => Some(RELEASED_LABEL.into()),
+        Resource::Source(SourceKind::SecretProviderClass) => None,
+        Resource::Source(_) | Resource::Mounts => scope.source_selector.as_deref(),
+        Resource::Namespaces => scope.namespace_selector.as_deref(),
+        Resource::DetachedPods => Some(RELEASED_LABEL),
         _ => None,
     };
     let field = if id.resource == Resource::Namespaces { "metadata.name" } else { "metadata.namespace" };
@@ -46,7 +45,8 @@ fn selectors(scope: &Scope, id: &WatchId) -> (Option<String>, Option<String>) {
     if id.resource == Resource::Source(SourceKind::Secret) {
         fields.push("type!=helm.sh/release.v1".into());
     }
-    (labels, (!fields.is_empty()).then(|| fields.join(",")))
+    let path = Path::of(id.resource, id.namespace.as_deref()).with_some("labelSelector", labels);
+    if fields.is_empty() { path } else { path.with("fieldSelector", &fields.join(",")) }
 }
 
 struct Supervisor {
@@ -99,8 +99,8 @@ impl Supervisor {
     }
 
     fn watch(&self, id: WatchId, sink: mpsc::Sender<Input>) -> Watch {
-        let (labels, fields) = selectors(&self.decoder.settings.scope, &id);
-        Watch { api: self.api.clone(), decoder: self.decoder.clone(), id, labels, fields, sink }
+        let path = path(&self.decoder.settings.scope, &id);
+        Watch { api: self.api.clone(), decoder: self.decoder.clone(), id, path, sink }
     }
 
     async fn start(&mut self, mut namespaces: Vec<Option<Name>>) {

@@ -1,23 +1,13 @@
-//! One supervised watch. kube's watcher does the paging and resuming; this adds what it lacks: deadlines, a backoff
-//! that grows, a new list after any failure, and knowing up to when the watch was current.
+//! One watch: it lists, follows the changes from that list's version on, and lists again after any failure. It keeps
+//! track of the time up to which it can have missed nothing.
 
-use std::{
-    borrow::Cow,
-    pin::pin,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{convert::Infallible, io, time::Duration};
 
-use futures::StreamExt;
-use kube::{
-    Client,
-    api::ObjectMeta,
-    client::Body,
-    core::DynamicResourceScope,
-    runtime::watcher::{self, Event},
-};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http::{Request, StatusCode};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde_json::{Value, value::RawValue};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
@@ -26,138 +16,42 @@ use tokio::{
 use super::{
     api::{Api, DISCOVERY_INTERVAL, Error, Terms},
     connect,
-    decode::Decoder,
+    decode::{Decoder, Identity},
     outage::backoff,
-    paging::{self, Pager},
-    resources::{self, Path},
+    paging::{self, Page},
+    resources::Path,
 };
 use crate::{
     model::time::Time,
-    protocol::{Input, WatchEvent, WatchId},
+    protocol::{Input, Object, WatchEvent, WatchId},
 };
 
-/// The server ends each watch after this long. kube reconnects after five more seconds of silence, and that has ten
+/// The server ends each stream after this long. lull reconnects after five more seconds of silence, and that has ten
 /// to succeed, so a dead connection is noticed in about a minute.
-const WATCH_SECONDS: u32 = 45;
+const WATCH_SECONDS: u64 = 45;
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
 const OPEN: Terms = Terms { deadline: Duration::from_secs(10), urgent: true };
 const LIST_PAGE: Terms = Terms { deadline: Duration::from_secs(30), urgent: false };
-/// The longest that a list may go without delivering an object.
-const LIST_STALL: Duration = Duration::from_secs(60);
-/// A watch that has lasted this long was healthy, and its failure starts the backoff afresh.
+/// A stream that has lasted this long was healthy.
 const HEALTHY: Duration = Duration::from_secs(10);
 
-/// An object as text. It always decodes, so one odd object cannot fail a list, and kube never logs a body.
-#[derive(Clone)]
-struct Raw {
-    meta: ObjectMeta,
-    json: Box<RawValue>,
+/// One line of a stream.
+#[derive(serde::Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
 }
 
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize, Default)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Identity {
-            name: Option<String>,
-            namespace: Option<String>,
-            resource_version: Option<String>,
-        }
-        #[derive(Deserialize, Default)]
-        struct Any {
-            metadata: Identity,
-        }
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Identity { name, namespace, resource_version } =
-            serde_json::from_str::<Any>(json.get()).unwrap_or_default().metadata;
-        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
-    }
-}
-
-impl std::fmt::Debug for Raw {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Raw").field("name", &self.meta.name).finish_non_exhaustive()
-    }
-}
-
-/// kube asks a type only for its path and its metadata.
-impl kube::Resource for Raw {
-    type DynamicType = Path;
-    type Scope = DynamicResourceScope;
-
-    fn kind(_: &Path) -> Cow<'_, str> {
-        "".into()
-    }
-    fn group(_: &Path) -> Cow<'_, str> {
-        "".into()
-    }
-    fn version(_: &Path) -> Cow<'_, str> {
-        "".into()
-    }
-    fn plural(_: &Path) -> Cow<'_, str> {
-        "".into()
-    }
-    fn url_path(path: &Path, _: Option<&str>) -> String {
-        path.as_str().into()
-    }
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
-    }
-}
-
-/// What the watcher's requests show and the watcher itself does not.
+/// How far one list and its streams got.
 #[derive(Default)]
-struct Trace {
-    /// When the stream that is open now was opened.
-    opened: Option<Instant>,
+struct Progress {
     /// The last time at which nothing can have been missed.
     current_at: Time,
+    /// The watch has worked, so its failure starts the backoff afresh.
     healthy: bool,
-    refusal: Option<Error>,
-    pager: Pager,
-}
-
-#[derive(Clone, Default)]
-struct Tap(Arc<Mutex<Trace>>);
-
-impl Tap {
-    fn with<T>(&self, change: impl FnOnce(&mut Trace) -> T) -> T {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// Notes that the open stream has ended. Returns how long it lasted.
-    fn ended(&self, cleanly: bool, now: Time) -> Option<Duration> {
-        self.with(|trace| {
-            let lasted = trace.opened.take()?.elapsed();
-            // Only the server ends a stream on time. kube does not tell any other end from a broken connection, which
-            // may have been dead since its last event.
-            let on_time = u64::from(WATCH_SECONDS) - 1..u64::from(WATCH_SECONDS) + 4;
-            if cleanly && on_time.contains(&lasted.as_secs()) {
-                trace.current_at = now;
-            }
-            trace.healthy |= lasted >= HEALTHY;
-            Some(lasted)
-        })
-    }
-
-    async fn send(self, api: Api, mut request: http::Request<Body>) -> Result<http::Response<Body>, Error> {
-        let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
-        // kube reopens a closed watch at once, however often it is closed.
-        if let Some(lasted) = self.ended(true, api.now()).filter(|_| is_watch) {
-            sleep(Duration::from_secs(1).saturating_sub(lasted)).await;
-        }
-        if !is_watch {
-            *request.uri_mut() = self.with(|trace| trace.pager.resize(request.uri()));
-        }
-        let result = api.send(request, if is_watch { OPEN } else { LIST_PAGE }).await;
-        self.with(|trace| {
-            trace.opened = (is_watch && result.is_ok()).then(Instant::now);
-            trace.refusal = result.as_ref().err().cloned();
-        });
-        result
-    }
+    /// The resourceVersion from which the next stream starts.
+    version: String,
 }
 
 /// What to watch, and where its events go.
@@ -165,8 +59,8 @@ pub struct Watch {
     pub api: Api,
     pub decoder: Decoder,
     pub id: WatchId,
-    pub labels: Option<String>,
-    pub fields: Option<String>,
+    /// The collection, with its selectors.
+    pub path: Path,
     pub sink: mpsc::Sender<Input>,
 }
 
@@ -174,30 +68,27 @@ impl Watch {
     /// Runs until the sink is closed.
     pub async fn run(self) {
         let delays = || backoff(Duration::from_millis(500), Duration::from_secs(30));
-        let (mut delays_left, mut failing) = (delays(), false);
+        let (mut delays_left, mut has_failed) = (delays(), false);
         while !self.sink.is_closed() {
-            let tap = Tap::default();
+            let mut progress = Progress::default();
             let Err(error) = tokio::select! {
-                result = self.follow(&tap, &mut failing) => result,
+                result = self.follow(&mut progress, has_failed) => result,
                 () = self.api.restored() => Err(Error::Unreachable("the cluster's store has been restored".into())),
             };
-            let (current_at, healthy) = tap.with(|trace| (trace.current_at, trace.healthy));
-            self.emit(WatchEvent::Behind(current_at)).await;
-            if healthy {
+            has_failed = true;
+            self.emit(WatchEvent::Behind(progress.current_at)).await;
+            if progress.healthy {
                 delays_left = delays();
             }
-            match &error {
-                Error::Withheld(_) => {}
-                Error::Status { code: 410, .. } => {
-                    tracing::info!(watch = %self.id, "the watch has expired, so lull lists again")
-                }
-                Error::Status { code: 403, .. } => {
-                    tracing::error!(watch = %self.id, %error, "forbidden; grant lull list and watch there, or narrow its scope");
-                }
-                _ => tracing::warn!(watch = %self.id, %error, "the watch has failed; lull will list again"),
-            }
-            failing = true;
             if !matches!(error, Error::Withheld(_)) {
+                let watch = &self.id;
+                match error.code() {
+                    Some(410) => tracing::info!(%watch, "the watch has expired, so lull lists again"),
+                    Some(403) => {
+                        tracing::error!(%watch, %error, "forbidden; grant lull list and watch there, or narrow its scope")
+                    }
+                    _ => tracing::warn!(%watch, %error, "the watch has failed; lull will list again"),
+                }
                 sleep(delays_left.next().max(error.retry_after()).unwrap_or_default()).await;
             }
             self.api.reachable().await;
@@ -208,74 +99,38 @@ impl Watch {
         let _ = self.sink.send(Input::Watch(self.id.clone(), event)).await;
     }
 
-    /// Lists, then follows the watch until something fails.
-    async fn follow(&self, tap: &Tap, failing: &mut bool) -> Result<std::convert::Infallible, Error> {
-        let resource = self.id.resource;
-        self.await_kind(tap).await?;
-        let (api, requests) = (self.api.clone(), tap.clone());
-        let client =
-            Client::new(tower::service_fn(move |request| requests.clone().send(api.clone(), request)), "");
-        let config = watcher::Config {
-            label_selector: self.labels.clone(),
-            field_selector: self.fields.clone(),
-            timeout: Some(WATCH_SECONDS),
-            page_size: Some(paging::MOST),
-            ..watcher::Config::default()
-        };
-        let objects = kube::Api::<Raw>::all_with(client, &Path::of(resource, self.id.namespace.as_deref()));
-        let mut events = pin!(watcher::watcher(objects, config));
-        let mut listing = true;
+    /// Lists, then reads one stream after another until something fails.
+    async fn follow(&self, progress: &mut Progress, has_failed: bool) -> Result<Infallible, Error> {
+        self.await_kind(progress).await?;
+        self.list(progress).await?;
+        if has_failed {
+            tracing::info!(watch = %self.id, "the watch is current again");
+        }
+        let path = self.path.with("watch", "true").with("allowWatchBookmarks", "true");
+        let path = path.with("timeoutSeconds", &WATCH_SECONDS.to_string());
         loop {
-            let stalled = |_| Error::Unreachable("the list has stalled".into());
-            let next = if listing {
-                timeout(LIST_STALL, events.next()).await.map_err(stalled)?
-            } else {
-                events.next().await
-            };
-            let event = match next {
-                Some(Ok(event)) => event,
-                Some(Err(error)) => return Err(self.explain(error, tap)),
-                None => return Err(Error::Unreachable("the watch has ended".into())),
-            };
-            let now = self.api.now();
-            // A list shows the moment at which it began.
-            if matches!(event, Event::Init | Event::Apply(_) | Event::Delete(_)) {
-                tap.with(|trace| (trace.current_at, trace.healthy) = (now, trace.healthy || !listing));
+            let request = Request::get(path.with("resourceVersion", &progress.version).as_str());
+            let body = self.api.send(request.body(Body::empty()), OPEN).await?.into_body();
+            let opened = Instant::now();
+            let result = self.read(body, progress).await;
+            let lasted = opened.elapsed();
+            progress.healthy |= lasted >= HEALTHY;
+            result?;
+            // Only the server ends a stream on time. After any other end, the connection may have been dead since its
+            // last event.
+            if (WATCH_SECONDS - 1..WATCH_SECONDS + 4).contains(&lasted.as_secs()) {
+                progress.current_at = self.api.now();
             }
-            let event = match event {
-                Event::Init => Some(WatchEvent::Listing),
-                Event::InitApply(raw) => {
-                    tap.with(|trace| trace.pager.saw(raw.json.get().len()));
-                    self.decode(&raw, now).map(WatchEvent::Listed)
-                }
-                Event::InitDone => {
-                    listing = false;
-                    if std::mem::take(failing) {
-                        tracing::info!(watch = %self.id, "the watch is current again");
-                    }
-                    Some(WatchEvent::Synced)
-                }
-                Event::Apply(raw) => self.decode(&raw, now).map(WatchEvent::Applied),
-                Event::Delete(Raw { meta, .. }) => Some(WatchEvent::Deleted {
-                    namespace: meta.namespace.unwrap_or_default().into(),
-                    name: meta.name.unwrap_or_default().into(),
-                    version: meta.resource_version.and_then(|version| version.parse().ok()),
-                }),
-            };
-            if let Some(event) = event {
-                self.emit(event).await;
-            }
+            // A proxy that closes every stream at once must not cause a flood of requests.
+            sleep(Duration::from_secs(1).saturating_sub(lasted)).await;
         }
     }
 
     /// Waits until the cluster has an optional kind. Until then the watch is current, and empty.
-    async fn await_kind(&self, tap: &Tap) -> Result<(), Error> {
-        let resource = self.id.resource;
+    async fn await_kind(&self, progress: &mut Progress) -> Result<(), Error> {
         let mut absent = false;
-        while resources::is_optional(resource)
-            && !self.api.serves(resources::api_version(resource), &resource.to_string()).await?
-        {
-            tap.with(|trace| (trace.current_at, trace.healthy) = (self.api.now(), true));
+        while !self.api.has(self.id.resource).await? {
+            (progress.current_at, progress.healthy) = (self.api.now(), true);
             if !std::mem::replace(&mut absent, true) {
                 tracing::debug!(watch = %self.id, "the cluster does not have this kind; lull will notice if it comes");
                 self.emit(WatchEvent::Listing).await;
@@ -289,38 +144,82 @@ impl Watch {
         Ok(())
     }
 
-    fn decode(&self, raw: &Raw, now: Time) -> Option<crate::protocol::Object> {
-        self.decoder.object(self.id.resource, raw.json.get(), now).unwrap_or_else(|error| {
-            let (namespace, name) = (raw.meta.namespace.as_deref(), raw.meta.name.as_deref());
-            tracing::warn!(watch = %self.id, namespace, name, %error, "one object cannot be read, and is left out");
-            None
-        })
+    async fn list(&self, progress: &mut Progress) -> Result<(), Error> {
+        // All pages of a list show the moment at which it began.
+        progress.current_at = self.api.now();
+        self.emit(WatchEvent::Listing).await;
+        let (mut listed, mut next) = (0, Some(self.path.with("limit", &paging::FIRST.to_string())));
+        while let Some(request) = next {
+            let text = self.api.on(LIST_PAGE).get(&request).await?;
+            let page: Page<'_> = serde_json::from_str(&text)?;
+            for json in page.items() {
+                self.deliver(json, WatchEvent::Listed).await;
+            }
+            let objects = page.items().count();
+            listed += objects;
+            next = page.next(&self.path, paging::limit(listed, objects, page.items().map(str::len).sum()));
+            progress.version = resumable(page.metadata.resource_version.unwrap_or_default())?;
+        }
+        self.emit(WatchEvent::Synced).await;
+        Ok(())
     }
 
-    fn explain(&self, error: watcher::Error, tap: &Tap) -> Error {
-        tap.ended(false, self.api.now());
-        if let Some(refusal) = tap.with(|trace| trace.refusal.take()) {
-            return refusal;
+    /// Reads a stream until it is closed, is cut short or falls silent. The next stream can resume after any of these.
+    async fn read(&self, body: Body, progress: &mut Progress) -> Result<(), Error> {
+        let mut lines = body.into_data_stream().map_err(io::Error::other).into_async_read().lines();
+        while let Ok(Some(line)) = timeout(SILENCE, lines.next()).await {
+            match line.as_deref().map(serde_json::from_str::<Event<'_>>) {
+                Ok(Err(error)) if error.is_eof() => {}
+                Ok(event) => self.take(event?, progress).await?,
+                Err(error) if is_cut_short(error) => break,
+                Err(error) => return Err(Error::Unreachable(connect::describe(error))),
+            }
         }
-        match error {
-            watcher::Error::WatchError(status) => {
-                let retry_after = status
-                    .details
-                    .map(|details| Duration::from_secs(details.retry_after_seconds.min(300).into()));
-                Error::Status {
-                    code: status.code,
-                    reason: status.reason,
-                    message: status.message,
-                    retry_after,
-                }
+        Ok(())
+    }
+
+    async fn take(&self, event: Event<'_>, progress: &mut Progress) -> Result<(), Error> {
+        let json = event.object.get();
+        if event.r#type == "ERROR" {
+            let status: Value = serde_json::from_str(json)?;
+            let code = status["code"].to_string().parse().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+            return Err(Error::from_status(code, &status, None));
+        }
+        let (Identity { namespace, name, resource_version, .. }, now) = (Identity::of(json)?, self.api.now());
+        progress.version = resumable(resource_version)?;
+        match event.r#type {
+            "BOOKMARK" => return Ok(()),
+            "ADDED" | "MODIFIED" => self.deliver(json, WatchEvent::Applied).await,
+            "DELETED" => {
+                let (namespace, name, version) =
+                    (namespace.into(), name.into(), progress.version.parse().ok());
+                self.emit(WatchEvent::Deleted { namespace, name, version }).await;
             }
-            // Their messages could quote the body.
-            watcher::Error::InitialListFailed(kube::Error::SerdeError(error))
-            | watcher::Error::WatchFailed(kube::Error::SerdeError(error)) => error.into(),
-            watcher::Error::WatchFailed(kube::Error::Api(_)) => {
-                Error::Undecodable("a watch event is not one".into())
+            _ => return Err(Error::Undecodable("a watch event is of an unknown type".into())),
+        }
+        (progress.current_at, progress.healthy) = (now, true);
+        Ok(())
+    }
+
+    async fn deliver(&self, json: &str, event: fn(Object) -> WatchEvent) {
+        match self.decoder.object(self.id.resource, json, self.api.now()) {
+            Ok(Some(object)) => self.emit(event(object)).await,
+            Ok(None) => {}
+            Err(error) => {
+                let Identity { namespace, name, .. } = Identity::of(json).unwrap_or_default();
+                tracing::warn!(watch = %self.id, namespace, name, %error, "one object cannot be read, and is left out");
             }
-            other => Error::Unreachable(connect::describe(&other)),
         }
     }
+}
+
+/// A stream without a version would start from the present, and hide what was deleted before it.
+fn resumable(version: String) -> Result<String, Error> {
+    if version.is_empty() { Err(Error::Undecodable("it has no resourceVersion".into())) } else { Ok(version) }
+}
+
+/// Whether the other end closed the connection within the body, as load balancers do.
+fn is_cut_short(error: &io::Error) -> bool {
+    let mut causes = connect::causes(error).filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::UnexpectedEof)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Labelled, Query, Reader, is_name, items, last_write, text, time};
+use super::reader::{Labelled, Query, Reader, is_name, items, last_write, text, time};
 use crate::{
     model::{
         id::WorkloadId,

@@ -5,7 +5,10 @@ use std::{collections::VecDeque, time::Duration};
 
 use serde_json::Value;
 
-use super::{Labelled, Reader, helm, is_name, items, last_write, text, time};
+use super::{
+    helm,
+    reader::{Labelled, Reader, is_name, items, last_write, text, time},
+};
 use crate::{
     model::{
         owner::{Activity, Address, DeployOwner, Operation, Stage},
@@ -320,52 +323,4 @@ async fn parent(reader: &Reader<'_>, object: &Object) -> Result<Activity, Failur
         }),
         _ => Activity::Idle,
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use futures::{FutureExt, future::BoxFuture};
-    use serde_json::json;
-
-    use super::*;
-    use crate::{
-        deployers::{Found, Lookup, Query, read},
-        model::settings::Scope,
-    };
-
-    /// One object for each plural.
-    impl Lookup for Value {
-        fn find(&self, query: Query) -> BoxFuture<'_, Result<Found, Failure>> {
-            Box::pin(async move { Ok(Found::Objects(self.get(query.plural).cloned().into_iter().collect())) })
-        }
-    }
-
-    #[test]
-    fn a_chart_that_is_never_built_does_not_hide_the_kustomization_that_applies_its_release() {
-        let labels = json!({"kustomize.toolkit.fluxcd.io/name": "app", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
-        let applying = json!({"type": "Reconciling", "status": "True", "reason": "Progressing", "message": "Detecting drift for revision c"});
-        let cluster = json!({
-            "helmreleases": {"metadata": {"labels": labels}, "status": {"helmChart": "flux/web"}},
-            "helmcharts": {
-                "spec": {"sourceRef": {"kind": "GitRepository", "namespace": "flux", "name": "charts"}},
-                "status": {"artifact": {"revision": "0.1.0"}, "observedSourceArtifactRevision": "a"},
-            },
-            "gitrepositories": {"status": {"artifact": {"revision": "b", "lastUpdateTime": "1970-01-01T00:00:00Z"}}},
-            "kustomizations": {"status": {"conditions": [applying]}},
-        });
-        let owner = DeployOwner::HelmRelease { at: Address::new("flux", "web"), release: None };
-        let stage_after = |time| {
-            let reading =
-                read(&owner, &cluster, &Scope::default(), false, Time::default() + time).now_or_never();
-            match reading?.ok()?.activity {
-                Activity::Busy(operation) => Some(operation.stage),
-                _ => None,
-            }
-        };
-        assert_eq!(
-            stage_after(Duration::ZERO),
-            Some(Stage::Ended { quiet_at: Time::default() + CHART_BUILD })
-        );
-        assert_eq!(stage_after(CHART_BUILD), Some(Stage::Writing));
-    }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Labelled, Query, Reader, is_name, items, last_write, text, time};
+use super::reader::{Labelled, Query, Reader, is_name, items, last_write, text, time};
 use crate::{
     model::{
         id::SourceKind,

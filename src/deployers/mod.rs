@@ -4,28 +4,18 @@
 mod argocd;
 mod flux;
 mod helm;
+mod reader;
 
-use std::sync::OnceLock;
-
-use futures::future::BoxFuture;
-use serde_json::Value;
-
+use self::reader::Reader;
+pub use self::reader::{Found, Labelled, Lookup, Query};
 use crate::{
     model::{
-        owner::{DeployOwner, Reading, Tool},
+        owner::{DeployOwner, Reading},
         settings::Scope,
         time::Time,
     },
     protocol::Failure,
 };
-
-/// What an object says about who deploys it.
-pub trait Labelled {
-    fn label(&self, key: &str) -> Option<&str>;
-    fn annotation(&self, key: &str) -> Option<&str>;
-    /// Whether one of its field managers is this tool.
-    fn is_managed_by(&self, tool: Tool) -> bool;
-}
 
 /// The owners that an object's labels and annotations lead to. `identity` is `<Kind>:<namespace>/<name>`.
 pub fn owners(object: &impl Labelled, identity: &str) -> Box<[DeployOwner]> {
@@ -37,85 +27,6 @@ pub fn owners(object: &impl Labelled, identity: &str) -> Box<[DeployOwner]> {
         .collect()
 }
 
-/// One object by name, or a list.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Query {
-    /// `v1`, or `<group>/<version>`.
-    pub api: &'static str,
-    pub plural: &'static str,
-    /// `None` is all namespaces.
-    pub namespace: Option<String>,
-    pub name: Option<String>,
-    pub labels: Option<String>,
-    pub fields: Option<String>,
-    pub metadata_only: bool,
-}
-
-/// The answer to a [`Query`].
-#[derive(Clone, Debug)]
-pub enum Found {
-    /// The object, or the items of the list.
-    Objects(Vec<Value>),
-    /// The object or its whole kind does not exist.
-    Nothing,
-    Forbidden(String),
-}
-
-pub trait Lookup: Sync {
-    fn find(&self, query: Query) -> BoxFuture<'_, Result<Found, Failure>>;
-}
-
-/// The reads made for one owner.
-struct Reader<'a> {
-    lookup: &'a dyn Lookup,
-    scope: &'a Scope,
-    now: Time,
-    /// Whether to look for Helm's hooks.
-    hooks: bool,
-    forbidden: OnceLock<String>,
-}
-
-impl Reader<'_> {
-    /// Nothing is requested outside the scope. A refusal is noted, and otherwise reads as nothing.
-    async fn list(&self, query: Query) -> Result<Vec<Value>, Failure> {
-        if !query
-            .namespace
-            .as_deref()
-            .map_or(self.scope.is_global(), |namespace| self.scope.reaches_owners_in(namespace))
-        {
-            return Ok(Vec::new());
-        }
-        Ok(match self.lookup.find(query).await? {
-            Found::Objects(objects) => objects,
-            Found::Nothing => Vec::new(),
-            Found::Forbidden(why) => {
-                self.forbidden.get_or_init(|| why);
-                Vec::new()
-            }
-        })
-    }
-
-    async fn get(
-        &self,
-        api: &'static str,
-        plural: &'static str,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Value>, Failure> {
-        if !is_name(namespace) || !is_name(name) {
-            return Ok(None);
-        }
-        let query = Query {
-            api,
-            plural,
-            namespace: Some(namespace.into()),
-            name: Some(name.into()),
-            ..Query::default()
-        };
-        Ok(self.list(query).await?.pop())
-    }
-}
-
 /// Reads what an owner is doing now. With `hooks`, a running Helm hook is told apart from a wait.
 pub async fn read(
     owner: &DeployOwner,
@@ -124,7 +35,7 @@ pub async fn read(
     hooks: bool,
     now: Time,
 ) -> Result<Reading, Failure> {
-    let reader = Reader { lookup, scope, now, hooks, forbidden: OnceLock::new() };
+    let reader = Reader { lookup, scope, now, hooks, forbidden: Default::default() };
     let activity = match owner {
         DeployOwner::Helm(release) => helm::read(&reader, release, &release.namespace).await?,
         DeployOwner::Kustomization(at) => flux::read_kustomization(&reader, at).await?,
@@ -134,34 +45,4 @@ pub async fn read(
         }
     };
     Ok(Reading { activity, forbidden: reader.forbidden.into_inner() })
-}
-
-/// Anyone can write a label, so one becomes part of a path or a selector only if it could be an object's name.
-fn is_name(text: &str) -> bool {
-    let allowed =
-        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-' || byte == b'.';
-    text.len() <= 253 && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.bytes().all(allowed)
-}
-
-/// The text at a JSON pointer, or none.
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-fn time(object: &Value, pointer: &str) -> Option<Time> {
-    Time::parse(text(object, pointer))
-}
-
-fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
-}
-
-/// The latest write to an object, leaving out its status.
-fn last_write(object: &Value) -> Option<Time> {
-    let entries =
-        items(object, "/metadata/managedFields").iter().filter(|entry| entry.get("subresource").is_none());
-    entries
-        .filter_map(|entry| time(entry, "/time"))
-        .max()
-        .or_else(|| time(object, "/metadata/creationTimestamp"))
 }

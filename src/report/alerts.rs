@@ -1,17 +1,17 @@
-//! Alerts to a chat or a webhook. They leave through a bounded queue and a thread of their own, so a dead sink delays
+//! Alerts to a chat or a webhook. They leave through a bounded queue and a task of their own, so a dead sink delays
 //! nothing. A sink's URL is a credential, and appears in no message.
 
-use std::{
-    sync::{Arc, mpsc},
-    thread,
-    time::Duration,
-};
+use std::{error::Error, io, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use serde_json::json;
-use ureq::{
-    Proxy, ProxyProtocol,
-    tls::{PemItem, RootCerts, TlsConfig},
+use http::{Request, Uri, header};
+use kube::{Client, Config};
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+use tokio::{
+    sync::mpsc,
+    task::JoinHandle,
+    time::{sleep, timeout},
 };
 
 use super::metrics::Metrics;
@@ -31,34 +31,62 @@ pub enum Sink {
     Raw,
 }
 
+/// Where alerts go, and how they read.
+pub struct Alerts {
+    pub target: Target,
+    pub sink: Sink,
+    pub prefix: Option<String>,
+}
+
 /// Where messages go. It has no `Debug` on purpose.
 #[derive(Clone)]
 pub struct Target {
-    url: http::Uri,
-    proxy: Option<Proxy>,
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum TargetError {
-    #[error("is not a URL that begins with http:// or https://")]
-    Url,
-    #[error("has an ALERT_WEBHOOK_PROXY that is not an HTTP proxy's URL, such as http://proxy.example:3128")]
-    Proxy,
+    url: Uri,
+    proxy: Option<Uri>,
 }
 
 impl Target {
-    pub fn new(url: &str, proxy: Option<&str>) -> Result<Self, TargetError> {
-        let url = url
-            .trim()
-            .parse::<http::Uri>()
-            .ok()
-            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        // The client would accept a SOCKS proxy here, and panic at the first alert.
-        let is_http = |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
-        let read = |proxy| Proxy::new(proxy).ok().filter(is_http).ok_or(TargetError::Proxy);
-        let proxy = proxy.map(str::trim).filter(|proxy| !proxy.is_empty()).map(read);
-        Ok(Self { url: url.ok_or(TargetError::Url)?, proxy: proxy.transpose()? })
+    /// An error completes a sentence about the URL's flag or variable.
+    pub fn new(url: &str, proxy: Option<&str>) -> Result<Self, &'static str> {
+        let parse = |url: &str| {
+            url.parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")))
+        };
+        let url = parse(url.trim()).ok_or("is not a URL that begins with http:// or https://")?;
+        let proxy = proxy.map(str::trim).filter(|proxy| !proxy.is_empty()).map(|proxy| {
+            parse(&format!("{}{proxy}", if proxy.contains("://") { "" } else { "http://" }))
+                .ok_or("has an ALERT_WEBHOOK_PROXY that is not an HTTP proxy's URL, such as http://proxy.example:3128")
+        });
+        Ok(Self { url, proxy: proxy.transpose()? })
     }
+
+    /// kube's client is hyper with TLS, proxies and basic authentication. Made like this, it knows nothing of a cluster.
+    fn client(&self) -> Result<Client, Box<dyn Error + Send + Sync>> {
+        let authority = self.url.authority().map_or("", |authority| authority.as_str());
+        let (login, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let mut config =
+            Config::new(format!("{}://{host}", self.url.scheme_str().unwrap_or_default()).parse()?);
+        (config.proxy_url, config.root_cert, config.default_retry) =
+            (self.proxy.clone(), Some(roots()), false);
+        if !login.is_empty() {
+            let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+            let (user, password) = login.split_once(':').unwrap_or((login, ""));
+            config.auth_info.username = Some(decode(user));
+            config.auth_info.password = Some(decode(password).into());
+        }
+        Ok(Client::try_from(config)?)
+    }
+}
+
+/// The system's authorities, and the public ones, which are compiled in because the image holds no files. Those in
+/// `SSL_CERT_FILE` take the place of both.
+fn roots() -> Vec<Vec<u8>> {
+    let mut roots = rustls_native_certs::load_native_certs().certs;
+    // System stores hold odd certificates, and the client would refuse the whole list for one of them.
+    roots.retain(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok());
+    if roots.is_empty() || std::env::var_os("SSL_CERT_FILE").is_none() {
+        roots.extend_from_slice(webpki_root_certs::TLS_SERVER_ROOT_CERTS);
+    }
+    roots.iter().map(|root| root.to_vec()).collect()
 }
 
 /// One POST.
@@ -77,12 +105,12 @@ impl Message {
     /// `prefix` is the operator's own text, and so may hold markup; what comes from the cluster may not.
     pub fn alert(sink: Sink, prefix: Option<&str>, notice: &Notice) -> Self {
         let plain = |text: &str| match sink {
-            Sink::Slack | Sink::Teams => text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+            Sink::Slack => text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
             // Google Chat has no escapes, and reads `<users/all>` as a mention.
             Sink::GoogleChat => text.replace('<', "\u{2039}").replace('>', "\u{203a}"),
-            Sink::Raw => text.into(),
+            Sink::Teams | Sink::Raw => text.into(),
         };
-        let bold = |text: &str| format!("*{}*", plain(text));
+        let bold = |text: &str| if sink == Sink::Teams { text.into() } else { format!("*{}*", plain(text)) };
         let named = |name: &str, kind: &str, namespace: &str| {
             format!("{} of type {} in namespace {}", bold(name), bold(kind), bold(namespace))
         };
@@ -95,43 +123,51 @@ impl Message {
             ),
             None => format!("{}: {workload}. {}", notice.reason, plain(&notice.message)),
         };
-        let text = prefix.map_or(text.clone(), |prefix| format!("{prefix} : {text}"));
+        let prefixed = prefix.map_or(text.clone(), |prefix| format!("{prefix} : {text}"));
         let color = if notice.reason.is_warning() { "warning" } else { "good" };
-        let (content_type, body) = match sink {
-            Sink::Slack => (
-                JSON,
-                json!({ "attachments": [{ "color": color, "author_name": "lull", "text": text }] })
-                    .to_string(),
-            ),
-            Sink::Teams | Sink::GoogleChat => (JSON, json!({ "text": text }).to_string()),
-            Sink::Raw => ("text/plain", text.replace('*', "")),
+        let body = match sink {
+            Sink::Slack => {
+                json!({ "attachments": [{ "color": color, "author_name": "lull", "text": prefixed }] })
+            }
+            Sink::Teams => teams_message(prefix, &text),
+            Sink::GoogleChat => json!({ "text": prefixed }),
+            Sink::Raw => return Self { content_type: "text/plain", body: prefixed.replace('*', "") },
         };
-        Self { content_type, body }
+        Self { content_type: JSON, body: body.to_string() }
     }
+}
+
+/// A Workflows webhook accepts any JSON, but posts only Adaptive Cards. A `TextBlock` reads Markdown, and a `TextRun`
+/// does not.
+fn teams_message(prefix: Option<&str>, text: &str) -> Value {
+    let prefix = prefix.map(|prefix| json!({ "type": "TextBlock", "text": prefix, "wrap": true }));
+    let text = json!({ "type": "RichTextBlock", "inlines": [{ "type": "TextRun", "text": text }] });
+    let body: Vec<_> = prefix.into_iter().chain([text]).collect();
+    let card = json!({ "$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.2", "body": body });
+    json!({ "type": "message", "attachments": [{ "contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": null, "content": card }] })
 }
 
 /// The sending end of one target's queue.
 pub struct AlertSender {
-    queue: mpsc::SyncSender<Message>,
-    thread: thread::JoinHandle<()>,
+    queue: mpsc::Sender<Message>,
+    task: JoinHandle<()>,
     metrics: Arc<Metrics>,
 }
 
 impl AlertSender {
-    pub fn start(target: Target, metrics: Arc<Metrics>) -> std::io::Result<Self> {
-        let (queue, messages) = mpsc::sync_channel::<Message>(QUEUE);
-        let counter = metrics.clone();
-        let thread = thread::Builder::new().name("alerts".into()).spawn(move || {
-            let agent = agent(&target);
-            for message in messages {
-                let result = deliver(&agent, &target, &message);
+    pub fn start(target: Target, metrics: Arc<Metrics>) -> io::Result<Self> {
+        let (queue, mut messages) = mpsc::channel(QUEUE);
+        let (client, counter) = (target.client().map_err(io::Error::other)?, metrics.clone());
+        let task = tokio::spawn(async move {
+            while let Some(message) = messages.recv().await {
+                let result = deliver(&client, &target.url, &message).await;
                 counter.count_alert(if result.is_ok() { "sent" } else { "failed" });
                 if let Err(cause) = result {
                     tracing::warn!(%cause, "an alert could not be delivered; check the webhook's URL and proxy");
                 }
             }
-        })?;
-        Ok(Self { queue, thread, metrics })
+        });
+        Ok(Self { queue, task, metrics })
     }
 
     /// Never waits.
@@ -145,74 +181,44 @@ impl AlertSender {
     /// Waits until the queue is empty. The caller sets the limit.
     pub async fn finish(self) {
         drop(self.queue);
-        while !self.thread.is_finished() {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
+        let _ = self.task.await;
     }
 }
 
-fn agent(target: &Target) -> ureq::Agent {
-    // The image holds no files, so public roots are compiled in; a private authority comes from SSL_CERT_FILE.
-    let pem = std::env::var_os("SSL_CERT_FILE").and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
-    let own: Vec<_> = ureq::tls::parse_pem(&pem)
-        .filter_map(|item| if let Ok(PemItem::Certificate(root)) = item { Some(root) } else { None })
-        .collect();
-    let roots = if own.is_empty() { RootCerts::WebPki } else { RootCerts::new_with_certs(&own) };
-    #[expect(
-        deprecated,
-        reason = "kube uses ring too, and a second provider would double the C code in the binary"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider);
-    let config = ureq::Agent::config_builder()
-        .timeout_global(Some(TIMEOUT))
-        .max_redirects(0)
-        .http_status_as_error(false);
-    config
-        .proxy(target.proxy.clone())
-        .tls_config(tls.build())
-        .user_agent(concat!("lull/", env!("CARGO_PKG_VERSION")))
-        .build()
-        .into()
-}
-
-fn deliver(agent: &ureq::Agent, target: &Target, message: &Message) -> Result<(), String> {
-    let mut pauses = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(500))
-        .with_max_times(RETRIES)
-        .with_jitter()
-        .build();
+async fn deliver(client: &Client, url: &Uri, message: &Message) -> Result<(), String> {
+    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500));
+    let mut pauses = pauses.with_max_times(RETRIES).with_jitter().build();
     loop {
+        let request = Request::post(url)
+            .header(header::CONTENT_TYPE, message.content_type)
+            .header(header::USER_AGENT, concat!("lull/", env!("CARGO_PKG_VERSION")))
+            .body(message.body.clone().into_bytes().into());
         let (cause, asked) =
-            match agent.post(&target.url).content_type(message.content_type).send(&message.body) {
-                Ok(response) if response.status().is_success() => return Ok(()),
-                Ok(response) => {
-                    let cause = format!("the sink answered HTTP {}", response.status().as_u16());
-                    if !matches!(response.status().as_u16(), 408 | 429 | 500..) {
-                        return Err(cause);
+            match timeout(TIMEOUT, client.send(request.map_err(|error| error.to_string())?)).await {
+                Ok(Ok(response)) => {
+                    let code = response.status().as_u16();
+                    let cause = format!("the sink answered HTTP {code}");
+                    match code {
+                        200..300 => return Ok(()),
+                        408 | 429 | 500.. => (cause, response.headers().get(header::RETRY_AFTER).cloned()),
+                        _ => return Err(cause),
                     }
-                    let asked = response
-                        .headers()
-                        .get(http::header::RETRY_AFTER)
-                        .and_then(|value| value.to_str().ok()?.parse().ok());
-                    (cause, asked.map(Duration::from_secs))
                 }
-                Err(error) => (describe(&error), None),
+                Ok(Err(error)) => (describe(&error), None),
+                Err(_) => (format!("no answer within {}s", TIMEOUT.as_secs()), None),
             };
-        thread::sleep(pauses.next().ok_or(cause)?.max(asked.unwrap_or_default()).min(LONGEST_PAUSE));
+        let asked = asked.and_then(|value| value.to_str().ok()?.parse().ok()).map(Duration::from_secs);
+        sleep(pauses.next().ok_or(cause)?.max(asked.unwrap_or_default()).min(LONGEST_PAUSE)).await;
     }
 }
 
-/// Some of the client's own messages quote the URL.
-fn describe(error: &ureq::Error) -> String {
-    match error {
-        ureq::Error::Timeout(_) => format!("no answer within {}s", TIMEOUT.as_secs()),
-        ureq::Error::HostNotFound => "its host is not known".into(),
-        ureq::Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+/// The innermost cause. That of a TLS failure can quote the sink's host, so it is replaced.
+fn describe(error: &(dyn Error + 'static)) -> String {
+    match (error.downcast_ref().map(io::Error::kind), error.source()) {
+        (Some(io::ErrorKind::InvalidData | io::ErrorKind::Other), _) => {
             "TLS failed; SSL_CERT_FILE can name a private authority".into()
         }
-        ureq::Error::Io(error) => error.kind().to_string(),
-        ureq::Error::ConnectProxyFailed(_) => "the proxy refused the connection".into(),
-        _ => "the request failed".into(),
+        (_, Some(cause)) => describe(cause),
+        (_, None) => error.to_string(),
     }
 }

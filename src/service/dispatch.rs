@@ -7,7 +7,6 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::Alerts;
 use crate::{
     cluster::{
         api::Api, decode::Decoder, inspect, lease::Leadership, shared_pod_list::SharedPodLists, write,
@@ -19,7 +18,7 @@ use crate::{
     },
     protocol::{Failure, Input, Output},
     report::{
-        alerts::{AlertSender, Message},
+        alerts::{AlertSender, Alerts, Message},
         metrics::Metrics,
     },
 };

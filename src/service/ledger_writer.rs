@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::session::Context;
+use super::context::Context;
 use crate::{
     cluster::{
         api::Error,
@@ -16,11 +16,7 @@ use crate::{
         lease::Leadership,
         ledger::{SaveError, Store},
     },
-    model::{
-        digest::Key,
-        history::Watermark,
-        ledger::{Ledger, Updates},
-    },
+    model::{digest::Key, history::Watermark, ledger::Updates},
     protocol::Input,
     report::metrics::Metrics,
 };
@@ -32,43 +28,6 @@ const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_SAVE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) type Request = oneshot::Sender<(Updates, Option<Watermark>)>;
-
-/// Tries until it works, and says why it does not.
-pub(super) async fn persist<T>(
-    context: &Context,
-    what: &str,
-    mut attempt: impl AsyncFnMut() -> Result<T, Error>,
-) -> T {
-    let mut delays = backoff(Duration::from_millis(250), Duration::from_secs(15));
-    loop {
-        match attempt().await {
-            Ok(value) => return value,
-            // Another replica was first, and the next attempt finds what it made.
-            Err(error) if error.code() == Some(409) => {}
-            Err(Error::Withheld(_)) => {
-                context.api.reachable().await;
-                continue;
-            }
-            Err(error) => {
-                let fix = match error.code() {
-                    Some(403) => "; grant lull the chart's Role there, or set --state-namespace",
-                    Some(404) => "; create that namespace, or set --state-namespace",
-                    _ => "",
-                };
-                tracing::error!(%error, "cannot read {what} in namespace {}, and will try again{fix}", context.location.namespace);
-                sleep(error.retry_after().unwrap_or_default()).await;
-            }
-        }
-        sleep(delays.next().unwrap_or_default()).await;
-    }
-}
-
-pub(super) async fn open(context: &Context, key: &Key) -> (Store, Ledger) {
-    persist(context, "the ledger", async || {
-        Store::open(&context.api, &context.location, key, &context.settings).await
-    })
-    .await
-}
 
 pub(super) struct LedgerWriter<'a> {
     pub context: &'a Context,
@@ -116,14 +75,11 @@ impl LedgerWriter<'_> {
         if let Some(store) = store {
             return Some((term, store));
         }
-        let Context { api, location, .. } = self.context;
-        if persist(self.context, "the key", async || location.key(api).await).await.fingerprint()
-            != self.key.fingerprint()
-        {
+        if self.context.key().await.fingerprint() != self.key.fingerprint() {
             tracing::warn!("the key has been replaced, so lull reads everything again");
             return None;
         }
-        let (store, ledger) = open(self.context, &self.key).await;
+        let (store, ledger) = self.context.open_ledger(&self.key).await;
         tracing::info!("this replica now leads");
         let _ = self.inputs.send(Input::Lead(Box::new(ledger))).await;
         Some((term, store))

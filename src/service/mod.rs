@@ -1,5 +1,6 @@
 //! The running controller: joins the cluster, the [`Controller`](crate::controller::Controller) and the reports.
 
+mod context;
 mod dispatch;
 mod ledger_writer;
 mod session;
@@ -13,12 +14,12 @@ use tokio::{
     time::timeout,
 };
 
-use self::dispatch::Reporter;
+use self::{context::Context, dispatch::Reporter};
 use crate::{
-    cluster::{api::Api, connect, events, ledger::StateLocation},
+    cluster::{api::Api, connect, events, location::StateLocation},
     model::settings::Settings,
     report::{
-        alerts::{AlertSender, Sink, Target},
+        alerts::{AlertSender, Alerts, Target},
         http,
         metrics::Metrics,
     },
@@ -26,13 +27,6 @@ use crate::{
 
 /// How long queued Events and alerts may delay a stop.
 const DRAIN: Duration = Duration::from_secs(3);
-
-/// Where alerts go, and how they read.
-pub struct Alerts {
-    pub target: Target,
-    pub sink: Sink,
-    pub prefix: Option<String>,
-}
 
 /// All that the flags say. It has no `Debug`, since it holds webhook URLs.
 pub struct Config {
@@ -75,7 +69,8 @@ pub async fn run(config: Config) -> Result<(), Error> {
     });
 
     let metrics = Arc::new(Metrics::new(config.metrics_by_namespace));
-    let api = Api::new(connect::config(config.kubeconfig, config.context).await?, metrics.clone())?;
+    let (cluster, counter) = (connect::config(config.kubeconfig, config.context).await?, metrics.clone());
+    let api = Api::new(cluster, move |method, code| counter.count_request(method, code))?;
     let address = config.listen.last().map(ToString::to_string).unwrap_or_default();
     let listener =
         TcpListener::bind(&config.listen[..]).await.map_err(|source| Error::Listen { address, source })?;
@@ -98,13 +93,8 @@ pub async fn run(config: Config) -> Result<(), Error> {
     let webhook = config.webhook.as_ref().map(start).transpose()?;
     let reporter = Reporter { metrics, events: event_queue, alerts, webhook };
 
-    let context = session::Context {
-        api,
-        location,
-        identity: config.identity,
-        settings: Arc::new(config.settings),
-        stopping,
-    };
+    let context =
+        Context { api, location, identity: config.identity, settings: Arc::new(config.settings), stopping };
     while !*context.stopping.borrow() {
         session::run(&context, &reporter, &mut questions).await;
     }

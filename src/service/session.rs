@@ -1,6 +1,6 @@
 //! The loop that feeds the controller. One session lasts as long as one key, which is usually for ever.
 
-use std::{cell::Cell, pin::pin, sync::Arc, time::Duration};
+use std::{cell::Cell, pin::pin, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
@@ -9,19 +9,17 @@ use tokio::{
 };
 
 use super::{
+    context::Context,
     dispatch::{Dispatcher, Reporter},
-    ledger_writer::{self, LedgerWriter},
+    ledger_writer::LedgerWriter,
 };
 use crate::{
     cluster::{
-        api::Api,
         decode::Decoder,
         lease::{Behind, Elector},
-        ledger::StateLocation,
         scope,
     },
     controller::Controller,
-    model::settings::Settings,
     protocol::{Input, StatusSnapshot},
     report::http::Question,
 };
@@ -35,20 +33,12 @@ const FINISH_WRITES: Duration = Duration::from_secs(1);
 const FINISH_ALL: Duration = Duration::from_secs(4);
 const RELEASE: Duration = Duration::from_secs(2);
 
-pub(super) struct Context {
-    pub api: Api,
-    pub location: StateLocation,
-    pub identity: Option<String>,
-    pub settings: Arc<Settings>,
-    pub stopping: watch::Receiver<bool>,
-}
-
 pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut mpsc::Receiver<Question>) {
     let Context { api, location, identity, settings, .. } = context;
     let mut stopping = context.stopping.clone();
     let opening = async {
-        let key = ledger_writer::persist(context, "the key", async || location.key(api).await).await;
-        let (store, ledger) = ledger_writer::open(context, &key).await;
+        let key = context.key().await;
+        let (store, ledger) = context.open_ledger(&key).await;
         (key, store, ledger)
     };
     let unready = async {

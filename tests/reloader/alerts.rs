@@ -43,7 +43,6 @@ fn each_sink_gets_reloaders_shape_with_its_six_values_in_order() {
     let alert = |sink| Message::alert(sink, None, &notice(Reason::Reloaded, ""));
     let attachment = json!({"color": "good", "author_name": "lull", "text": TEXT});
     assert_eq!(json_of(&alert(Sink::Slack)), json!({"attachments": [attachment]}));
-    assert_eq!(json_of(&alert(Sink::Teams)), json!({"text": TEXT}));
     assert_eq!(json_of(&alert(Sink::GoogleChat)), json!({"text": TEXT}));
     assert_eq!(alert(Sink::Raw), Message { content_type: "text/plain", body: TEXT.replace('*', "") });
     assert_eq!(json_of(&Message::webhook()), json!({"webhook": "update successful"}));
@@ -52,12 +51,34 @@ fn each_sink_gets_reloaders_shape_with_its_six_values_in_order() {
 #[test]
 fn the_operators_prefix_may_hold_markup_and_the_clusters_text_may_not() {
     let prefixed = |sink| Message::alert(sink, Some("<!here> \"*eu*\""), &notice(Reason::Reloaded, ""));
-    assert_eq!(json_of(&prefixed(Sink::Teams))["text"], format!("<!here> \"*eu*\" : {TEXT}"));
+    assert_eq!(json_of(&prefixed(Sink::GoogleChat))["text"], format!("<!here> \"*eu*\" : {TEXT}"));
     assert!(prefixed(Sink::Raw).body.starts_with("<!here> \"eu\" : db of type SECRET"));
-    for sink in [Sink::Slack, Sink::Teams, Sink::GoogleChat] {
+    for sink in [Sink::Slack, Sink::GoogleChat] {
         let body = Message::alert(sink, None, &notice(Reason::StaleConfig, "written by <users/all>")).body;
         assert!(body.contains("StaleConfig") && body.contains("users/all") && !body.contains('<'), "{body}");
     }
+}
+
+#[test]
+fn teams_gets_an_adaptive_card_in_which_only_the_prefix_is_markdown() {
+    let card = |prefix, notice| {
+        let message = json_of(&Message::alert(Sink::Teams, prefix, &notice));
+        let [attachment] = &message["attachments"].as_array().unwrap()[..] else { panic!("{message}") };
+        assert_eq!(message["type"], "message");
+        assert_eq!(attachment["contentType"], "application/vnd.microsoft.card.adaptive");
+        assert_eq!(attachment["content"]["type"], "AdaptiveCard");
+        attachment["content"]["body"].clone()
+    };
+    let literal =
+        |text: &str| json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]});
+    assert_eq!(card(None, notice(Reason::Reloaded, "")), json!([literal(&TEXT.replace('*', ""))]));
+    assert_eq!(
+        card(Some("**eu**"), notice(Reason::StaleConfig, "written by [a](b) & *c*")),
+        json!([
+            {"type": "TextBlock", "text": "**eu**", "wrap": true},
+            literal("StaleConfig: web of type Deployment in namespace shop. written by [a](b) & *c*"),
+        ])
+    );
 }
 
 fn sender(sink: &TcpListener) -> (AlertSender, Arc<Metrics>) {
@@ -72,7 +93,7 @@ fn count(metrics: &Metrics, result: &str) -> u32 {
     text.lines().find_map(|line| line.strip_prefix(&series)?.parse().ok()).unwrap_or(0)
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_passing_failure_is_tried_again_and_a_refusal_or_redirect_is_not() {
     let sink = TcpListener::bind("127.0.0.1:0").unwrap();
     let (sender, metrics) = sender(&sink);
@@ -93,8 +114,8 @@ async fn a_passing_failure_is_tried_again_and_a_refusal_or_redirect_is_not() {
     assert_eq!((&bodies, count(&metrics, "sent"), count(&metrics, "failed")), (b"aabc", 1, 2));
 }
 
-#[test]
-fn a_sink_that_never_answers_fills_the_queue_and_blocks_nobody() {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sink_that_never_answers_fills_the_queue_and_blocks_nobody() {
     let sink = TcpListener::bind("127.0.0.1:0").unwrap();
     let (sender, metrics) = sender(&sink);
     sender.send(Message::webhook());

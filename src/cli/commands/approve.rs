@@ -1,32 +1,27 @@
 //! `lull approve`: puts the token of the config that lull announced on the workload, with the user's own rights.
 
-use std::time::Duration;
-
-use http::{Request, header};
+use http::{Method, header::CONTENT_TYPE};
 use serde_json::json;
 
 use super::{
-    Error, Exit, Session, explain,
+    explain,
     fleet_report::{Depth, FleetReport},
     page::{self, Page, Warnings},
     report::Report,
     selection::{Selection, Targets},
+    session::{Error, Exit, Session},
 };
 use crate::{
     cluster::{
-        api::{self, Api, MERGE_PATCH, Terms},
+        api::{Api, MERGE_PATCH},
         resources::Path,
     },
-    model::{
-        id::WorkloadId,
-        notice::{list, quote},
-    },
+    model::notice::{list, quote},
     policy::overrides::APPROVED,
 };
 
 /// Not the controller's, whose next apply would take the annotation for its own.
 const FIELD_MANAGER: &str = "lull-approve";
-const TERMS: Terms = Terms { deadline: Duration::from_secs(30), urgent: true };
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -82,15 +77,9 @@ async fn approve(api: &Api, report: &Report, expected: Option<&str>) -> Result<S
     if approval.given {
         return Ok(format!("{name} is already approved for {changes}"));
     }
-    annotate(api, &id, &approval.change).await.map_err(Error::during(format!("approve {name}")))?;
+    let patch = json!({ "metadata": { "annotations": { APPROVED: approval.change } } });
+    let path = Path::workload(&id).with("fieldManager", FIELD_MANAGER);
+    let written = api.call(Method::PATCH, &path, (CONTENT_TYPE, MERGE_PATCH), patch.to_string()).await;
+    written.map_err(Error::during(format!("approve {name}")))?;
     Ok(format!("{name} approved for {changes}"))
-}
-
-async fn annotate(api: &Api, id: &WorkloadId, token: &str) -> Result<(), api::Error> {
-    let patch = json!({ "metadata": { "annotations": { APPROVED: token } } });
-    let request = Request::patch(Path::workload(id).with("fieldManager", FIELD_MANAGER).as_str())
-        .header(header::CONTENT_TYPE, MERGE_PATCH)
-        .body(patch.to_string().into_bytes().into())
-        .map_err(|error| api::Error::Undecodable(error.to_string()))?;
-    api.send(request, TERMS).await.map(drop)
 }

@@ -7,17 +7,17 @@ use serde_json::Value;
 use strum::{Display, VariantArray};
 
 use super::{
-    Error, Exit, Session, allowed,
     fleet_report::{self, Depth, FleetReport},
     instance::{self, Instance, Liveness},
     page::{Cell, Format, Page, Tone},
     report::{Report, State},
     rights::{self, Account, TOOL_APIS},
     selection::Selection,
+    session::{Error, Exit, Session},
 };
 use crate::{
     cluster::{
-        api::{Api, found},
+        api::{Api, allowed, found},
         resources::Path,
         scope,
     },

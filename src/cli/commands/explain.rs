@@ -1,11 +1,11 @@
 //! `lull explain`: all that lull knows of a workload, and what happens next.
 
 use super::{
-    Error, Exit, Session,
     fleet_report::{Depth, FleetReport},
     page::{self, Cell, Format, Page, Warnings},
     report::{Moment, Read, Report, State},
     selection::Selection,
+    session::{Error, Exit, Session},
 };
 use crate::model::{
     hold::Hold,

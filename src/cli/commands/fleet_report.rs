@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    Error, PARALLEL, Session, allowed,
     instance::{self, Instance, Liveness},
     report::Report,
     selection::{Selection, Target},
+    session::{Error, PARALLEL, Session},
     subject::Subject,
 };
 use crate::{
     cluster::{
-        api::{self, Api, found},
-        decode::Decoder,
+        api::{self, Api, allowed, found},
+        decode::{Decoder, Identity},
         inspect,
-        ledger::StateLocation,
+        location::StateLocation,
         resources::{self, Path},
     },
     model::{digest::Key, id::WorkloadId, kind::WorkloadKind, time::Time},
@@ -51,16 +51,7 @@ struct Raw {
 
 impl Raw {
     fn new(kind: WorkloadKind, json: &str) -> Result<Self, api::Error> {
-        #[derive(serde::Deserialize)]
-        struct Wire {
-            metadata: Names,
-        }
-        #[derive(serde::Deserialize)]
-        struct Names {
-            namespace: String,
-            name: String,
-        }
-        let Names { namespace, name } = serde_json::from_str::<Wire>(json)?.metadata;
+        let Identity { namespace, name, .. } = Identity::of(json)?;
         Ok(Self { id: WorkloadId::new(namespace, kind, name), json: json.into() })
     }
 }
@@ -197,12 +188,7 @@ async fn listed(
 
 /// Whether the cluster has this resource.
 pub async fn is_served(api: &Api, resource: Resource) -> Result<bool, Error> {
-    if !resources::is_optional(resource) {
-        return Ok(true);
-    }
-    api.serves(resources::api_version(resource), &resource.to_string())
-        .await
-        .map_err(Error::during("discover the API"))
+    api.has(resource).await.map_err(Error::during("discover the API"))
 }
 
 /// One report from each instance that watches the workload, or else one that says why none does.

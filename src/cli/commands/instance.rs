@@ -5,15 +5,13 @@ use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{Error, PARALLEL, Session, allowed};
+use super::session::{Error, PARALLEL, Session};
 use crate::{
     cluster::{
-        api::{Api, found},
+        api::{Api, allowed, found},
         lease,
-        ledger::{
-            INSTANCE_LABEL, StateLocation,
-            format::{Contents, Flaw},
-        },
+        ledger::format::{Contents, Flaw},
+        location::{INSTANCE_LABEL, StateLocation},
         resources::Path,
     },
     model::{ledger::Ledger, settings::Settings, time::Time},

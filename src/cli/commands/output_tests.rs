@@ -16,7 +16,7 @@ use super::{
     wait,
 };
 use crate::{
-    cluster::{decode::Decoder, ledger::StateLocation},
+    cluster::{decode::Decoder, location::StateLocation},
     model::{digest::Key, id::SourceKind, kind::WorkloadKind, ledger::Ledger, pod::Pod, time::Time},
 };
 

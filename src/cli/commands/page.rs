@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -22,6 +23,17 @@ pub enum Tone {
     Good,
     Busy,
     Bad,
+}
+
+impl Tone {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Busy => AnsiColor::Yellow.on_default(),
+            Self::Bad => AnsiColor::Red.on_default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -82,17 +94,9 @@ impl Page {
         for row in rows {
             let mut line = " ".repeat(indent);
             for (Cell { text, tone }, width) in row.iter().zip(&self.widths) {
-                let code = match tone {
-                    Tone::Plain => None,
-                    Tone::Good => Some(32),
-                    Tone::Busy => Some(33),
-                    Tone::Bad => Some(31),
-                };
-                match code.filter(|_| self.colour) {
-                    Some(code) => line.push_str(&format!("\x1b[{code}m{text}\x1b[0m")),
-                    None => line.push_str(text),
-                }
-                line.push_str(&" ".repeat(width + GUTTER - text.chars().count()));
+                let style = if self.colour { tone.style() } else { Style::new() };
+                line +=
+                    &format!("{style}{text}{style:#}{}", " ".repeat(width + GUTTER - text.chars().count()));
             }
             self.text.push_str(line.trim_end());
             self.text.push('\n');

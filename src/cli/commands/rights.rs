@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{PARALLEL, instance::Instance};
+use super::{instance::Instance, session::PARALLEL};
 use crate::{
     cluster::{
         api::{Api, Error, JSON},

@@ -2,7 +2,7 @@
 
 use clap::{ArgGroup, Args};
 
-use super::{Error, Session};
+use super::session::{Error, Session};
 use crate::model::{kind::WorkloadKind, notice::quote};
 
 #[derive(Args)]

@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    Error, Exit, Session,
     fleet_report::{Depth, FleetReport},
     page::{self, Cell, Format, Page, Warnings},
     report::Report,
     selection::{Filter, Selection},
+    session::{Error, Exit, Session},
 };
 use crate::model::{notice::list, time::Time};
 

@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Error, Exit, Session, explain,
+    explain,
     fleet_report::{Depth, FleetReport},
     instance::{Instance, Liveness},
     page::{self, Page, Warnings},
     report::{Report, State},
     selection::{Selection, Targets},
+    session::{Error, Exit, Session},
 };
 use crate::{
     model::{

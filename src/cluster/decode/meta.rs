@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::Error;
+use super::decoder::Error;
 use crate::{
     deployers::{self, Labelled},
     model::{

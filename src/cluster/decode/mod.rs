@@ -1,45 +1,25 @@
 //! JSON from the API server into the model. Values become digests here and go no further. Fields that lull does not
 //! know are skipped, so a newer cluster cannot break it.
 
+mod decoder;
 mod meta;
 mod pod;
 mod source;
 mod template;
 mod workload;
 
-use std::sync::Arc;
-
-pub use self::pod::{OwnedPod, pod};
+pub use self::{
+    decoder::{Decoder, Error, Identity},
+    pod::{OwnedPod, pod},
+};
 use crate::{
     model::{
-        digest::Key,
         id::{SourceKind, WorkloadId},
         kind::WorkloadKind,
-        settings::Settings,
         time::Time,
     },
     protocol::{Object, Resource},
 };
-
-/// serde's messages can quote a value, so only the kind of fault and its place are kept.
-#[derive(Debug, thiserror::Error)]
-#[error("its JSON is not what lull expects ({category:?} error at byte {column})")]
-pub struct Error {
-    category: serde_json::error::Category,
-    column: usize,
-}
-
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self { category: error.classify(), column: error.column() }
-    }
-}
-
-#[derive(Clone)]
-pub struct Decoder {
-    pub key: Key,
-    pub settings: Arc<Settings>,
-}
 
 impl Decoder {
     /// `None` is an object that lull has no use for. Write times later than `now` are not believed.

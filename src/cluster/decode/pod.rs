@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{
-    Error,
+    decoder::Error,
     meta::{self, Meta},
 };
 use crate::{

@@ -4,11 +4,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 
 use super::{
-    Decoder, Error,
+    decoder::{Decoder, Error},
     meta::{self, Fields, Meta, TextMap, entries},
 };
 use crate::{
-    cluster::ledger::INSTANCE_LABEL,
+    cluster::location::INSTANCE_LABEL,
     deployers::Labelled,
     model::{
         Name,

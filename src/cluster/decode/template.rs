@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Decoder;
+use super::decoder::Decoder;
 use crate::model::{
     Name,
     id::SourceKind,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Decoder, Error,
+    decoder::{Decoder, Error},
     meta::{self, Fields, Meta},
     template::{items, text},
 };

@@ -11,7 +11,7 @@ use self::format::{Contents, Flaw, ShardSet, StoredShard};
 use super::{
     api::{Api, Error, JSON, found},
     lease,
-    resources::Path,
+    location::{INSTANCE_LABEL, StateLocation},
 };
 use crate::model::{
     digest::Key,
@@ -21,44 +21,7 @@ use crate::model::{
     settings::Settings,
 };
 
-/// The label on every state object. Its value is the instance's name.
-pub const INSTANCE_LABEL: &str = "lull.dev/instance";
-
-/// Where one instance of lull keeps its state.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StateLocation {
-    pub namespace: String,
-    pub instance: String,
-}
-
 impl StateLocation {
-    fn collection(&self, api: &str, plural: &str) -> Path {
-        Path::collection(api, plural, Some(&self.namespace))
-    }
-
-    pub fn leases(&self) -> Path {
-        self.collection("coordination.k8s.io/v1", "leases")
-    }
-
-    pub fn lease(&self) -> Path {
-        self.leases().join(&self.instance)
-    }
-
-    pub fn key_name(&self) -> String {
-        format!("{}-key", self.instance)
-    }
-
-    pub fn shard_name(&self, index: usize) -> String {
-        format!("{}-ledger-{index}", self.instance)
-    }
-
-    /// The metadata of a new state object.
-    pub(super) fn metadata(&self, name: &str) -> Value {
-        // Nobody's pattern or flag is to restart anything for lull's own writes.
-        let annotations = json!({ "reloader.stakater.com/ignore": "true" });
-        json!({ "name": name, "labels": { INSTANCE_LABEL: self.instance, "app.kubernetes.io/managed-by": "lull" }, "annotations": annotations })
-    }
-
     fn shard(&self, object: &Value) -> Option<StoredShard> {
         let name = object["metadata"]["name"].as_str()?;
         let index = name.rsplit('-').next()?.parse().ok();
@@ -84,7 +47,7 @@ impl StateLocation {
     /// Reads the key, and makes one if there is none that can be used.
     pub async fn key(&self, api: &Api) -> Result<Key, Error> {
         let (secrets, name) = (self.collection("v1", "secrets"), self.key_name());
-        let standing = found(api.get_value(&secrets.clone().join(&name)).await)?;
+        let standing = found(api.get_value(&secrets.join(&name)).await)?;
         let bytes = |secret: &Value| {
             <[u8; Key::LENGTH]>::try_from(STANDARD.decode(secret["data"]["key"].as_str()?).ok()?).ok()
         };
@@ -104,12 +67,11 @@ impl StateLocation {
             None => api.write(Method::POST, &secrets, JSON, &secret).await,
         };
         // An admission webhook's message may quote what it refused.
-        let hide = |message: String| message.replace(&STANDARD.encode(bytes), "(the key)");
-        written.map(|_| Key::new(&bytes)).map_err(|error| match error {
-            Error::Status { code, reason, message, retry_after } => {
-                Error::Status { code, reason, message: hide(message), retry_after }
+        written.map(|_| Key::new(&bytes)).map_err(|mut error| {
+            if let Error::Status { message, .. } = &mut error {
+                *message = message.replace(&STANDARD.encode(bytes), "(the key)");
             }
-            other => other,
+            error
         })
     }
 }
@@ -199,7 +161,7 @@ impl Store {
             let written = match version {
                 Some(version) => {
                     object["metadata"]["resourceVersion"] = version.into();
-                    self.api.write(Method::PUT, &collection.clone().join(&name), JSON, &object).await
+                    self.api.write(Method::PUT, &collection.join(&name), JSON, &object).await
                 }
                 None => self.api.write(Method::POST, &collection, JSON, &object).await,
             };

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{child, put_marker};
+use super::template::{child, put_marker};
 use crate::{
     cluster::{
         FIELD_MANAGER,

@@ -1,12 +1,15 @@
 //! Every write to a workload or a pod. Each carries a precondition, so none lands on an object that has moved on.
 
 mod jobs;
+mod template;
 
 use http::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use self::template::put_marker;
 use super::{
     api::{Api, Error, JSON, MERGE_PATCH},
+    decode::Identity,
     resources::{self, Path},
 };
 use crate::{
@@ -23,7 +26,8 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
     match action {
         Action::Mark { target, version, marker, hash } => {
             let written = mark(api, target, (target == id).then_some(uid), version, marker).await?;
-            return Ok(Done::Marked { generation: generation(&written)?, kept: written.contains(&**hash) });
+            let generation = Identity::of(&written).map_err(Error::from)?.generation;
+            return Ok(Done::Marked { generation, kept: written.contains(&**hash) });
         }
         Action::RestartAt { version, at } => {
             let patch = json!({ "metadata": { "resourceVersion": version }, "spec": { "restartAt": at.to_string() } });
@@ -41,19 +45,6 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
         }
     }
     Ok(Done::Other)
-}
-
-fn generation(object: &str) -> Result<i64, Error> {
-    #[derive(serde::Deserialize)]
-    struct Object {
-        metadata: Metadata,
-    }
-    #[derive(serde::Deserialize)]
-    struct Metadata {
-        #[serde(default)]
-        generation: i64,
-    }
-    Ok(serde_json::from_str::<Object>(object)?.metadata.generation)
 }
 
 /// Returns the object as written.
@@ -91,38 +82,6 @@ async fn mark(
     let body = json!({ "apiVersion": resources::api_version(resource), "kind": id.kind, "metadata": metadata, "spec": { "template": template } });
     // Forced, since `rollout undo` and Terraform come to own the marker by writing it back.
     Ok(api.write(Method::PATCH, &path.with("force", "true"), "application/apply-patch+yaml", &body).await?)
-}
-
-/// The map under `key`, made if it is not there. `None` if `parent` is not a map.
-fn child<'a>(parent: &'a mut Value, key: &str) -> Option<&'a mut Value> {
-    let child = parent.as_object_mut()?.entry(key).or_insert(Value::Null);
-    if !child.is_object() {
-        *child = json!({});
-    }
-    Some(child)
-}
-
-/// Adds a marker to a whole pod template.
-fn put_marker(template: &mut Value, marker: &Marker) {
-    match marker {
-        Marker::Annotation { key, value } => {
-            if let Some(annotations) =
-                child(template, "metadata").and_then(|metadata| child(metadata, "annotations"))
-            {
-                annotations[*key] = value.as_str().into();
-            }
-        }
-        Marker::Variable { container, name, value } => {
-            let mut containers =
-                template.pointer_mut("/spec/containers").and_then(Value::as_array_mut).into_iter().flatten();
-            if let Some(container) = containers.find(|candidate| candidate["name"] == **container) {
-                let mut env = container["env"].as_array().cloned().unwrap_or_default();
-                env.retain(|variable| variable["name"] != *name);
-                env.push(json!({ "name": name, "value": value }));
-                container["env"] = env.into();
-            }
-        }
-    }
 }
 
 async fn take_step(api: &Api, id: &WorkloadId, uid: &str, step: &Step) -> Result<(), Failure> {

@@ -53,7 +53,14 @@ fn slack_is_told_of_a_restart() {
 
 #[test]
 fn teams_is_told_of_a_restart() {
-    gets_json("teams", |text| json!({"text": text}));
+    gets_json("teams", |text| {
+        let card = json!({
+            "$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.2",
+            "body": [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text.replace('*', "")}]}],
+        });
+        let content_type = "application/vnd.microsoft.card.adaptive";
+        json!({"type": "message", "attachments": [{"contentType": content_type, "contentUrl": null, "content": card}]})
+    });
 }
 
 #[test]
