@@ -1,4 +1,5 @@
 //! The holds that keep a fleet safe. Each is followed through a restart of lull, Events, metrics and the commands.
+//! Their timing and their bad days are tested in `tests/controller`.
 
 mod cap;
 mod loops;

@@ -30,22 +30,3 @@ fn web_starts_only_when_the_slow_db_is_done_even_across_a_crash() {
     assert!(rollout(&t, &web).0 >= rollout(&t, &db).1);
     t.assert_restarts(&web, 1);
 }
-
-#[test]
-fn a_cycle_is_reported_and_does_not_hang() {
-    let t = Scenario::new();
-    let db = t.create(secret("db", &[("password", "one")]));
-    let [a, b, behind] =
-        [("a", "deployment/b"), ("b", "deployment/a"), ("behind", "deployment/a")].map(|(name, after)| {
-            t.deploy(deployment(name).auto().env_from(&db).annotate("lull.dev/after", after))
-        });
-    let _lull = t.lull().start();
-
-    t.set(&db, "password", "two");
-    for workload in [&a, &b, &behind] {
-        t.wait_fresh(workload);
-        t.assert_restarts(workload, 1);
-    }
-    assert_names(&t.wait_event(&a, "OrderCycle").message, &["deployment/a -> deployment/b -> deployment/a"]);
-    assert!(rollout(&t, &behind).0 >= rollout(&t, &a).1, "one outside the cycle keeps its order");
-}

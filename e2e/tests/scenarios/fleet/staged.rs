@@ -52,28 +52,4 @@ fn of_8_workloads_a_bad_value_reaches_1_and_the_good_one_all_in_growing_waves() 
         assert!(rollouts[..next].iter().all(|(_, ready)| *ready <= rollouts[next].0), "{rollouts:#?}");
     }
     all.iter().filter(|workload| *workload != first).for_each(|workload| t.assert_restarts(workload, 1));
-
-    // Putting the old value back restarts only the one that got the bad value.
-    t.set(&db, "password", "bad");
-    let is_on_bad =
-        |workload: &&Object| t.pods(workload).iter().any(|pod| pod.value("password") == Some("bad"));
-    let broken = eventually("one is on the bad value", || all.iter().find(is_on_bad));
-    t.set(&db, "password", "two");
-    t.wait_fresh(broken);
-    lull.wait_metric("lull_stale_workloads", &[], 0.0);
-    assert_eq!(t.writes().iter().filter(|write| write.succeeded()).count(), 9 + 2);
-}
-
-#[test]
-fn the_flag_stages_every_source_and_a_workload_that_was_unwell_does_not_go_first() {
-    let t = Scenario::new();
-    let db = t.create(secret("db", &[("password", "one")]));
-    let unwell = t.create(deployment("a-unwell").auto().env_from(&db).image("app:bad"));
-    let web = t.deploy(deployment("web").auto().env_from(&db));
-    eventually("it has read its config", || t.pods(&unwell).iter().any(|pod| pod.started.is_some()));
-    let _lull = t.lull().flag("--staged").start();
-
-    t.set(&db, "password", "two");
-    t.wait_fresh(&web);
-    assert!(t.wait_write(&unwell, 1).received >= rollout(&t, &web).1);
 }
