@@ -20,4 +20,4 @@ pub mod model;
 pub mod policy;
 pub mod protocol;
 pub mod report;
-pub mod service;
+mod service;

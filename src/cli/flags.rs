@@ -1,7 +1,7 @@
 //! The controller's own flags, and the configuration that all flags and variables add up to.
 
 use std::{
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
     time::Duration,
 };
@@ -100,10 +100,8 @@ struct Addresses(Vec<SocketAddr>);
 /// `:9090` and `9090` mean all addresses: IPv6 with IPv4 where the machine has it, else IPv4.
 fn listen(text: &str) -> Result<Addresses, String> {
     if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
-        return Ok(Addresses(vec![
-            (Ipv6Addr::UNSPECIFIED, port).into(),
-            (Ipv4Addr::UNSPECIFIED, port).into(),
-        ]));
+        let all: [IpAddr; 2] = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
+        return Ok(Addresses(all.map(|address| (address, port).into()).into()));
     }
     let found = text.to_socket_addrs().map(|addresses| Addresses(addresses.collect()));
     found.map_err(|error| format!("{error}; write an address and a port, such as 127.0.0.1:9090 or :9090"))
@@ -147,14 +145,10 @@ impl Flags {
             scope,
             ..self.reloader.settings(&mut notes)
         };
-        let state_namespace = self
-            .state_namespace
-            .or_else(|| variable("POD_NAMESPACE"))
-            .or_else(|| variable("RELOADER_NAMESPACE"));
-        let instance = self
-            .instance
-            .or_else(|| variable("RELOADER_DEPLOYMENT_NAME"))
-            .unwrap_or_else(|| default_instance(&settings.scope));
+        let own_namespace = || variable("POD_NAMESPACE").or_else(|| variable("RELOADER_NAMESPACE"));
+        let state_namespace = self.state_namespace.or_else(own_namespace);
+        let instance = self.instance.or_else(|| variable("RELOADER_DEPLOYMENT_NAME"));
+        let instance = instance.unwrap_or_else(|| default_instance(&settings.scope));
         let unnamed =
             || format!("{}-{:08x}", variable("HOSTNAME").unwrap_or_else(|| "lull".into()), fastrand::u32(..));
         let config = Config {
@@ -176,35 +170,28 @@ impl Flags {
 
 /// Instances with different scopes get different state objects, so that they can share a namespace.
 fn default_instance(scope: &Scope) -> String {
-    let selectors = [&scope.namespace_selector, &scope.source_selector]
-        .map(|selector| selector.clone().unwrap_or_default());
-    let ignored = Scope::default()
-        .sources
-        .iter()
-        .filter(|kind| !scope.sources.contains(kind))
-        .map(ToString::to_string)
-        .collect();
-    let parts: Vec<String> = [scope.namespaces.join(","), scope.ignored_namespaces.join(","), ignored]
-        .into_iter()
-        .chain(selectors)
-        .collect();
+    let ignored = Scope::default().sources.into_iter().filter(|kind| !scope.sources.contains(kind));
+    let parts = [
+        scope.namespaces.join(","),
+        scope.ignored_namespaces.join(","),
+        ignored.map(|kind| kind.to_string()).collect(),
+        scope.namespace_selector.clone().unwrap_or_default(),
+        scope.source_selector.clone().unwrap_or_default(),
+    ];
     if parts.iter().all(String::is_empty) {
         return "lull".into();
     }
-    let digest = parts
-        .iter()
-        .fold(Key::new(&[0; Key::LENGTH]).hasher("scope"), |hasher, part| hasher.part(part))
-        .finish();
+    let hasher = Key::new(&[0; Key::LENGTH]).hasher("scope");
+    let digest = parts.iter().fold(hasher, |hasher, part| hasher.part(part)).finish();
     format!("lull-{:08x}", digest.0 >> 32)
 }
 
 /// As in Reloader, a value that is not known is no reason to stay down.
 fn logging(format: &str, level: &str, notes: &mut Vec<String>) -> (Format, LevelFilter) {
+    let mut unknown =
+        |flag, value, fix| notes.push(format!("{flag}: {} is not known, so {fix}", quote(value)));
     if !["", "text", "json"].contains(&format) {
-        notes.push(format!(
-            "--log-format: {} is not known, so lull logs text; write text or json",
-            quote(format)
-        ));
+        unknown("--log-format", format, "lull logs text; write text or json");
     }
     let filter = match level.to_ascii_lowercase().as_str() {
         "trace" => LevelFilter::TRACE,
@@ -213,10 +200,7 @@ fn logging(format: &str, level: &str, notes: &mut Vec<String>) -> (Format, Level
         "warn" | "warning" => LevelFilter::WARN,
         "error" | "fatal" | "panic" => LevelFilter::ERROR,
         _ => {
-            notes.push(format!(
-                "--log-level: {} is not known, so lull logs at info; write trace, debug, info, warn or error",
-                quote(level)
-            ));
+            unknown("--log-level", level, "lull logs at info; write trace, debug, info, warn or error");
             LevelFilter::INFO
         }
     };

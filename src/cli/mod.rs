@@ -1,10 +1,16 @@
 //! The command line: the controller's flags, and the commands that people run against it.
 
-pub mod commands;
+mod commands;
 pub mod flags;
 pub mod reloader;
 
-use std::{ffi::OsString, path::Path, process::ExitCode};
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, ExitCode},
+};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
@@ -51,15 +57,34 @@ fn parse(args: &[OsString]) -> Result<Invocation, clap::Error> {
 
 /// Parses, wires and runs.
 pub fn main() -> ExitCode {
-    match parse(&std::env::args_os().collect::<Vec<_>>()) {
+    drop_empty_no_proxy_entries();
+    match parse(&env::args_os().collect::<Vec<_>>()) {
         Ok(Invocation::Controller(cli)) => run_controller(*cli),
         Ok(Invocation::Client(client)) => ExitCode::from(client.run() as u8),
         Err(error) => error.exit(),
     }
 }
 
+/// kubectl skips an empty entry in `NO_PROXY`, such as a trailing comma leaves, and kube refuses the whole variable.
+/// kube reads it from the environment, which safe code cannot change, so the process starts again with it repaired.
+fn drop_empty_no_proxy_entries() {
+    let is_entry = |entry: &&str| !entry.trim().is_empty();
+    for name in ["NO_PROXY", "no_proxy"] {
+        let given = env::var(name).unwrap_or_default();
+        let repaired = Vec::from_iter(given.split(',').filter(is_entry)).join(",");
+        if repaired != given
+            && let Ok(program) = env::current_exe()
+        {
+            let own_name = env::args_os().next().unwrap_or_default();
+            // It returns only if it has failed, and then kube names the variable.
+            let _ =
+                Command::new(program).arg0(own_name).args(env::args_os().skip(1)).env(name, repaired).exec();
+        }
+    }
+}
+
 fn run_controller(cli: Cli) -> ExitCode {
-    let resolved = match cli.flags.resolve(&|name| std::env::var(name).ok()) {
+    let resolved = match cli.flags.resolve(&|name| env::var(name).ok()) {
         Ok(resolved) => resolved,
         Err(error) => {
             eprintln!("error: {error}");
@@ -75,13 +100,7 @@ fn run_controller(cli: Cli) -> ExitCode {
         runtime.shutdown_background();
         result
     });
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tracing::error!("{error}");
-            ExitCode::FAILURE
-        }
-    }
+    result.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 #[cfg(test)]

@@ -16,10 +16,10 @@ use crate::{
 };
 
 /// Looks up an environment variable.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 #[derive(Args)]
-pub struct ReloaderFlags {
+pub(super) struct ReloaderFlags {
     /// Follow every source that a workload reads, unless it opts out. Jobs and CronJobs still need an annotation
     #[arg(long, env = "LULL_AUTO_RELOAD_ALL", default_value = "false", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     auto_reload_all: bool,
@@ -104,7 +104,7 @@ pub struct ReloaderFlags {
 }
 
 /// Reads a Go bool.
-pub fn switch(text: &str) -> Result<bool, String> {
+pub(super) fn switch(text: &str) -> Result<bool, String> {
     go_bool(text).ok_or_else(|| "write true or false".into())
 }
 
@@ -143,10 +143,8 @@ pub(super) fn dns_label(origin: &str, name: &str) -> Result<String, String> {
     if (1..=63).contains(&name.len()) && name.bytes().all(inner) && name.trim_matches('-') == name {
         return Ok(name.into());
     }
-    Err(format!(
-        "{origin}: {} is not a valid name; use at most 63 lower-case letters, digits and inner dashes",
-        quote(name)
-    ))
+    let fix = "use at most 63 lower-case letters, digits and inner dashes";
+    Err(format!("{origin}: {} is not a valid name; {fix}", quote(name)))
 }
 
 /// The namespaces in a list flag, checked, sorted and each once.
@@ -157,9 +155,7 @@ pub(super) fn namespaces(flag: &str, lists: &[List]) -> Result<Vec<String>, Stri
 /// Reloader runs with entries that name no namespace, such as `kube-*`, so they give a note and no error.
 fn ignored_namespaces(lists: &[List], notes: &mut Vec<String>) -> Vec<String> {
     let checked = names(lists).into_iter().map(|name| dns_label("--namespaces-to-ignore", &name));
-    checked
-        .filter_map(|name| name.map_err(|error| notes.push(format!("{error}. It is left out"))).ok())
-        .collect()
+    checked.filter_map(|name| name.map_err(|why| notes.push(format!("{why}. It is left out"))).ok()).collect()
 }
 
 /// No name holds a comma, so one inside quotes separates too.
@@ -170,10 +166,8 @@ fn names(lists: &[List]) -> BTreeSet<String> {
 /// Three of Reloader's switches are on only for the exact text `true`.
 fn exactly_true(flag: &str, text: &str, notes: &mut Vec<String>) -> bool {
     if !["true", "false", ""].contains(&text) {
-        notes.push(format!(
-            "{flag}: {} counts as false, as in Reloader; write exactly true or false",
-            quote(text)
-        ));
+        let text = quote(text);
+        notes.push(format!("{flag}: {text} counts as false, as in Reloader; write exactly true or false"));
     }
     text == "true"
 }
@@ -181,27 +175,17 @@ fn exactly_true(flag: &str, text: &str, notes: &mut Vec<String>) -> bool {
 impl ReloaderFlags {
     /// The settings that these flags give, beside the scope.
     pub(super) fn settings(&self, notes: &mut Vec<String>) -> Settings {
-        let idle = [
-            (
-                "--sync-after-restart",
-                self.sync_after_restart.is_some(),
-                "lull always catches up with what it missed",
-            ),
-            ("--enable-pprof", self.enable_pprof.is_some(), "lull is not a Go program"),
-            ("--pprof-addr", self.pprof_addr.is_some(), "lull is not a Go program"),
-        ];
-        notes.extend(
-            idle.iter()
-                .filter(|(_, given, _)| *given)
-                .map(|(flag, _, why)| format!("{flag} has no effect: {why}")),
-        );
+        let mut idle =
+            |flag, given: bool, why| notes.extend(given.then(|| format!("{flag} has no effect: {why}")));
+        let catches_up = "lull always catches up with what it missed";
+        idle("--sync-after-restart", self.sync_after_restart.is_some(), catches_up);
+        idle("--enable-pprof", self.enable_pprof.is_some(), "lull is not a Go program");
+        idle("--pprof-addr", self.pprof_addr.is_some(), "lull is not a Go program");
         if self.stray.contains(&false) {
             notes.push("a separate \"false\" is dropped, as in Reloader, and the flag before it is on; write --flag=false".into());
         }
         let default = AnnotationKeys::default();
-        let key = |flag: &Option<String>, default: String| {
-            flag.clone().filter(|key| !key.is_empty()).unwrap_or(default)
-        };
+        let key = |flag: &Option<String>, usual| flag.clone().filter(|key| !key.is_empty()).unwrap_or(usual);
         let keys = AnnotationKeys {
             auto: key(&self.auto_annotation, default.auto),
             configmap_auto: key(&self.configmap_auto_annotation, default.configmap_auto),
@@ -240,28 +224,23 @@ impl ReloaderFlags {
             ..Scope::default()
         };
         if scope.namespaces.is_empty() {
-            scope.namespaces = namespaces(
-                "KUBERNETES_NAMESPACE",
-                &[List(environment("KUBERNETES_NAMESPACE").into_iter().collect())],
-            )?;
+            let variable = List(environment("KUBERNETES_NAMESPACE").into_iter().collect());
+            scope.namespaces = namespaces("KUBERNETES_NAMESPACE", &[variable])?;
         }
-        if !scope.is_global()
-            && (scope.namespace_selector.take().is_some()
-                | !std::mem::take(&mut scope.ignored_namespaces).is_empty())
+        if !scope.is_global() && (scope.namespace_selector.is_some() || !scope.ignored_namespaces.is_empty())
         {
-            notes.push(
-                "--namespace-selector and --namespaces-to-ignore have no effect beside a list of namespaces"
-                    .into(),
-            );
+            (scope.namespace_selector, scope.ignored_namespaces) = (None, Vec::new());
+            let flags = "--namespace-selector and --namespaces-to-ignore";
+            notes.push(format!("{flags} have no effect beside a list of namespaces"));
         }
         for item in items(&self.resources_to_ignore) {
+            let name = quote(&item);
             let kind = match item.to_ascii_lowercase().as_str() {
                 "configmaps" => SourceKind::ConfigMap,
                 "secrets" => SourceKind::Secret,
                 _ => {
                     return Err(format!(
-                        "--resources-to-ignore: {} is not known; write configmaps or secrets",
-                        quote(&item)
+                        "--resources-to-ignore: {name} is not known; write configmaps or secrets"
                     ));
                 }
             };
@@ -274,28 +253,27 @@ impl ReloaderFlags {
             );
         }
         for item in items(&self.ignored_workload_types) {
+            let name = quote(&item);
             match WorkloadKind::parse(&item).filter(|kind| kind.pods.is_none()) {
                 Some(kind) => scope.workloads.retain(|workload| *workload != kind),
-                None => notes.push(format!(
-                    "--ignored-workload-types: {} is left out; write jobs or cronjobs",
-                    quote(&item)
-                )),
+                None => notes
+                    .push(format!("--ignored-workload-types: {name} is left out; write jobs or cronjobs")),
             }
         }
         scope.workloads.retain(|kind| deployment_configs || *kind != WorkloadKind::DEPLOYMENT_CONFIG);
-        scope.workloads.extend(
-            exactly_true("--is-Argo-Rollouts", &self.is_argo_rollouts, notes)
-                .then_some(WorkloadKind::ROLLOUT),
-        );
+        let rollouts = exactly_true("--is-Argo-Rollouts", &self.is_argo_rollouts, notes);
+        scope.workloads.extend(rollouts.then_some(WorkloadKind::ROLLOUT));
         Ok(scope)
     }
 
     pub(super) fn webhook(&self, environment: Environment<'_>) -> Result<Option<Target>, String> {
         let url = self.webhook_url.as_deref().filter(|url| !url.trim().is_empty());
-        let target =
-            url.map(|url| Target::new(url, environment("ALERT_WEBHOOK_PROXY").as_deref())).transpose();
-        target.map_err(|error| format!("--webhook-url {error}"))
+        url.map(|url| target(url, environment)).transpose().map_err(|why| format!("--webhook-url {why}"))
     }
+}
+
+fn target(url: &str, environment: Environment<'_>) -> Result<Target, &'static str> {
+    Target::new(url, environment("ALERT_WEBHOOK_PROXY").as_deref())
 }
 
 /// Alerts that are set up wrongly are no reason to leave pods stale, so they give a note and no error.
@@ -303,23 +281,17 @@ pub(super) fn alerts(environment: Environment<'_>, notes: &mut Vec<String>) -> O
     if !exactly_true("ALERT_ON_RELOAD", &environment("ALERT_ON_RELOAD")?, notes) {
         return None;
     }
-    let target = Target::new(
-        &environment("ALERT_WEBHOOK_URL").unwrap_or_default(),
-        environment("ALERT_WEBHOOK_PROXY").as_deref(),
-    );
-    let target = target
-        .map_err(|error| notes.push(format!("no alerts are sent, since ALERT_WEBHOOK_URL {error}")))
-        .ok()?;
+    let note = |why| notes.push(format!("no alerts are sent, since ALERT_WEBHOOK_URL {why}"));
+    let target =
+        target(&environment("ALERT_WEBHOOK_URL").unwrap_or_default(), environment).map_err(note).ok()?;
     let sink = match environment("ALERT_SINK").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
         "slack" => Sink::Slack,
         "teams" => Sink::Teams,
         "gchat" => Sink::GoogleChat,
         "" | "raw" | "webhook" => Sink::Raw,
         other => {
-            notes.push(format!(
-                "ALERT_SINK: {} is taken for raw; write slack, teams, gchat or raw",
-                quote(other)
-            ));
+            let other = quote(other);
+            notes.push(format!("ALERT_SINK: {other} is taken for raw; write slack, teams, gchat or raw"));
             Sink::Raw
         }
     };

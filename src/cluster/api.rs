@@ -128,7 +128,7 @@ struct Shared {
     outage: Outage,
     restored: Notify,
     /// Whether each API has a resource, and when that was found. Every namespace's watch asks the same.
-    discovered: tokio::sync::Mutex<BTreeMap<(String, String), (bool, Instant)>>,
+    discovered: tokio::sync::Mutex<BTreeMap<String, (bool, Instant)>>,
     observer: Box<dyn Observer>,
 }
 
@@ -310,15 +310,13 @@ impl Api {
 
     /// Whether the API server serves a resource. Anyone may ask, whereas a list of an absent kind is forbidden.
     pub async fn serves(&self, api: &str, plural: &str) -> Result<bool, Error> {
-        let (mut discovered, key) =
-            (self.shared.discovered.lock().await, (api.to_owned(), plural.to_owned()));
+        let (mut discovered, key) = (self.shared.discovered.lock().await, format!("{api}/{plural}"));
         if let Some((served, _)) = discovered.get(&key).filter(|(_, at)| at.elapsed() < DISCOVERY_INTERVAL) {
             return Ok(*served);
         }
         let document = found(self.get_value(&Path::api(api)).await)?.unwrap_or_default();
-        let served = document["resources"]
-            .as_array()
-            .is_some_and(|resources| resources.iter().any(|resource| resource["name"] == plural));
+        let mut resources = document["resources"].as_array().into_iter().flatten();
+        let served = resources.any(|resource| resource["name"] == plural);
         discovered.insert(key, (served, Instant::now()));
         Ok(served)
     }
@@ -335,14 +333,11 @@ impl Lookup for Api {
     fn find(&self, query: Query) -> BoxFuture<'_, Result<Found, Failure>> {
         Box::pin(async move {
             let path = Path::collection(query.api, query.plural, query.namespace.as_deref());
+            let list = path.with_some("labelSelector", query.labels.as_deref());
+            let list = list.with_some("fieldSelector", query.fields.as_deref());
             let result = match &query.name {
                 Some(name) => self.get_value(&path.join(name)).await.map(|object| vec![object]),
-                None => {
-                    let path = path
-                        .with_some("labelSelector", query.labels.as_deref())
-                        .with_some("fieldSelector", query.fields.as_deref());
-                    self.list_values(&path, query.metadata_only).await
-                }
+                None => self.list_values(&list, query.metadata_only).await,
             };
             match result {
                 Ok(objects) => Ok(Found::Objects(objects)),

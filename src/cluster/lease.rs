@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     api::{Api, Error, JSON, Terms, found},
-    location::StateLocation,
+    location::{LEASE_API, StateLocation},
     outage::backoff,
 };
 use crate::{
@@ -63,7 +63,7 @@ pub fn watermark(lease: &Value) -> Option<Watermark> {
     serde_json::from_str(lease["metadata"]["annotations"][WATCHED].as_str()?).ok()
 }
 
-/// The watches that are down, for the commands: the watermark does not wait for those for ever.
+/// The watches that are down. The watermark moves on without them after a while, so the commands need to be told.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Behind(BTreeSet<String>);
 
@@ -99,18 +99,15 @@ fn holder(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
 }
 
-fn version(lease: &Value) -> Option<u64> {
-    lease["metadata"]["resourceVersion"].as_str()?.parse().ok()
-}
-
 pub struct Elector {
     api: Api,
     location: StateLocation,
     /// This replica's name; `None` without an election.
     identity: Option<String>,
-    leadership: watch::Sender<Leadership>,
+    pub leadership: watch::Sender<Leadership>,
     watermark: watch::Receiver<Option<Watermark>>,
-    behind: watch::Sender<Behind>,
+    /// Which watches are down. It goes out with the next watermark.
+    pub behind: watch::Sender<Behind>,
     /// The Lease as last read or written, and since when its holder has been silent.
     seen: Option<(Value, Instant)>,
     /// The last write succeeded, so the next needs no read.
@@ -127,29 +124,10 @@ impl Elector {
         identity: Option<String>,
         watermark: watch::Receiver<Option<Watermark>>,
     ) -> Self {
-        let leadership =
-            watch::Sender::new(if identity.is_some() { Leadership::Standby } else { Leadership::Sole });
-        Self {
-            api: api.on(TERMS),
-            location,
-            identity,
-            leadership,
-            watermark,
-            behind: watch::Sender::default(),
-            seen: None,
-            in_step: false,
-            version: None,
-            terms: 0,
-        }
-    }
-
-    /// Where to say which watches are down. It goes out with the next watermark.
-    pub fn behind(&self) -> watch::Sender<Behind> {
-        self.behind.clone()
-    }
-
-    pub fn leadership(&self) -> watch::Receiver<Leadership> {
-        self.leadership.subscribe()
+        let leadership = if identity.is_some() { Leadership::Standby } else { Leadership::Sole };
+        let (api, leadership) = (api.on(TERMS), watch::Sender::new(leadership));
+        let (behind, seen, in_step, version, terms) = Default::default();
+        Self { api, location, identity, leadership, watermark, behind, seen, in_step, version, terms }
     }
 
     /// Runs until the watermark's sender is dropped, then writes the last one and gives the Lease up.
@@ -164,11 +142,10 @@ impl Elector {
                         last_error = error.to_string();
                         tracing::warn!(lease = %self.location.instance, %error, "the Lease cannot be kept up");
                     }
-                    let hurry = matches!(*self.leadership.borrow(), Leadership::Until { deadline, .. } if Instant::now() < deadline);
-                    if hurry {
-                        RENEW_INTERVAL
-                    } else {
-                        delays_left.next().max(error.retry_after()).unwrap_or_default()
+                    // A leader does not back off, since its term would run out meanwhile.
+                    match *self.leadership.borrow() {
+                        Leadership::Until { deadline, .. } if Instant::now() < deadline => RENEW_INTERVAL,
+                        _ => delays_left.next().max(error.retry_after()).unwrap_or_default(),
                     }
                 }
                 _ => {
@@ -176,7 +153,8 @@ impl Elector {
                     if self.in_step { RENEW_INTERVAL } else { STANDBY_INTERVAL }
                 }
             };
-            // A watermark that has passed new objects is written at once: pods younger than it are suspect.
+            // After a crash, pods that are younger than the stored watermark cannot be proved fresh. So a watermark
+            // that has passed new objects is written at once.
             let written =
                 self.seen.as_ref().and_then(|(lease, _)| watermark(lease)).and_then(|mark| mark.version);
             let (in_step, marks) = (self.in_step, &mut self.watermark);
@@ -195,7 +173,7 @@ impl Elector {
             }
         }
         let was_leader = self.leadership.send_replace(Leadership::Standby).term().is_some();
-        if let (true, Err(error)) = (was_leader, if was_leader { self.attempt(true).await } else { Ok(()) }) {
+        if was_leader && let Err(error) = self.attempt(true).await {
             tracing::warn!(lease = %self.location.instance, %error, "the Lease could not be released");
         }
     }
@@ -205,10 +183,8 @@ impl Elector {
         if !std::mem::take(&mut self.in_step) {
             self.read().await?;
         }
-        let (mut lease, silent) = self
-            .seen
-            .as_ref()
-            .map_or((self.blank(), DURATION), |(lease, since)| (lease.clone(), since.elapsed()));
+        let seen = self.seen.as_ref().map(|(lease, since)| (lease.clone(), since.elapsed()));
+        let (mut lease, silent) = seen.unwrap_or_else(|| (self.blank(), DURATION));
         let mut mark = *self.watermark.borrow();
         let now = format!("{:.6}", self.api.now().timestamp());
         if let Some(identity) = &self.identity {
@@ -218,12 +194,11 @@ impl Elector {
                 return Ok(());
             }
             if taking {
-                // Whatever this replica believed, another may have led since, and the mark that stands is that one's.
+                // Another replica may have led since this one last did, so the Lease keeps that replica's watermark.
                 mark = None;
                 self.leadership.send_replace(Leadership::Standby);
-                let transitions = lease["spec"]["leaseTransitions"]
-                    .as_u64()
-                    .map_or(0, |count| (count + 1) % i32::MAX as u64);
+                let transitions = lease["spec"]["leaseTransitions"].as_u64();
+                let transitions = transitions.map_or(0, |count| (count + 1) % i32::MAX as u64);
                 lease["spec"] = json!({ "acquireTime": now, "leaseTransitions": transitions });
             }
             lease["spec"]["holderIdentity"] = if release { "" } else { identity }.into();
@@ -232,7 +207,7 @@ impl Elector {
         if self.identity.is_some() || holder(&lease).is_empty() {
             lease["spec"]["renewTime"] = now.into();
         }
-        // It goes back in time when a watch turns out to have been dead for a while.
+        // An earlier mark is written too: it goes back when a watch turns out to have been dead for a while.
         if let Some(mark) = mark {
             lease["metadata"]["annotations"][WATCHED] = json!(mark).to_string().into();
             lease["metadata"]["annotations"][BEHIND] =
@@ -273,9 +248,11 @@ impl Elector {
         Ok(())
     }
 
-    /// A backup may be older than the Lease, so one that had to be made again counts too.
+    /// resourceVersions go down only when etcd is restored from a backup. That backup may be older than the Lease, so
+    /// a Lease that lull had to create again is compared too.
     fn notice_restore(&mut self, lease: &Value) {
-        let before = std::mem::replace(&mut self.version, version(lease));
+        let version = lease["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
+        let before = std::mem::replace(&mut self.version, version);
         if self.version.is_some() && self.version < before {
             tracing::warn!(
                 "the Lease has gone back to an earlier version, so the cluster's store has been restored"
@@ -285,7 +262,7 @@ impl Elector {
     }
 
     fn blank(&self) -> Value {
-        json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": self.location.metadata(&self.location.instance), "spec": {} })
+        json!({ "apiVersion": LEASE_API, "kind": "Lease", "metadata": self.location.metadata(&self.location.instance), "spec": {} })
     }
 }
 

@@ -6,6 +6,7 @@ use super::resources::Path;
 
 /// The label on every state object. Its value is the instance's name.
 pub const INSTANCE_LABEL: &str = "lull.dev/instance";
+pub const LEASE_API: &str = "coordination.k8s.io/v1";
 
 /// Where one instance of lull keeps its state.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +21,7 @@ impl StateLocation {
     }
 
     pub fn leases(&self) -> Path {
-        self.collection("coordination.k8s.io/v1", "leases")
+        self.collection(LEASE_API, "leases")
     }
 
     pub fn lease(&self) -> Path {

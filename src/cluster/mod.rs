@@ -1,23 +1,21 @@
 //! All that speaks to Kubernetes: watches, decoding, reads, writes, the ledger and the Lease.
 
-pub mod api;
-pub mod clock;
-pub mod connect;
+pub(crate) mod api;
+mod clock;
+pub(crate) mod connect;
 pub mod decode;
-pub mod events;
-pub mod inspect;
-pub mod lease;
+pub(crate) mod events;
+pub(crate) mod inspect;
+pub(crate) mod lease;
 pub mod ledger;
-pub mod location;
-mod outage;
+pub(crate) mod location;
+pub(crate) mod outage;
 mod paging;
-pub mod resources;
-pub mod scope;
-pub mod shared_pod_list;
+pub(crate) mod resources;
+pub(crate) mod scope;
+pub(crate) mod shared_pod_list;
 mod watch;
-pub mod write;
-
-pub use self::outage::backoff;
+pub(crate) mod write;
 
 /// The name under which lull writes.
-pub const FIELD_MANAGER: &str = "lull";
+const FIELD_MANAGER: &str = "lull";

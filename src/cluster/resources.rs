@@ -36,9 +36,8 @@ impl Path {
     }
 
     pub fn collection(api: &str, plural: &str, namespace: Option<&str>) -> Self {
-        namespace
-            .map_or_else(|| Self::api(api), |namespace| Self::api(api).join("namespaces").join(namespace))
-            .join(plural)
+        let api = Self::api(api);
+        namespace.map(|namespace| api.join("namespaces").join(namespace)).unwrap_or(api).join(plural)
     }
 
     pub fn of(resource: Resource, namespace: Option<&str>) -> Self {

@@ -18,16 +18,11 @@ use crate::{
 
 /// The namespaced resources that lull watches.
 pub fn resources(settings: &Settings) -> Vec<Resource> {
-    let scope = &settings.scope;
-    let mut resources: Vec<_> = scope.sources.iter().copied().map(Resource::Source).collect();
-    if scope.sources.contains(&SourceKind::SecretProviderClass) {
-        resources.push(Resource::Mounts);
-    }
-    if !settings.webhook_only {
-        resources
-            .extend(scope.workloads.iter().copied().map(Resource::Workload).chain([Resource::DetachedPods]));
-    }
-    resources
+    let Scope { sources, workloads, .. } = &settings.scope;
+    let mounts = sources.contains(&SourceKind::SecretProviderClass).then_some(Resource::Mounts);
+    let restarted = workloads.iter().copied().map(Resource::Workload).chain([Resource::DetachedPods]);
+    let restarted = restarted.filter(|_| !settings.webhook_only);
+    sources.iter().copied().map(Resource::Source).chain(mounts).chain(restarted).collect()
 }
 
 /// A watch's collection, with its label and field selectors.
@@ -73,9 +68,7 @@ pub async fn watch(api: Api, decoder: Decoder, sink: mpsc::Sender<Input>) {
     match &scope.namespaces[..] {
         [] if selects => {}
         [] => supervisor.start(vec![None]).await,
-        listed => {
-            supervisor.start(listed.iter().map(|namespace| Some(namespace.as_str().into())).collect()).await
-        }
+        listed => supervisor.start(listed.iter().map(|name| Some(name.as_str().into())).collect()).await,
     }
     let mut listed = BTreeSet::new();
     while let Some(input) = namespace_events.recv().await {
@@ -92,10 +85,8 @@ impl Supervisor {
     }
 
     fn watch_ids(&self, namespace: &Option<Name>) -> Vec<WatchId> {
-        resources(&self.decoder.settings)
-            .into_iter()
-            .map(|resource| WatchId { resource, namespace: namespace.clone() })
-            .collect()
+        let id = |resource| WatchId { resource, namespace: namespace.clone() };
+        resources(&self.decoder.settings).into_iter().map(id).collect()
     }
 
     fn watch(&self, id: WatchId, sink: mpsc::Sender<Input>) -> Watch {
@@ -133,9 +124,8 @@ impl Supervisor {
             WatchEvent::Applied(Object::Namespace(name, _)) => self.start(vec![Some(name.clone())]).await,
             WatchEvent::Deleted { name, .. } => self.stop(Some(name.clone())).await,
             WatchEvent::Synced => {
-                let gone: Vec<_> =
-                    self.running.keys().filter(|namespace| !listed.contains(namespace)).cloned().collect();
-                for namespace in gone {
+                let running: BTreeSet<_> = self.running.keys().cloned().collect();
+                for namespace in &running - listed {
                     self.stop(namespace).await;
                 }
                 self.start(std::mem::take(listed).into_iter().collect()).await;

@@ -35,7 +35,7 @@ impl SharedPodList {
     }
 }
 
-/// The surveys for inspections that were asked for at one moment.
+/// The shared lists for the inspections that were asked for at one moment.
 pub struct SharedPodLists(BTreeMap<WorkloadId, Arc<SharedPodList>>);
 
 impl SharedPodLists {
@@ -67,16 +67,13 @@ impl SharedPodLists {
 /// A selector that matches all that any of these do, on the label that tells them apart best.
 fn union(selectors: &[&str]) -> Option<String> {
     let mut values: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for (key, value) in
-        selectors.iter().flat_map(|selector| selector.split(',')).filter_map(|term| term.split_once('='))
-    {
+    let terms = selectors.iter().flat_map(|selector| selector.split(','));
+    for (key, value) in terms.filter_map(|term| term.split_once('=')) {
         values.entry(key).or_default().push(value);
     }
-    let in_all =
-        values.into_iter().filter(|(_, values)| values.len() == selectors.len() && !values.contains(&""));
-    let (key, values) = in_all
-        .map(|(key, values)| (key, BTreeSet::from_iter(values)))
-        .max_by_key(|(_, values)| values.len())?;
+    values.retain(|_, values| values.len() == selectors.len() && !values.contains(&""));
+    let distinct = values.into_iter().map(|(key, values)| (key, BTreeSet::from_iter(values)));
+    let (key, values) = distinct.max_by_key(|(_, values)| values.len())?;
     Some(format!("{key} in ({})", Vec::from_iter(values).join(",")))
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::reader::{Labelled, Query, Reader, is_name, items, last_write, text, time};
+use super::reader::{Kind, Labelled, Query, Reader, is_name, items, last_write, text, time};
 use crate::{
     model::{
         id::WorkloadId,
@@ -13,22 +13,18 @@ use crate::{
     protocol::Failure,
 };
 
-const API: &str = "argoproj.io/v1alpha1";
-const PLURAL: &str = "applications";
+const APPLICATION: Kind = ("argoproj.io/v1alpha1", "applications");
 
 pub(super) fn link(object: &impl Labelled, identity: &str) -> Option<DeployOwner> {
-    // `<instance>:<group>/<Kind>:<namespace>/<name>`. Operators copy it to what they make, which it then does not name.
+    // `<instance>:<group>/<Kind>:<namespace>/<name>`. Operators copy this annotation to the objects that they make, so
+    // it counts only on the object that it names.
     let tracked = object.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split_once(':'));
     let by_annotation =
         tracked.filter(|(_, rest)| rest.split_once('/').is_some_and(|(_, named)| named == identity));
     // Charts set the instance label too, so it counts only on what Argo CD has written.
-    let by_label = || {
-        let label = object
-            .label("argocd.argoproj.io/instance")
-            .or_else(|| object.label("app.kubernetes.io/instance"));
-        label.filter(|_| object.is_managed_by(Tool::ArgoCd))
-    };
-    let instance = by_annotation.map(|(instance, _)| instance).or_else(by_label)?;
+    let label = object.label("argocd.argoproj.io/instance").or(object.label("app.kubernetes.io/instance"));
+    let by_label = label.filter(|_| object.is_managed_by(Tool::ArgoCd));
+    let instance = by_annotation.map(|(instance, _)| instance).or(by_label)?;
     let (namespace, name) =
         instance.split_once('_').map_or((None, instance), |(namespace, name)| (Some(namespace), name));
     (is_name(name) && namespace.is_none_or(is_name))
@@ -42,13 +38,13 @@ pub(super) async fn read(
 ) -> Result<Activity, Failure> {
     let mut found = Vec::new();
     if let Some(namespace) = namespace {
-        found.extend(reader.get(API, PLURAL, namespace, name).await?);
+        found.extend(reader.get(APPLICATION, namespace, name).await?);
     } else if reader.scope.is_global() {
         let fields = Some(format!("metadata.name={name}"));
-        found = reader.list(Query { api: API, plural: PLURAL, fields, ..Query::default() }).await?;
+        found = reader.list(Query { fields, ..Query::new(APPLICATION, None) }).await?;
     } else {
         for namespace in reader.scope.owner_namespaces.iter().chain(&reader.scope.namespaces) {
-            found.extend(reader.get(API, PLURAL, namespace, name).await?);
+            found.extend(reader.get(APPLICATION, namespace, name).await?);
             if !found.is_empty() {
                 break;
             }
@@ -80,13 +76,8 @@ fn operation(app: &Value, now: Time) -> Option<Operation> {
         (Stage::Writing, "is syncing")
     };
     let started = time(state, "/startedAt").filter(|_| running).or_else(|| last_write(app)).unwrap_or(now);
-    let revision = text(app, "/operation/sync/revision");
-    Some(Operation {
-        key: format!("{revision}/{}", text(state, "/startedAt")),
-        started,
-        stage,
-        detail: detail.into(),
-    })
+    let key = format!("{}/{}", text(app, "/operation/sync/revision"), text(state, "/startedAt"));
+    Some(Operation { key, started, stage, detail: detail.into() })
 }
 
 fn is_running_hook(state: &Value) -> bool {
@@ -100,11 +91,8 @@ fn applied(state: &Value) -> Vec<WorkloadId> {
     let synced =
         items(state, "/syncResult/resources").iter().filter(|resource| text(resource, "/status") == "Synced");
     let id = |resource| {
-        Some(WorkloadId::new(
-            text(resource, "/namespace"),
-            WorkloadKind::from_name(text(resource, "/kind"))?,
-            text(resource, "/name"),
-        ))
+        let kind = WorkloadKind::from_name(text(resource, "/kind"))?;
+        Some(WorkloadId::new(text(resource, "/namespace"), kind, text(resource, "/name")))
     };
     synced.filter_map(id).collect()
 }

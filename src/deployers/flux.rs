@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     helm,
-    reader::{Labelled, Reader, is_name, items, last_write, text, time},
+    reader::{Kind, Labelled, Reader, condition, is_name, items, last_write, text, time},
 };
 use crate::{
     model::{
@@ -16,9 +16,6 @@ use crate::{
     },
     protocol::Failure,
 };
-
-/// An API and a plural.
-type Kind = (&'static str, &'static str);
 
 const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io/v1", "kustomizations");
 const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io/v2", "helmreleases");
@@ -29,49 +26,40 @@ const MOST_DEPENDENCIES: usize = 16;
 /// How long a HelmChart is given to follow its source.
 const CHART_BUILD: Duration = Duration::from_secs(10);
 
-fn address(label: impl Fn(&str) -> Option<String>, group: &str) -> Option<Address> {
-    let part =
-        |part: &str| label(&format!("{group}.toolkit.fluxcd.io/{part}")).filter(|value| is_name(value));
-    Some(Address::new(&part("namespace")?, &part("name")?))
+fn address<'a>(label: impl Fn(&str) -> Option<&'a str>, group: &str) -> Option<Address> {
+    let part = |part| label(&format!("{group}.toolkit.fluxcd.io/{part}")).filter(|value| is_name(value));
+    Some(Address::new(part("namespace")?, part("name")?))
 }
 
 pub(super) fn kustomization_link(object: &impl Labelled) -> Option<DeployOwner> {
-    address(|key| object.label(key).map(Into::into), "kustomize").map(DeployOwner::Kustomization)
+    address(|key| object.label(key), "kustomize").map(DeployOwner::Kustomization)
 }
 
 pub(super) fn release_link(object: &impl Labelled, release: Option<Address>) -> Option<DeployOwner> {
-    address(|key| object.label(key).map(Into::into), "helm")
-        .map(|at| DeployOwner::HelmRelease { at, release })
+    address(|key| object.label(key), "helm").map(|at| DeployOwner::HelmRelease { at, release })
 }
 
 /// A Kustomization or a HelmRelease.
 struct Object(Value);
 
 impl Object {
-    async fn get(reader: &Reader<'_>, (api, plural): Kind, at: &Address) -> Result<Option<Self>, Failure> {
-        Ok(reader.get(api, plural, &at.namespace, &at.name).await?.map(Self))
+    async fn get(reader: &Reader<'_>, kind: Kind, at: &Address) -> Result<Option<Self>, Failure> {
+        Ok(reader.get(kind, &at.namespace, &at.name).await?.map(Self))
     }
 
     fn text(&self, pointer: &str) -> &str {
         text(&self.0, pointer)
     }
 
-    fn condition(&self, kind: &str, status: &str) -> Option<&Value> {
-        let mut conditions = items(&self.0, "/status/conditions").iter();
-        conditions.find(|condition| text(condition, "/type") == kind && text(condition, "/status") == status)
-    }
-
     /// The message and start of the run under way. After a failure the reason is `ProgressingWithRetry`, which is idle.
     fn run(&self) -> Option<(&str, Option<Time>)> {
-        let condition = self
-            .condition("Reconciling", "True")
-            .filter(|condition| text(condition, "/reason") == "Progressing")?;
-        Some((text(condition, "/message"), time(condition, "/lastTransitionTime")))
+        let run = condition(&self.0, "Reconciling", "True").filter(|it| it["reason"] == "Progressing")?;
+        Some((text(run, "/message"), time(run, "/lastTransitionTime")))
     }
 
     /// Why it is not ready, if it has said so.
     fn failure(&self) -> Option<&str> {
-        self.condition("Ready", "False").map(|condition| text(condition, "/reason"))
+        condition(&self.0, "Ready", "False").map(|ready| text(ready, "/reason"))
     }
 
     fn is_suspended(&self) -> bool {
@@ -122,23 +110,15 @@ async fn artifact(reader: &Reader<'_>, kind: &str, at: &Address) -> Result<Optio
         "ExternalArtifact" => "externalartifacts",
         _ => return Ok(None),
     };
-    Ok(Object::get(reader, (SOURCE_API, plural), at).await?.and_then(|source| {
-        let revision = Some(source.text("/status/artifact/revision").to_owned())
-            .filter(|revision| !revision.is_empty())?;
-        Some(Artifact {
-            revision,
-            at: time(&source.0, "/status/artifact/lastUpdateTime").unwrap_or(reader.now),
-            source,
-        })
-    }))
+    let Some(source) = Object::get(reader, (SOURCE_API, plural), at).await? else { return Ok(None) };
+    let revision = source.text("/status/artifact/revision").to_owned();
+    let at = time(&source.0, "/status/artifact/lastUpdateTime").unwrap_or(reader.now);
+    Ok((!revision.is_empty()).then_some(Artifact { revision, at, source }))
 }
 
-async fn artifact_of(
-    reader: &Reader<'_>,
-    object: &Object,
-    pointer: &str,
-) -> Result<Option<Artifact>, Failure> {
-    let Some(reference) = object.0.pointer(pointer) else { return Ok(None) };
+/// The artifact of the source that a field of `object`'s spec refers to.
+async fn artifact_of(reader: &Reader<'_>, object: &Object, field: &str) -> Result<Option<Artifact>, Failure> {
+    let reference = &object.0["spec"][field];
     artifact(reader, text(reference, "/kind"), &object.resolve(reference)).await
 }
 
@@ -152,20 +132,14 @@ pub(super) async fn read_kustomization(reader: &Reader<'_>, at: &Address) -> Res
             // All its writes are done, and nothing is rolled back if the checks fail.
             return Ok(Activity::Idle);
         }
-        let revision = message
-            .split_once("for revision ")
-            .and_then(|(_, rest)| rest.split(' ').next())
-            .unwrap_or_default();
+        let revision = message.split_once("for revision ").and_then(|(_, rest)| rest.split(' ').next());
+        let revision = revision.unwrap_or_default();
         let routine = revision == object.text("/status/lastAppliedRevision") && object.has_finished_spec();
         let stage = if routine { Stage::Routine } else { Stage::Writing };
-        return Ok(object.busy(
-            revision,
-            since.unwrap_or(reader.now),
-            stage,
-            format!("is applying revision {revision}"),
-        ));
+        let detail = format!("is applying revision {revision}");
+        return Ok(object.busy(revision, since.unwrap_or(reader.now), stage, detail));
     }
-    let offered = artifact_of(reader, &object, "/spec/sourceRef").await?;
+    let offered = artifact_of(reader, &object, "sourceRef").await?;
     let new = offered.filter(|offered| offered.revision != object.text("/status/lastAttemptedRevision"));
     queued(reader, KUSTOMIZATION, &object, new.as_ref()).await
 }
@@ -179,6 +153,7 @@ async fn queued(
 ) -> Result<Activity, Failure> {
     let edited = last_write(&object.0).unwrap_or(reader.now);
     let (revision, started) = new.map_or(("", edited), |new| (&new.revision, new.at));
+    let failed_at = condition(&object.0, "Ready", "False").and_then(|it| time(it, "/lastTransitionTime"));
     let (stage, detail) = match object.failure() {
         _ if !object.has_seen_spec() => {
             return Ok(object.busy(revision, edited, Stage::Writing, "has a new spec to apply"));
@@ -190,16 +165,9 @@ async fn queued(
             }
         }
         // It has failed; only an artifact that came after the failure is a reason to expect a write.
-        Some(_) => {
-            let failed =
-                object.condition("Ready", "False").and_then(|ready| time(ready, "/lastTransitionTime"));
-            if new.is_none_or(|new| Some(new.at) <= failed) {
-                return Ok(Activity::Idle);
-            }
-            (Stage::Writing, "has a new revision to apply")
-        }
-        None if new.is_some() => (Stage::Writing, "has a new revision to apply"),
-        None => return Ok(Activity::Idle),
+        Some(_) if new.map(|new| new.at) <= failed_at => return Ok(Activity::Idle),
+        _ if new.is_some() => (Stage::Writing, "has a new revision to apply"),
+        _ => return Ok(Activity::Idle),
     };
     Ok(object.busy(revision, started, stage, detail))
 }
@@ -256,28 +224,19 @@ pub(super) async fn read_release(
         .run()
         .and_then(|(message, since)| Some((message.strip_prefix("Running '")?.split('\'').next()?, since)));
     // Between a failed upgrade and its remediation no action is named, and only Helm's record tells.
-    let remediating = object.condition("Reconciling", "True").is_some() && object.run().is_none();
-    if let Some(release) = release.filter(|_| action.is_some() || remediating) {
-        match helm::read(reader, release, storage).await? {
-            Activity::Busy(operation)
-                if action.is_none() || !matches!(operation.stage, Stage::Ended { .. }) =>
-            {
-                return Ok(Activity::Busy(operation));
-            }
-            _ => {}
-        }
+    let remediating = condition(&object.0, "Reconciling", "True").is_some() && object.run().is_none();
+    if let Some(release) = release.filter(|_| action.is_some() || remediating)
+        && let Activity::Busy(operation) = helm::read(reader, release, storage).await?
+        && (action.is_none() || !matches!(operation.stage, Stage::Ended { .. }))
+    {
+        return Ok(Activity::Busy(operation));
     }
     if let Some((action, since)) = action {
-        return Ok(object.busy(
-            action,
-            since.unwrap_or(reader.now),
-            Stage::Opaque,
-            format!("is running its {action} action"),
-        ));
+        let detail = format!("is running its {action} action");
+        return Ok(object.busy(action, since.unwrap_or(reader.now), Stage::Opaque, detail));
     }
-    if let Some((_, since)) =
-        object.run().filter(|_| !object.has_finished_spec() && object.failure().is_none())
-    {
+    let is_applying = !object.has_finished_spec() && object.failure().is_none();
+    if let Some((_, since)) = object.run().filter(|_| is_applying) {
         return Ok(object.busy("", since.unwrap_or(reader.now), Stage::Writing, "has a new spec to apply"));
     }
     match new_chart(reader, &object).await? {
@@ -290,7 +249,7 @@ pub(super) async fn read_release(
 async fn new_chart(reader: &Reader<'_>, object: &Object) -> Result<Activity, Failure> {
     let chart = match object.text("/status/helmChart").split_once('/') {
         Some((namespace, name)) => artifact(reader, "HelmChart", &Address::new(namespace, name)).await?,
-        None => artifact_of(reader, object, "/spec/chartRef").await?,
+        None => artifact_of(reader, object, "chartRef").await?,
     };
     let is_new = |chart: &&Artifact| match chart.revision.rsplit_once('@') {
         Some((_, digest)) => !["", digest].contains(&object.text("/status/lastAttemptedRevisionDigest")),
@@ -301,7 +260,7 @@ async fn new_chart(reader: &Reader<'_>, object: &Object) -> Result<Activity, Fai
     };
     let activity = queued(reader, HELM_RELEASE, object, chart.as_ref().filter(is_new)).await?;
     let Some(chart) = chart.filter(|_| activity == Activity::Idle) else { return Ok(activity) };
-    let upstream = artifact_of(reader, &chart.source, "/spec/sourceRef").await?;
+    let upstream = artifact_of(reader, &chart.source, "sourceRef").await?;
     // A chart that cannot be built stays behind for good, and must not hide what else is about to happen.
     let unbuilt = upstream
         .filter(|upstream| reader.now < upstream.at + CHART_BUILD)
@@ -314,7 +273,7 @@ async fn new_chart(reader: &Reader<'_>, object: &Object) -> Result<Activity, Fai
 
 /// The Kustomization that applies a HelmRelease may be about to change it.
 async fn parent(reader: &Reader<'_>, object: &Object) -> Result<Activity, Failure> {
-    let label = |key: &str| object.0["metadata"]["labels"][key].as_str().map(Into::into);
+    let label = |key: &str| object.0["metadata"]["labels"][key].as_str();
     let Some(at) = address(label, "kustomize") else { return Ok(Activity::Idle) };
     Ok(match read_kustomization(reader, &at).await? {
         Activity::Busy(operation) if operation.stage != Stage::Routine => Activity::Busy(Operation {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::reader::{Labelled, Query, Reader, is_name, items, last_write, text, time};
+use super::reader::{Labelled, Query, Reader, condition, is_name, last_write, text, time};
 use crate::{
     model::{
         id::SourceKind,
@@ -15,7 +15,7 @@ use crate::{
     protocol::Failure,
 };
 
-/// Scripts run one Helm command after another, and the gap between two is no lull.
+/// Scripts run one Helm command after another, and a restart should not fall between two of them.
 const AFTER_SUCCESS: Duration = Duration::from_secs(2);
 /// `--atomic` marks the upgrade failed, and only then begins the rollback.
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
@@ -63,19 +63,10 @@ pub(super) async fn read(reader: &Reader<'_>, release: &Address, storage: &str) 
 /// A rollback out of a stuck revision leaves that one pending for good, so only the highest counts.
 async fn latest_record(reader: &Reader<'_>, name: &str, storage: &str) -> Result<Option<Value>, Failure> {
     let drivers = [(SourceKind::Secret, "secrets"), (SourceKind::ConfigMap, "configmaps")];
-    for (_, plural) in drivers
-        .into_iter()
-        .filter(|(kind, _)| reader.scope.sources.contains(kind) && is_name(name) && is_name(storage))
-    {
+    let is_readable = |kind| reader.scope.sources.contains(kind) && is_name(name) && is_name(storage);
+    for (_, plural) in drivers.iter().filter(|(kind, _)| is_readable(kind)) {
         let labels = Some(format!("owner=helm,name={name}"));
-        let query = Query {
-            api: "v1",
-            plural,
-            namespace: Some(storage.into()),
-            labels,
-            metadata_only: true,
-            ..Query::default()
-        };
+        let query = Query { labels, metadata_only: true, ..Query::new(("v1", plural), Some(storage)) };
         let revision = |record: &Value| text(record, "/metadata/labels/version").parse::<u64>().ok();
         if let Some(record) = reader.list(query).await?.into_iter().max_by_key(revision) {
             return Ok(Some(record));
@@ -89,27 +80,18 @@ async fn is_running_hook(reader: &Reader<'_>, namespace: &str, since: Time) -> R
     let recent =
         |object: &&Value| time(object, "/metadata/creationTimestamp").is_some_and(|created| created >= since);
     let comes_first = |object: &&Value| text(object, "/metadata/annotations/helm.sh~1hook").contains("pre-");
-    let in_namespace = Query { namespace: Some(namespace.into()), ..Query::default() };
     let fields = Some("status.phase!=Succeeded,status.phase!=Failed".into());
-    let pods = reader
-        .list(Query { api: "v1", plural: "pods", fields, metadata_only: true, ..in_namespace.clone() })
-        .await?;
+    let pods = Query { fields, metadata_only: true, ..Query::new(("v1", "pods"), Some(namespace)) };
+    let pods = reader.list(pods).await?;
     if pods.iter().filter(recent).any(|pod| comes_first(&pod)) {
         return Ok(true);
     }
     if !reader.scope.workloads.contains(&WorkloadKind::JOB) {
         // A hook Job's pods do not say that they are a hook's, so any new Job's pod is taken for one.
-        return Ok(pods
-            .iter()
-            .filter(recent)
-            .any(|pod| text(pod, "/metadata/ownerReferences/0/kind") == "Job"));
+        let is_of_job = |pod| text(pod, "/metadata/ownerReferences/0/kind") == "Job";
+        return Ok(pods.iter().filter(recent).any(is_of_job));
     }
-    let ended = |job: &Value| {
-        let mut conditions = items(job, "/status/conditions").iter();
-        conditions.any(|condition| {
-            matches!(text(condition, "/type"), "Complete" | "Failed") && text(condition, "/status") == "True"
-        })
-    };
-    let jobs = reader.list(Query { api: "batch/v1", plural: "jobs", ..in_namespace }).await?;
+    let ended = |job| condition(job, "Complete", "True").or(condition(job, "Failed", "True")).is_some();
+    let jobs = reader.list(Query::new(("batch/v1", "jobs"), Some(namespace))).await?;
     Ok(jobs.iter().filter(recent).filter(comes_first).any(|job| !ended(job)))
 }

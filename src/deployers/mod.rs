@@ -21,10 +21,8 @@ use crate::{
 pub fn owners(object: &impl Labelled, identity: &str) -> Box<[DeployOwner]> {
     let release = helm::link(object);
     let by_helm = flux::release_link(object, release.clone()).or(release.map(DeployOwner::Helm));
-    [flux::kustomization_link(object), by_helm, argocd::link(object, identity)]
-        .into_iter()
-        .flatten()
-        .collect()
+    let links = [flux::kustomization_link(object), by_helm, argocd::link(object, identity)];
+    links.into_iter().flatten().collect()
 }
 
 /// Reads what an owner is doing now. With `hooks`, a running Helm hook is told apart from a wait.

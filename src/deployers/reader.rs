@@ -18,6 +18,9 @@ pub trait Labelled {
     fn is_managed_by(&self, tool: Tool) -> bool;
 }
 
+/// An API and a plural.
+pub(super) type Kind = (&'static str, &'static str);
+
 /// One object by name, or a list.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Query {
@@ -30,6 +33,12 @@ pub struct Query {
     pub labels: Option<String>,
     pub fields: Option<String>,
     pub metadata_only: bool,
+}
+
+impl Query {
+    pub(super) fn new((api, plural): Kind, namespace: Option<&str>) -> Self {
+        Self { api, plural, namespace: namespace.map(Into::into), ..Self::default() }
+    }
 }
 
 /// The answer to a [`Query`].
@@ -59,11 +68,8 @@ pub(super) struct Reader<'a> {
 impl Reader<'_> {
     /// Nothing is requested outside the scope. A refusal is noted, and otherwise reads as nothing.
     pub async fn list(&self, query: Query) -> Result<Vec<Value>, Failure> {
-        if !query
-            .namespace
-            .as_deref()
-            .map_or(self.scope.is_global(), |namespace| self.scope.reaches_owners_in(namespace))
-        {
+        let in_reach = |namespace| self.scope.reaches_owners_in(namespace);
+        if !query.namespace.as_deref().map_or(self.scope.is_global(), in_reach) {
             return Ok(Vec::new());
         }
         Ok(match self.lookup.find(query).await? {
@@ -76,24 +82,11 @@ impl Reader<'_> {
         })
     }
 
-    pub async fn get(
-        &self,
-        api: &'static str,
-        plural: &'static str,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Value>, Failure> {
+    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Value>, Failure> {
         if !is_name(namespace) || !is_name(name) {
             return Ok(None);
         }
-        let query = Query {
-            api,
-            plural,
-            namespace: Some(namespace.into()),
-            name: Some(name.into()),
-            ..Query::default()
-        };
-        Ok(self.list(query).await?.pop())
+        Ok(self.list(Query { name: Some(name.into()), ..Query::new(kind, Some(namespace)) }).await?.pop())
     }
 }
 
@@ -119,10 +112,15 @@ pub(super) fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
 
 /// The latest write to an object, leaving out its status.
 pub(super) fn last_write(object: &Value) -> Option<Time> {
-    let entries =
-        items(object, "/metadata/managedFields").iter().filter(|entry| entry.get("subresource").is_none());
-    entries
+    let entries = items(object, "/metadata/managedFields").iter();
+    let writes = entries.filter(|entry| entry.get("subresource").is_none());
+    writes
         .filter_map(|entry| time(entry, "/time"))
         .max()
         .or_else(|| time(object, "/metadata/creationTimestamp"))
+}
+
+/// The status condition of this type, if it has this status.
+pub(super) fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
+    items(object, "/status/conditions").iter().find(|it| it["type"] == kind && it["status"] == status)
 }

@@ -63,18 +63,12 @@ async fn live(State(shared): State<Shared>, body: &'static str) -> impl IntoResp
 }
 
 async fn ready(State(shared): State<Shared>) -> impl IntoResponse {
-    let Some(status) = shared.status().await.ok().flatten().filter(|status| !status.watches.is_empty())
-    else {
-        return (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the ledger has not been read and stored yet; the log says why\n".into(),
-        );
-    };
-    let lagging = status
-        .watches
-        .iter()
-        .filter_map(|(id, lag)| Some(format!("the watch on {id} is behind by {}\n", span((*lag)?))));
-    match lagging.collect::<String>() {
+    const UNREAD: &str = "the ledger has not been read and stored yet; the log says why\n";
+    let watches = shared.status().await.ok().flatten().unwrap_or_default().watches;
+    let line =
+        |(id, lag): &(_, Option<_>)| Some(format!("the watch on {id} is behind by {}\n", span((*lag)?)));
+    match watches.iter().filter_map(line).collect::<String>() {
+        _ if watches.is_empty() => (StatusCode::SERVICE_UNAVAILABLE, UNREAD.into()),
         none if none.is_empty() => (StatusCode::OK, "ok\n".into()),
         behind => (StatusCode::SERVICE_UNAVAILABLE, behind),
     }

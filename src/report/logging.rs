@@ -20,7 +20,7 @@ pub enum Format {
     Json,
 }
 
-pub fn init(format: Format, level: LevelFilter) {
+pub(crate) fn init(format: Format, level: LevelFilter) {
     let lines = tracing_subscriber::fmt::layer().event_format(format).with_writer(std::io::stderr);
     let _ =
         tracing_subscriber::registry().with(lines).with(Targets::new().with_target("lull", level)).try_init();
@@ -54,16 +54,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         let (time, level) = (format!("{:.3}", jiff::Timestamp::now()), event.metadata().level());
         match self {
             Self::Json => {
-                let level = if *level == tracing::Level::WARN {
-                    "warning".into()
-                } else {
-                    level.as_str().to_ascii_lowercase()
-                };
+                let level = level.as_str().to_ascii_lowercase().replace("warn", "warning");
                 write!(out, r#"{{"time":"{time}","level":"{level}","msg":{}"#, Value::from(fields.message))?;
-                fields
-                    .others
-                    .into_iter()
-                    .try_for_each(|(name, value)| write!(out, r#","{name}":{}"#, Value::from(value)))?;
+                for (name, value) in fields.others {
+                    write!(out, r#","{name}":{}"#, Value::from(value))?;
+                }
                 writeln!(out, "}}")
             }
             Self::Text => {

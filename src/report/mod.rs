@@ -1,6 +1,6 @@
 //! How lull shows what it does: logs, metrics, alerts and its HTTP port. Events are written in `cluster::events`.
 
 pub mod alerts;
-pub mod http;
+pub(crate) mod http;
 pub mod logging;
 pub mod metrics;

@@ -1,20 +1,67 @@
-//! What outlasts a session, and the reads of stored state with which each session and each term begins.
+//! What outlasts a session: the connection, the settings, and where reports go.
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{mpsc, watch},
+    time::sleep,
+};
 
 use crate::{
     cluster::{
         api::{Api, Error},
-        backoff,
         ledger::Store,
         location::StateLocation,
+        outage::backoff,
     },
-    model::{digest::Key, ledger::Ledger, settings::Settings},
+    model::{
+        digest::Key,
+        ledger::Ledger,
+        notice::{Notice, Reason},
+        settings::Settings,
+        time::Time,
+    },
+    report::{
+        alerts::{AlertSender, Alerts, Message},
+        metrics::Metrics,
+    },
 };
 
+/// Where notices and counts go.
+pub(super) struct Reporter {
+    pub metrics: Arc<Metrics>,
+    pub events: mpsc::Sender<(Notice, Time)>,
+    pub alerts: Option<(AlertSender, Alerts)>,
+    pub webhook: Option<AlertSender>,
+}
+
+impl Reporter {
+    pub fn tell(&self, notice: Notice, now: Time) {
+        let Notice { workload, reason, message, .. } = &notice;
+        if reason.is_warning() {
+            tracing::warn!(%workload, %reason, "{message}");
+        } else if *reason != Reason::Reloaded {
+            tracing::info!(%workload, %reason, "{message}");
+        }
+        if let Some((sender, alerts)) = self.alerts.as_ref().filter(|_| reason.is_alert()) {
+            sender.send(Message::alert(alerts.sink, alerts.prefix.as_deref(), &notice));
+        }
+        if self.events.try_send((notice, now)).is_err() {
+            tracing::warn!("an Event was dropped, since too many are waiting for the API server");
+        }
+    }
+
+    /// Closes the queues, and waits for the alerts in them.
+    pub async fn finish(self) {
+        drop(self.events);
+        for sender in self.alerts.map(|(sender, _)| sender).into_iter().chain(self.webhook) {
+            sender.finish().await;
+        }
+    }
+}
+
 pub(super) struct Context {
+    pub reporter: Reporter,
     pub api: Api,
     pub location: StateLocation,
     pub identity: Option<String>,

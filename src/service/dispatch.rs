@@ -3,68 +3,26 @@
 use std::sync::Arc;
 
 use tokio::{
-    sync::{Semaphore, mpsc, watch},
+    sync::{Semaphore, watch},
     task::JoinSet,
 };
 
+use super::context::Context;
 use crate::{
-    cluster::{
-        api::Api, decode::Decoder, inspect, lease::Leadership, shared_pod_list::SharedPodLists, write,
-    },
+    cluster::{decode::Decoder, inspect::inspect, lease::Leadership, shared_pod_list::SharedPodLists, write},
     deployers,
-    model::{
-        notice::{Notice, Reason},
-        time::Time,
-    },
     protocol::{Failure, Input, Output},
-    report::{
-        alerts::{AlertSender, Alerts, Message},
-        metrics::Metrics,
-    },
+    report::alerts::Message,
 };
 
 /// Requests of each sort that are under way at once. Writes and owners have their own, so that a decision is carried
 /// out while it is young, however many inspections are waiting.
 const AT_ONCE: usize = 16;
 
-/// Where notices and counts go.
-pub(super) struct Reporter {
-    pub metrics: Arc<Metrics>,
-    pub events: mpsc::Sender<(Notice, Time)>,
-    pub alerts: Option<(AlertSender, Alerts)>,
-    pub webhook: Option<AlertSender>,
-}
-
-impl Reporter {
-    fn tell(&self, notice: Notice, now: Time) {
-        let Notice { workload, reason, message, .. } = &notice;
-        if reason.is_warning() {
-            tracing::warn!(%workload, %reason, "{message}");
-        } else if *reason != Reason::Reloaded {
-            tracing::info!(%workload, %reason, "{message}");
-        }
-        if let Some((sender, alerts)) = self.alerts.as_ref().filter(|_| reason.is_alert()) {
-            sender.send(Message::alert(alerts.sink, alerts.prefix.as_deref(), &notice));
-        }
-        if self.events.try_send((notice, now)).is_err() {
-            tracing::warn!("an Event was dropped, since too many are waiting for the API server");
-        }
-    }
-
-    /// Closes the queues, and waits for the alerts in them.
-    pub async fn finish(self) {
-        drop(self.events);
-        for sender in self.alerts.map(|(sender, _)| sender).into_iter().chain(self.webhook) {
-            sender.finish().await;
-        }
-    }
-}
-
 pub(super) struct Dispatcher<'a> {
-    api: Api,
+    context: &'a Context,
     decoder: Decoder,
     leadership: watch::Receiver<Leadership>,
-    reporter: &'a Reporter,
     inspections: Arc<Semaphore>,
     owners: Arc<Semaphore>,
     writers: Arc<Semaphore>,
@@ -73,24 +31,10 @@ pub(super) struct Dispatcher<'a> {
 }
 
 impl<'a> Dispatcher<'a> {
-    pub fn new(
-        api: Api,
-        decoder: Decoder,
-        leadership: watch::Receiver<Leadership>,
-        reporter: &'a Reporter,
-    ) -> Self {
+    pub fn new(context: &'a Context, decoder: Decoder, leadership: watch::Receiver<Leadership>) -> Self {
         let [inspections, owners, writers] = [(); 3].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
-        Self {
-            api,
-            decoder,
-            leadership,
-            reporter,
-            inspections,
-            owners,
-            writers,
-            reads: JoinSet::new(),
-            writes: JoinSet::new(),
-        }
+        let (reads, writes) = Default::default();
+        Self { context, decoder, leadership, inspections, owners, writers, reads, writes }
     }
 
     /// With `stopping`, no further request is made.
@@ -104,61 +48,50 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn carry_out(&mut self, output: Output, shared_lists: &SharedPodLists, stopping: bool) {
-        let (api, decoder) = (self.api.clone(), self.decoder.clone());
+        let (api, decoder) = (self.context.api.clone(), self.decoder.clone());
+        let (reporter, dry_run) = (&self.context.reporter, decoder.settings.dry_run);
         match output {
-            Output::Notice(notice) => self.reporter.tell(notice, api.now()),
-            Output::Tally(tally) => self.reporter.metrics.count(&tally),
+            Output::Notice(notice) => reporter.tell(notice, api.now()),
+            Output::Tally(tally) => reporter.metrics.count(&tally),
             Output::Announce(source) => {
-                tracing::info!(%source, dry_run = decoder.settings.dry_run, "announcing a change to the webhook");
-                self.reporter
+                tracing::info!(%source, dry_run, "announcing a change to the webhook");
+                reporter
                     .webhook
                     .iter()
-                    .filter(|_| !decoder.settings.dry_run)
+                    .filter(|_| !dry_run)
                     .for_each(|sender| sender.send(Message::webhook()));
             }
             _ if stopping => {}
             Output::Inspect { ticket, workload, reread } => {
-                let (turn, shared) =
-                    (self.inspections.clone().acquire_owned(), shared_lists.of(&workload.id));
-                self.reads.spawn(async move {
-                    let _turn = turn.await;
-                    // Boxed, so that a task that waits for its turn is small.
-                    let result = Box::pin(inspect::inspect(
-                        &api,
-                        &decoder,
-                        &workload,
-                        reread.as_ref(),
-                        shared.as_deref(),
-                    ))
-                    .await;
+                let shared = shared_lists.of(&workload.id);
+                self.reads.spawn(in_turn(self.inspections.clone(), move || async move {
+                    let result = inspect(&api, &decoder, &workload, reread.as_ref(), shared.as_deref()).await;
                     Input::Inspected(workload.id, ticket, result.map_err(Failure::from))
-                });
+                }));
             }
             Output::ReadOwner { owner, hooks } => {
-                let turn = self.owners.clone().acquire_owned();
-                self.reads.spawn(async move {
-                    let _turn = turn.await;
+                self.reads.spawn(in_turn(self.owners.clone(), move || async move {
                     let result =
-                        Box::pin(deployers::read(&owner, &api, &decoder.settings.scope, hooks, api.now()))
-                            .await;
+                        deployers::read(&owner, &api, &decoder.settings.scope, hooks, api.now()).await;
                     Input::OwnerRead(owner, result)
-                });
+                }));
             }
             Output::Act { ticket, workload, uid, action, expires } => {
-                let (turn, leadership) = (self.writers.clone().acquire_owned(), self.leadership.clone());
-                self.writes.spawn(async move {
-                    let _turn = turn.await;
-                    let allowed = leadership.borrow().term().is_some()
-                        && api.now() <= expires
-                        && !decoder.settings.dry_run;
-                    let result = if allowed {
-                        Box::pin(write::perform(&api, &workload, &uid, &action)).await
-                    } else {
-                        Err(Failure::Expired)
-                    };
+                let leadership = self.leadership.clone();
+                self.writes.spawn(in_turn(self.writers.clone(), move || async move {
+                    if dry_run || leadership.borrow().term().is_none() || api.now() > expires {
+                        return Input::Acted(workload, ticket, Err(Failure::Expired));
+                    }
+                    let result = write::perform(&api, &workload, &uid, &action).await;
                     Input::Acted(workload, ticket, result)
-                });
+                }));
             }
         }
     }
+}
+
+/// The request's future is made and boxed only once it has a permit, so that a task that waits for one is small.
+async fn in_turn<F: Future>(permits: Arc<Semaphore>, request: impl FnOnce() -> F) -> F::Output {
+    let _permit = permits.acquire().await;
+    Box::pin(request()).await
 }

@@ -1,7 +1,7 @@
 //! Keeps the ledger while this replica leads: reads it at the start of each term, then stores what the controller
 //! learns, and lets the watermark advance only behind what is stored.
 
-use std::{cell::Cell, sync::Arc, time::Duration};
+use std::{cell::Cell, time::Duration};
 
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -12,19 +12,19 @@ use super::context::Context;
 use crate::{
     cluster::{
         api::Error,
-        backoff,
         lease::Leadership,
         ledger::{SaveError, Store},
+        outage::backoff,
     },
     model::{digest::Key, history::Watermark, ledger::Updates},
     protocol::Input,
-    report::metrics::Metrics,
 };
 
 /// What lull learns is stored within two seconds: one of waiting, and one for the writes.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Until the first save nothing could be caught up with after a crash, so it follows the lists closely.
+/// After a crash before the first save, lull would have no baseline to compare with. So that save comes as soon as
+/// every watch has listed.
 const FIRST_SAVE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) type Request = oneshot::Sender<(Updates, Option<Watermark>)>;
@@ -32,7 +32,6 @@ pub(super) type Request = oneshot::Sender<(Updates, Option<Watermark>)>;
 pub(super) struct LedgerWriter<'a> {
     pub context: &'a Context,
     pub key: Key,
-    pub metrics: Arc<Metrics>,
     pub leadership: watch::Receiver<Leadership>,
     pub watermark: watch::Sender<Option<Watermark>>,
     pub inputs: mpsc::Sender<Input>,
@@ -65,13 +64,8 @@ impl LedgerWriter<'_> {
     }
 
     async fn begin_term(&mut self, store: Option<Store>) -> Option<(u64, Store)> {
-        let term = self
-            .leadership
-            .wait_for(|leadership| leadership.term().is_some())
-            .await
-            .ok()?
-            .term()
-            .unwrap_or_default();
+        let leadership = *self.leadership.wait_for(|leadership| leadership.term().is_some()).await.ok()?;
+        let term = leadership.term().unwrap_or_default();
         if let Some(store) = store {
             return Some((term, store));
         }
@@ -110,13 +104,13 @@ impl LedgerWriter<'_> {
             if let Some(mark) = mark.filter(|_| stopping || Instant::now() >= not_before) {
                 let result = store.save(mark, leads).await;
                 self.has_saved.set(true);
-                self.metrics
-                    .set_ledger(store.shards().bytes(), result.is_ok() && store.shards().is_complete());
+                let (metrics, shards) = (&self.context.reporter.metrics, store.shards());
+                metrics.set_ledger(shards.bytes(), result.is_ok() && shards.is_complete());
                 match result {
                     Ok(()) => {
                         (delays_left, last_error) = (delays(), String::new());
                         self.watermark.send_replace(Some(mark));
-                        if store.shards().has_every_job() {
+                        if shards.has_every_job() {
                             let _ = self.inputs.send(Input::Saved).await;
                         }
                     }

@@ -14,7 +14,7 @@ use tokio::{
     time::timeout,
 };
 
-use self::{context::Context, dispatch::Reporter};
+use self::context::{Context, Reporter};
 use crate::{
     cluster::{api::Api, connect, events, location::StateLocation},
     model::settings::Settings,
@@ -93,12 +93,12 @@ pub async fn run(config: Config) -> Result<(), Error> {
     let webhook = config.webhook.as_ref().map(start).transpose()?;
     let reporter = Reporter { metrics, events: event_queue, alerts, webhook };
 
-    let context =
-        Context { api, location, identity: config.identity, settings: Arc::new(config.settings), stopping };
+    let settings = Arc::new(config.settings);
+    let context = Context { reporter, api, location, identity: config.identity, settings, stopping };
     while !*context.stopping.borrow() {
-        session::run(&context, &reporter, &mut questions).await;
+        session::run(&context, &mut questions).await;
     }
-    let _ = timeout(DRAIN, futures::future::join(reporter.finish(), publisher)).await;
+    let _ = timeout(DRAIN, futures::future::join(context.reporter.finish(), publisher)).await;
     tracing::info!("stopped");
     Ok(())
 }

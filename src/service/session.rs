@@ -8,11 +8,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{
-    context::Context,
-    dispatch::{Dispatcher, Reporter},
-    ledger_writer::LedgerWriter,
-};
+use super::{context::Context, dispatch::Dispatcher, ledger_writer::LedgerWriter};
 use crate::{
     cluster::{
         decode::Decoder,
@@ -33,7 +29,7 @@ const FINISH_WRITES: Duration = Duration::from_secs(1);
 const FINISH_ALL: Duration = Duration::from_secs(4);
 const RELEASE: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut mpsc::Receiver<Question>) {
+pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Question>) {
     let Context { api, location, identity, settings, .. } = context;
     let mut stopping = context.stopping.clone();
     let opening = async {
@@ -59,38 +55,28 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
         controller.handle(Input::StandBy, api.now());
     }
     let decoder = Decoder { key: key.clone(), settings: settings.clone() };
-    let (sink, mut inputs) = mpsc::channel(QUEUE);
+    let (inputs, mut queued) = mpsc::channel(QUEUE);
     let mut watches = JoinSet::new();
-    watches.spawn(scope::watch(api.clone(), decoder.clone(), sink.clone()));
+    watches.spawn(scope::watch(api.clone(), decoder.clone(), inputs.clone()));
 
     let (watermark, marks) = watch::channel(None);
     let elector = Elector::new(api, location.clone(), identity.clone(), marks);
-    let (leadership, behind) = (elector.leadership(), elector.behind());
+    let (leadership, behind) = (elector.leadership.subscribe(), elector.behind.clone());
     let election = tokio::spawn(elector.run());
-    let mut dispatcher = Dispatcher::new(api.clone(), decoder, leadership.clone(), reporter);
+    let mut dispatcher = Dispatcher::new(context, decoder, leadership.clone());
     let (requests, mut save_requests) = mpsc::channel(1);
     let (nudge, nudges) = watch::channel(());
-    let has_saved = Cell::new(false);
-    // Ready means that no change can be lost from now on, which for a leader takes a stored baseline.
+    let has_saved = &Cell::new(false);
+    // A leader that crashed before its first save would miss the changes made until it is back, so it is not ready yet.
     let leader = leadership.clone();
     let answer = |status: StatusSnapshot| {
         let listed = status.watches.iter().all(|(_, lag)| lag.is_none());
         (!listed || has_saved.get() || leader.borrow().term().is_none()).then_some(status)
     };
-    let ledger_writer = LedgerWriter {
-        context,
-        key,
-        metrics: reporter.metrics.clone(),
-        leadership,
-        watermark,
-        inputs: sink,
-        requests,
-        nudges,
-        has_saved: &has_saved,
-    };
+    let writer = LedgerWriter { context, key, leadership, watermark, inputs, requests, nudges, has_saved };
 
     {
-        let mut keeping = pin!(ledger_writer.run(identity.is_none().then_some(store)));
+        let mut keeping = pin!(writer.run(identity.is_none().then_some(store)));
         let (mut nudge, mut stopped_at, mut batch) = (Some(nudge), None::<Instant>, Vec::new());
         loop {
             let pause = controller.next_wake().map_or(IDLE, |at| at.since(api.now()).min(IDLE));
@@ -98,7 +84,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
                 stopped_at.map(|at| at + if nudge.is_some() { FINISH_WRITES } else { FINISH_ALL });
             let mut save_request = None;
             tokio::select! {
-                _ = inputs.recv_many(&mut batch, QUEUE) => {}
+                _ = queued.recv_many(&mut batch, QUEUE) => {}
                 Some(Ok(input)) = dispatcher.writes.join_next() => batch.push(input),
                 Some(Ok(input)) = dispatcher.reads.join_next() => batch.push(input),
                 Some(request) = save_requests.recv() => save_request = Some(request),
@@ -115,7 +101,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
             let now = api.now();
             if save_request.is_some() {
                 // The watermark must not pass an event that is still in the queue.
-                batch.extend(std::iter::from_fn(|| inputs.try_recv().ok()).take(QUEUE));
+                batch.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(QUEUE));
             }
             batch.drain(..).for_each(|input| controller.handle(input, now));
             dispatcher.dispatch(controller.run(now), stopped_at.is_some());
@@ -129,7 +115,7 @@ pub(super) async fn run(context: &Context, reporter: &Reporter, questions: &mut 
             nudge.iter().filter(|_| controller.wants_saving()).for_each(|nudge| nudge.send_replace(()));
         }
     }
-    // Nothing is written once the Lease is on offer.
+    // Once the Lease is released another replica may lead, so no write of this one may still be under way.
     dispatcher.writes.shutdown().await;
     let _ = timeout(RELEASE, election).await;
 }

@@ -61,10 +61,8 @@ async fn approve(api: &Api, report: &Report, expected: Option<&str>) -> Result<S
     let Some(approval) = &report.approval else {
         let hold =
             report.hold.as_ref().map(|hold| format!(", waiting for {}", hold.name)).unwrap_or_default();
-        return Err(Error::Refused(format!(
-            "{name} waits for no approval: it is {}{hold}",
-            explain::summary(report)
-        )));
+        let state = explain::summary(report);
+        return Err(Error::Refused(format!("{name} waits for no approval: it is {state}{hold}")));
     };
     if let Some(expected) = expected.filter(|expected| *expected != approval.change) {
         return Err(Error::Refused(format!(

@@ -7,11 +7,11 @@ use serde_json::Value;
 use strum::{Display, VariantArray};
 
 use super::{
-    fleet_report::{self, Depth, FleetReport},
+    fleet_report::{Depth, FleetReport},
     instance::{self, Instance, Liveness},
     page::{Cell, Format, Page, Tone},
     report::{Report, State},
-    rights::{self, Account, TOOL_APIS},
+    rights::{self, Account, TOOL_APIS, ToolApi},
     selection::Selection,
     session::{Error, Exit, Session},
 };
@@ -76,11 +76,8 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
         None => render(&mut page, &doctor.findings),
     }
     page.flush()?;
-    Ok(if doctor.findings.iter().any(|finding| finding.grade == Grade::Failed) {
-        Exit::Failure
-    } else {
-        Exit::Success
-    })
+    let failed = doctor.findings.iter().any(|finding| finding.grade == Grade::Failed);
+    Ok(if failed { Exit::Failure } else { Exit::Success })
 }
 
 pub fn render(page: &mut Page, findings: &[Finding]) {
@@ -108,11 +105,10 @@ impl Doctor<'_> {
                 served.push(tool);
             }
         }
-        let apis: Vec<_> = served.iter().map(|(_, api, plural)| (*api, *plural)).collect();
         let instances = self.ledgers().await?;
         for instance in &instances {
             self.controller(instance);
-            self.controller_rights(instance, account.clone(), &apis).await?;
+            self.controller_rights(instance, account.clone(), &served).await?;
         }
         let reports = self.workloads(&instances).await?;
         self.tools(&reports, served.iter().map(|(tool, ..)| *tool).collect());
@@ -132,11 +128,8 @@ impl Doctor<'_> {
         if let Some(namespace) = &self.session.place.namespace {
             instances.retain(|instance| instance.covers(namespace));
             if instances.is_empty() && flaws.is_empty() {
-                self.note(
-                    "controller",
-                    Grade::Failed,
-                    format!("no lull has namespace {namespace} in its scope"),
-                );
+                let detail = format!("no lull has namespace {namespace} in its scope");
+                self.note("controller", Grade::Failed, detail);
             }
         }
         Ok(instances)
@@ -150,28 +143,18 @@ impl Doctor<'_> {
             Some(selector) => format!("namespaces with {selector}"),
             None => "all namespaces".into(),
         };
-        match instance.doubt() {
-            Some(doubt) => self.note(
-                "controller",
-                if instance.liveness == Liveness::Hidden { Grade::Unknown } else { Grade::Failed },
-                doubt,
-            ),
+        let (grade, detail) = match instance.doubt() {
+            Some(doubt) if instance.liveness == Liveness::Hidden => (Grade::Unknown, doubt),
+            Some(doubt) => (Grade::Failed, doubt),
             None if settings.dry_run => {
-                self.note(
-                    "controller",
-                    Grade::Warning,
-                    format!("{instance} watches {reach} with --dry-run, and restarts nothing"),
-                );
+                (Grade::Warning, format!("{instance} watches {reach} with --dry-run, and restarts nothing"))
             }
-            None => self.note("controller", Grade::Ok, format!("{instance} is running, and watches {reach}")),
-        }
+            None => (Grade::Ok, format!("{instance} is running, and watches {reach}")),
+        };
+        self.note("controller", grade, detail);
         let room = limits::SHARDS * limits::SHARD_BYTES;
-        let size = format!(
-            "{instance} holds {} in {} of {} KiB",
-            count(ledger.sources.len(), "source"),
-            bytes.div_ceil(1024),
-            room / 1024
-        );
+        let sources = count(ledger.sources.len(), "source");
+        let size = format!("{instance} holds {sources} in {} of {} KiB", bytes.div_ceil(1024), room / 1024);
         if *bytes > room / 5 * 4 {
             self.note("ledger", Grade::Warning, format!("{size}; split the scope between two instances"));
         } else {
@@ -186,10 +169,9 @@ impl Doctor<'_> {
             let object = allowed(found(self.api.get_value(&path).await));
             object.map(Option::flatten).map_err(Error::during("find lull's account"))
         };
+        let account = |pod: &Value| pod["serviceAccountName"].as_str().unwrap_or("default").into();
         let name = match get("apps/v1", "deployments").await? {
-            Some(own) => Some(
-                own["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default").into(),
-            ),
+            Some(own) => Some(account(&own["spec"]["template"]["spec"])),
             None => get("v1", "serviceaccounts").await?.map(|_| location.instance.clone()),
         };
         Ok(name.map(|name| Account { namespace: location.namespace.clone(), name }))
@@ -199,63 +181,44 @@ impl Doctor<'_> {
         &mut self,
         instance: &Instance,
         given: Option<Account>,
-        tools: &[(&'static str, &'static str)],
+        tools: &[ToolApi],
     ) -> Result<(), Error> {
         let mut watched = Vec::new();
         for resource in scope::resources(&instance.settings) {
-            if fleet_report::is_served(self.api, resource).await? {
+            if self.api.has(resource).await.map_err(Error::during("discover the API"))? {
                 watched.push(resource);
             }
         }
         let account = if given.is_some() { given } else { self.account_of(instance).await? };
         let Some(account) = account else {
-            self.note(
-                "permissions",
-                Grade::Unknown,
-                format!("found no account for {instance}; name it with --service-account"),
-            );
-            return self.own_rights(instance).await;
+            let why = format!("found no account for {instance}; name it with --service-account");
+            return self.own_rights(instance, why).await;
         };
-        let missing =
-            rights::missing(self.api, Some(&account), rights::of_controller(instance, &watched, tools)).await;
-        match allowed(missing).map_err(Error::during("review lull's permissions"))? {
-            Some(missing) if missing.is_empty() => {
-                self.note("permissions", Grade::Ok, format!("account {account} has all that lull needs"))
-            }
-            Some(missing) => {
-                let detail = format!(
-                    "account {account} may not {}; upgrade the chart with the values that lull runs with",
-                    list(&missing)
-                );
-                self.note("permissions", Grade::Failed, detail);
-            }
-            None => {
-                self.note(
-                    "permissions",
-                    Grade::Unknown,
-                    format!("you may not review the rights of account {account}"),
-                );
-                return self.own_rights(instance).await;
-            }
-        }
+        let needed = rights::of_controller(instance, &watched, tools);
+        let missing = allowed(rights::missing(self.api, Some(&account), needed).await);
+        let Some(missing) = missing.map_err(Error::during("review lull's permissions"))? else {
+            let why = format!("you may not review the rights of account {account}");
+            return self.own_rights(instance, why).await;
+        };
+        let fix = "upgrade the chart with the values that lull runs with";
+        let (grade, detail) = match &missing[..] {
+            [] => (Grade::Ok, format!("account {account} has all that lull needs")),
+            missing => (Grade::Failed, format!("account {account} may not {}; {fix}", list(missing))),
+        };
+        self.note("permissions", grade, detail);
         Ok(())
     }
 
-    async fn own_rights(&mut self, instance: &Instance) -> Result<(), Error> {
-        let namespace = self.session.namespace();
+    /// Says `why` the controller's rights are unknown, and checks the user's instead.
+    async fn own_rights(&mut self, instance: &Instance, why: String) -> Result<(), Error> {
+        self.note("permissions", Grade::Unknown, why);
+        let (namespace, commands) = (self.session.namespace(), "status, explain and wait");
         let missing = rights::missing(self.api, None, rights::of_user(instance, namespace)).await;
-        match &missing.map_err(Error::during("review your permissions"))?[..] {
-            [] => self.note(
-                "permissions",
-                Grade::Ok,
-                format!("you have all that status, explain and wait need in {namespace}"),
-            ),
-            missing => self.note(
-                "permissions",
-                Grade::Warning,
-                format!("you may not {}, which status, explain and wait need", list(missing)),
-            ),
-        }
+        let (grade, detail) = match &missing.map_err(Error::during("review your permissions"))?[..] {
+            [] => (Grade::Ok, format!("you have all that {commands} need in {namespace}")),
+            missing => (Grade::Warning, format!("you may not {}, which {commands} need", list(missing))),
+        };
+        self.note("permissions", grade, detail);
         Ok(())
     }
 
@@ -295,10 +258,9 @@ impl Doctor<'_> {
 
     fn tools(&mut self, reports: &[Report], installed: BTreeSet<&str>) {
         let mut writers: BTreeMap<_, usize> = BTreeMap::new();
-        reports
-            .iter()
-            .filter_map(|report| report.plan.as_ref()?.tool)
-            .for_each(|tool| *writers.entry(tool).or_default() += 1);
+        for tool in reports.iter().filter_map(|report| report.plan.as_ref()?.tool) {
+            *writers.entry(tool).or_default() += 1;
+        }
         let installed = installed.iter().map(|tool| format!("{tool} is installed"));
         let writers =
             writers.iter().map(|(tool, number)| format!("{tool} deploys {}", count(*number, "workload")));
@@ -317,20 +279,20 @@ impl Doctor<'_> {
         let everywhere = search(None).await?;
         let (complete, mut running) = (everywhere.is_some(), everywhere.unwrap_or_default());
         let near = instances.iter().map(|instance| instance.location.namespace.as_str());
-        for namespace in
-            near.chain(["reloader", self.session.namespace()]).filter(|_| !complete).collect::<BTreeSet<_>>()
-        {
+        let likely: BTreeSet<_> = near.chain(["reloader", self.session.namespace()]).collect();
+        for namespace in likely.into_iter().filter(|_| !complete) {
             running.extend(search(Some(namespace)).await?.unwrap_or_default());
         }
         match &running[..] {
             [] if complete => self.note("reloader", Grade::Ok, "no Reloader is running"),
             [] => self.note("reloader", Grade::Unknown, "you may not list Deployments in all namespaces"),
             running => {
-                let detail = format!(
-                    "Reloader is running ({}), so what both watch restarts twice; scale it to zero",
-                    list(running)
+                let harm = "so what both watch restarts twice; scale it to zero";
+                self.note(
+                    "reloader",
+                    Grade::Warning,
+                    format!("Reloader is running ({}), {harm}", list(running)),
                 );
-                self.note("reloader", Grade::Warning, detail);
             }
         }
         Ok(())

@@ -57,7 +57,7 @@ impl Raw {
 }
 
 impl FleetReport {
-    /// Finds the ledgers, and takes a survey. Also returns the ledgers that a further one has to read.
+    /// Finds the ledgers, and takes a report. Also returns the ledgers that the next report has to read.
     pub async fn first(
         session: &Session,
         selection: &Selection,
@@ -124,24 +124,18 @@ async fn named(api: &Api, namespace: &str, Target { kind, name }: &Target) -> Re
     let (mut raws, mut refusal) = (Vec::new(), None);
     for candidate in WorkloadKind::all().filter(|candidate| kind.is_none_or(|kind| kind == *candidate)) {
         let id = WorkloadId::new(namespace, candidate, name.as_str());
-        match found(api.get(&Path::workload(&id)).await).map_err(Error::during(format!("get {}", id.short())))
-        {
+        let read = found(api.get(&Path::workload(&id)).await);
+        match read.map_err(Error::during(format!("get {}", id.short()))) {
             Ok(json) => raws.extend(json.map(|json| Raw { id, json })),
             Err(error) if error.may_pass() || kind.is_some() => return Err(error),
-            Err(error) if !resources::is_optional(Resource::Workload(candidate)) => {
-                refusal = refusal.or(Some(error));
-            }
-            Err(_) => {}
+            Err(_) if resources::is_optional(Resource::Workload(candidate)) => {}
+            Err(error) => refusal = refusal.or(Some(error)),
         }
     }
     if raws.is_empty() {
         let noun = kind.map_or("workload", |kind| kind.name);
-        let absent = || {
-            Error::Refused(format!(
-                "there is no {noun} {name} in namespace {namespace}; check the name and -n"
-            ))
-        };
-        return Err(refusal.unwrap_or_else(absent));
+        let absent = format!("there is no {noun} {name} in namespace {namespace}; check the name and -n");
+        return Err(refusal.unwrap_or(Error::Refused(absent)));
     }
     Ok(raws)
 }
@@ -155,11 +149,11 @@ async fn listed(
     gaps: &mut Vec<String>,
 ) -> Result<Vec<Raw>, Error> {
     let scopes = || instances.iter().map(|instance| &instance.settings.scope);
-    let mut kinds = BTreeSet::new();
-    for kind in scopes().flat_map(|scope| scope.workloads.iter().copied()).collect::<BTreeSet<_>>() {
-        if only.is_none_or(|only| only == kind) && is_served(api, Resource::Workload(kind)).await? {
-            kinds.insert(kind);
-        }
+    let mut kinds = Vec::new();
+    let watched: BTreeSet<_> = scopes().flat_map(|scope| scope.workloads.iter().copied()).collect();
+    for kind in watched.into_iter().filter(|kind| only.is_none_or(|only| only == *kind)) {
+        let served = api.has(Resource::Workload(kind)).await.map_err(Error::during("discover the API"))?;
+        kinds.extend(served.then_some(kind));
     }
     let namespaces: BTreeSet<_> = if namespace.is_some() || scopes().any(|scope| scope.is_global()) {
         [namespace].into()
@@ -186,32 +180,17 @@ async fn listed(
     Ok(raws)
 }
 
-/// Whether the cluster has this resource.
-pub async fn is_served(api: &Api, resource: Resource) -> Result<bool, Error> {
-    api.has(resource).await.map_err(Error::during("discover the API"))
-}
-
 /// One report from each instance that watches the workload, or else one that says why none does.
-async fn reports_on(
-    api: &Api,
-    instances: &[Instance],
-    raw: &Raw,
-    depth: Depth,
-) -> Result<Vec<Report>, Error> {
-    let mut reports = Vec::new();
-    for instance in instance::in_charge(instances, &raw.id.namespace) {
-        reports.push(
-            report(api, instance, raw, depth).await.map_err(Error::during(format!("inspect {}", raw.id)))?,
-        );
+async fn reports_on(api: &Api, all: &[Instance], raw: &Raw, depth: Depth) -> Result<Vec<Report>, Error> {
+    let (id, mut reports) = (&raw.id, Vec::new());
+    for instance in instance::in_charge(all, &id.namespace) {
+        let made = report(api, instance, raw, depth).await;
+        reports.push(made.map_err(Error::during(format!("inspect {id}")))?);
     }
     if reports.iter().any(|report| report.ignored.is_none()) {
         reports.retain(|report| report.ignored.is_none());
-    } else if reports.is_empty() {
-        reports.push(Report::ignored(
-            &raw.id,
-            format!("no lull has namespace {} in its scope", raw.id.namespace),
-        ));
     } else {
+        reports.push(Report::ignored(id, format!("no lull has namespace {} in its scope", id.namespace)));
         reports.truncate(1);
     }
     Ok(reports)

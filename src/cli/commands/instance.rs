@@ -9,6 +9,7 @@ use super::session::{Error, PARALLEL, Session};
 use crate::{
     cluster::{
         api::{Api, allowed, found},
+        decode::Identity,
         lease,
         ledger::format::{Contents, Flaw},
         location::{INSTANCE_LABEL, StateLocation},
@@ -90,47 +91,42 @@ fn liveness(lease: Option<&Value>, watched: Option<Time>, now: Time) -> Liveness
     }
 }
 
-fn name(object: &Value, field: &str) -> Option<String> {
-    object["metadata"][field].as_str().map(Into::into)
-}
-
 /// Every place that has a ledger.
 pub async fn find(session: &Session) -> Result<Vec<StateLocation>, Error> {
     let Session { api, place } = session;
     let selector =
         place.instance.as_ref().map_or(INSTANCE_LABEL.into(), |name| format!("{INSTANCE_LABEL}={name}"));
+    let location = |object: Value| {
+        let instance = object["metadata"]["labels"][INSTANCE_LABEL].as_str()?.into();
+        Some(StateLocation { namespace: object["metadata"]["namespace"].as_str()?.into(), instance })
+    };
     let list = async |namespace: Option<&str>| {
         let path = Path::collection("v1", "configmaps", namespace).with("labelSelector", &selector);
-        api.list_values(&path, true).await
+        api.list(&path, true, |json| Ok(location(serde_json::from_str(json)?))).await
     };
     let failed = || Error::during("look for lull's ledger");
-    let (objects, searched) = match place.state_namespace.as_deref() {
+    let (places, searched) = match place.state_namespace.as_deref() {
         Some(namespace) => (list(Some(namespace)).await.map_err(failed())?, format!("namespace {namespace}")),
         None => match allowed(list(None).await).map_err(failed())? {
-            Some(objects) => (objects, "any namespace".into()),
+            Some(places) => (places, "any namespace".into()),
             None => {
-                let mut objects = Vec::new();
+                let mut places = Vec::new();
                 let own = [session.namespace(), api.default_namespace()];
                 for namespace in own.into_iter().chain(LIKELY_NAMESPACES).collect::<BTreeSet<_>>() {
-                    objects
+                    places
                         .extend(allowed(list(Some(namespace)).await).map_err(failed())?.unwrap_or_default());
                 }
-                (objects, "the usual namespaces, and you may not list ConfigMaps in all".into())
+                (places, "the usual namespaces, and you may not list ConfigMaps in all".into())
             }
         },
     };
-    let location = |object: &Value| {
-        let instance = object["metadata"]["labels"][INSTANCE_LABEL].as_str()?.into();
-        Some(StateLocation { namespace: name(object, "namespace")?, instance })
-    };
-    let locations: BTreeSet<_> = objects.iter().filter_map(location).collect();
-    if locations.is_empty() {
+    if places.is_empty() {
         return Err(Error::Ledger(format!(
             "found no ledger (ConfigMaps labelled {selector}) in {searched}; check that lull is running, and name \
              its namespace with --state-namespace"
         )));
     }
-    Ok(locations.into_iter().collect())
+    Ok(BTreeSet::from_iter(places).into_iter().collect())
 }
 
 /// The instances whose ledger can be used, and a sentence on each of the others.
@@ -161,12 +157,11 @@ async fn read(api: &Api, location: &StateLocation) -> Result<Result<Instance, Fl
         Err(flaw) => return Ok(Err(flaw)),
     };
     let on_lease = lease.as_ref().and_then(Option::as_ref).and_then(lease::watermark);
-    let mut selected = None;
-    if let Some(selector) = settings.scope.namespace_selector.as_ref().filter(|_| settings.scope.is_global())
-    {
+    let (scope, mut selected) = (&settings.scope, None);
+    if let Some(selector) = scope.namespace_selector.as_ref().filter(|_| scope.is_global()) {
         let path = Path::collection("v1", "namespaces", None).with("labelSelector", selector);
-        let listed = allowed(api.list_values(&path, true).await).map_err(Error::during("list namespaces"))?;
-        selected = listed.map(|all| all.iter().filter_map(|namespace| name(namespace, "name")).collect());
+        let listed = api.list(&path, true, |json| Ok(Some(Identity::of(json)?.name))).await;
+        selected = allowed(listed).map_err(Error::during("list namespaces"))?.map(BTreeSet::from_iter);
     }
     let watched = on_lease.or(ledger.watched).map(|mark| mark.at);
     Ok(Ok(Instance {

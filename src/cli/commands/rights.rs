@@ -1,6 +1,9 @@
 //! The permissions that the controller and the commands need, and whether someone has them.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
@@ -10,14 +13,18 @@ use super::{instance::Instance, session::PARALLEL};
 use crate::{
     cluster::{
         api::{Api, Error, JSON},
+        location::LEASE_API,
         resources::{self, Path},
     },
     model::{id::SourceKind, kind::WorkloadKind},
     protocol::Resource,
 };
 
-/// The objects of deploy tools that the controller reads: the tool, the API and the resource.
-pub const TOOL_APIS: [(&str, &str, &str); 4] = [
+/// A deploy tool, an API and a resource.
+pub type ToolApi = (&'static str, &'static str, &'static str);
+
+/// The objects of deploy tools that the controller reads.
+pub const TOOL_APIS: [ToolApi; 4] = [
     ("Flux", "kustomize.toolkit.fluxcd.io/v1", "kustomizations"),
     ("Flux", "helm.toolkit.fluxcd.io/v2", "helmreleases"),
     ("Flux", "source.toolkit.fluxcd.io/v1", "gitrepositories"),
@@ -26,7 +33,7 @@ pub const TOOL_APIS: [(&str, &str, &str); 4] = [
 
 /// One verb on one resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Right {
+struct Right {
     /// `None` is all namespaces.
     namespace: Option<String>,
     group: &'static str,
@@ -50,7 +57,7 @@ impl fmt::Display for Account {
 }
 
 #[derive(Default)]
-struct Rights(Vec<Right>);
+pub struct Rights(BTreeSet<Right>);
 
 impl Rights {
     fn add(
@@ -76,8 +83,8 @@ impl Rights {
     }
 
     /// What it takes to read the deploy tools' objects. An Application's namespace may have to be searched for.
-    fn owners(&mut self, namespace: Option<&str>, tools: &[(&'static str, &'static str)]) {
-        for &(api, resource) in tools {
+    fn owners(&mut self, namespace: Option<&str>, tools: &[ToolApi]) {
+        for &(_, api, resource) in tools {
             let searches = resource == "applications" && namespace.is_none();
             self.add(namespace, api, resource, None, if searches { &["get", "list"] } else { &["get"] });
         }
@@ -94,11 +101,7 @@ impl Rights {
 
 /// What the controller needs. `watched` are the resources of its scope that the cluster has, and `tools` the entries
 /// of [`TOOL_APIS`] that it has.
-pub fn of_controller(
-    instance: &Instance,
-    watched: &[Resource],
-    tools: &[(&'static str, &'static str)],
-) -> Vec<Right> {
+pub fn of_controller(instance: &Instance, watched: &[Resource], tools: &[ToolApi]) -> Rights {
     let Instance { location, settings, .. } = instance;
     let (scope, mut rights) = (&settings.scope, Rights::default());
     let listed = scope.namespaces.iter().map(|namespace| Some(namespace.as_str()));
@@ -141,40 +144,28 @@ pub fn of_controller(
     rights.add(state, "v1", "configmaps", None, &["list", "create"]);
     rights.add(state, "v1", "configmaps", Some(&location.shard_name(0)), &["get", "update"]);
     rights.add(state, "v1", "secrets", Some(&location.key_name()), &["get"]);
-    rights.add(state, "coordination.k8s.io/v1", "leases", Some(&location.instance), &["get", "update"]);
-    rights.0
+    rights.add(state, LEASE_API, "leases", Some(&location.instance), &["get", "update"]);
+    rights
 }
 
 /// What `status`, `explain` and `wait` need in a namespace, beside the ledger that has been read already.
-pub fn of_user(instance: &Instance, namespace: &str) -> Vec<Right> {
+pub fn of_user(instance: &Instance, namespace: &str) -> Rights {
     let (location, mut rights) = (&instance.location, Rights::default());
     let kinds = instance.settings.scope.workloads.iter().map(|kind| Resource::Workload(*kind));
     for resource in kinds.filter(|resource| !resources::is_optional(*resource)) {
         rights.on(Some(namespace), resource, &["get", "list"]);
     }
     rights.inspect(Some(namespace));
-    rights.add(
-        Some(&location.namespace),
-        "coordination.k8s.io/v1",
-        "leases",
-        Some(&location.instance),
-        &["get"],
-    );
-    rights.0
+    rights.add(Some(&location.namespace), LEASE_API, "leases", Some(&location.instance), &["get"]);
+    rights
 }
 
 /// The rights that an account lacks, or without one the user, as a phrase for each resource.
-pub async fn missing(
-    api: &Api,
-    account: Option<&Account>,
-    mut rights: Vec<Right>,
-) -> Result<Vec<String>, Error> {
-    rights.sort();
-    rights.dedup();
-    let reviews = stream::iter(&rights).map(|right| is_granted(api, account, right)).buffered(PARALLEL);
+pub async fn missing(api: &Api, account: Option<&Account>, rights: Rights) -> Result<Vec<String>, Error> {
+    let reviews = stream::iter(&rights.0).map(|right| is_granted(api, account, right)).buffered(PARALLEL);
     let granted: Vec<_> = reviews.try_collect().await?;
     let mut verbs: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (right, _) in rights.iter().zip(granted).filter(|(_, granted)| !granted) {
+    for (right, _) in rights.0.iter().zip(granted).filter(|(_, granted)| !granted) {
         let name = right.name.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
         let place = right.namespace.as_deref().unwrap_or("all namespaces");
         verbs.entry(format!("{}{name} in {place}", right.resource)).or_default().push(right.verb);
@@ -190,11 +181,8 @@ async fn is_granted(api: &Api, account: Option<&Account>, right: &Right) -> Resu
     } });
     if let Some(Account { namespace, name }) = account {
         spec["user"] = format!("system:serviceaccount:{namespace}:{name}").into();
-        spec["groups"] = json!([
-            "system:authenticated",
-            "system:serviceaccounts",
-            format!("system:serviceaccounts:{namespace}")
-        ]);
+        let in_namespace = format!("system:serviceaccounts:{namespace}");
+        spec["groups"] = json!(["system:authenticated", "system:serviceaccounts", in_namespace]);
     }
     let plural = if account.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
     let path = Path::collection("authorization.k8s.io/v1", plural, None);

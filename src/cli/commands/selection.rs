@@ -5,7 +5,7 @@ use clap::{ArgGroup, Args};
 use super::session::{Error, Session};
 use crate::model::{kind::WorkloadKind, notice::quote};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Filter {
     /// Look in every namespace
     #[arg(short = 'A', long)]
@@ -15,7 +15,7 @@ pub struct Filter {
     pub selector: Option<String>,
 }
 
-/// The workloads of a command that must not take "all" for granted.
+/// The workloads of `wait` and `approve`, which act on all only when they are told to.
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").args(["workloads", "all", "selector"]).required(true).multiple(true))]
 pub struct Targets {
@@ -64,8 +64,7 @@ impl Selection {
 
     /// Reads `deployment/web sts/db`, `deployment web api`, `deployments` or `web`.
     fn parse(namespace: &str, words: &[String], filter: Option<Filter>) -> Result<Self, Error> {
-        let Filter { all_namespaces, selector } =
-            filter.unwrap_or(Filter { all_namespaces: false, selector: None });
+        let Filter { all_namespaces, selector } = filter.unwrap_or_default();
         let kind =
             words.first().filter(|word| !word.contains('/')).and_then(|word| WorkloadKind::parse(word));
         let names = &words[usize::from(kind.is_some())..];
@@ -74,28 +73,20 @@ impl Selection {
             return Ok(Self::Listed { namespace, kind, labels: selector });
         }
         if all_namespaces || selector.is_some() {
-            return Err(Error::Usage(
-                "a name cannot be combined with -A or -l; give its namespace with -n".into(),
-            ));
+            let why = "a name cannot be combined with -A or -l; give its namespace with -n";
+            return Err(Error::Usage(why.into()));
         }
         let target = |word: &String| {
             let (kind, name) = match word.split_once('/') {
                 Some((kind, name)) => (Some(WorkloadKind::parse(kind).ok_or_else(|| unknown(kind))?), name),
                 None => (kind, word.as_str()),
             };
-            if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && !name.contains('/') {
-                Ok(Target { kind, name: name.into() })
-            } else {
-                Err(Error::Usage(format!(
-                    "{} names no workload; write kind/name, such as deployment/web",
-                    quote(word)
-                )))
-            }
+            let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric()) && !name.contains('/');
+            let why = format!("{} names no workload; write kind/name, such as deployment/web", quote(word));
+            if is_name { Ok(Target { kind, name: name.into() }) } else { Err(Error::Usage(why)) }
         };
-        Ok(Self::Named {
-            namespace: namespace.into(),
-            targets: names.iter().map(target).collect::<Result<_, _>>()?,
-        })
+        let targets = names.iter().map(target).collect::<Result<_, _>>()?;
+        Ok(Self::Named { namespace: namespace.into(), targets })
     }
 
     pub fn namespace(&self) -> Option<&str> {
@@ -115,11 +106,8 @@ impl Selection {
 
 fn unknown(kind: &str) -> Error {
     let kinds: Vec<_> = WorkloadKind::all().map(|kind| kind.name.to_ascii_lowercase()).collect();
-    Error::Usage(format!(
-        "{} is not a kind that lull restarts; write one of {}",
-        quote(kind),
-        kinds.join(", ")
-    ))
+    let (kind, kinds) = (quote(kind), kinds.join(", "));
+    Error::Usage(format!("{kind} is not a kind that lull restarts; write one of {kinds}"))
 }
 
 #[cfg(test)]

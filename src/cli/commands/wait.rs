@@ -82,9 +82,7 @@ impl Progress {
         start: Time,
     ) -> Result<Option<Exit>, Error> {
         let FleetReport { reports, instances, .. } = fleet;
-        if let Some((report, why)) =
-            reports.iter().find_map(|report| Some((report, report.ignored.as_ref()?)))
-        {
+        if let Some((report, why)) = reports.iter().find_map(|it| Some((it, it.ignored.as_ref()?))) {
             return Err(Error::Refused(format!("lull does not watch {}: {why}", report.id())));
         }
         if reports.is_empty() {
@@ -98,13 +96,13 @@ impl Progress {
                 "you may not get the Lease {hidden}, which tells whether lull has seen your change; ask for that right"
             )));
         }
-        // Success would also speak for what could not be looked at.
+        // Some workloads could not be read. Exit code 0 would claim that those are fresh too.
         let gaps = fleet.gaps.iter().filter(|_| matches!(selection, Selection::Listed { .. })).cloned();
         if let Some(blind) = involved().filter_map(Instance::unknown_scope).chain(gaps).next() {
             return Err(Error::Refused(format!("cannot vouch for every workload: {blind}")));
         }
         self.warnings.set(fleet.warnings());
-        // Until then the ledger may lack the very change that the caller has just made.
+        // While the watermark is before the start, the ledger may lack the change that the caller has just made.
         if let Some(lagging) = involved().find(|instance| instance.watched.is_none_or(|at| at < start)) {
             self.missing = format!("lull ({lagging}) to catch up; to learn why, run: lull doctor");
             return Ok(None);
@@ -121,10 +119,8 @@ impl Progress {
         page.flush()?;
         if let Some(stuck) = reports.iter().find(|report| report.state == State::Stuck) {
             let changes: Vec<_> = stuck.changes.iter().map(|change| &change.summary).collect();
-            page::tell(
-                "error",
-                &format!("{} did not come up on {}; look at its new pods", stuck.id(), list(&changes)),
-            );
+            let text = format!("{} did not come up on {}; look at its new pods", stuck.id(), list(&changes));
+            page::tell("error", &text);
             return Ok(Some(Exit::Stuck));
         }
         let open: Vec<_> = reports.iter().filter(|report| !is_done(report)).map(Report::id).collect();

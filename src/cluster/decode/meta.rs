@@ -73,6 +73,9 @@ struct SpecFields {
     job_template: Option<IgnoredAny>,
 }
 
+/// Whether a manager owns the part in question.
+pub(super) type Owns = fn(&Fields) -> bool;
+
 impl Fields {
     pub fn has_data(&self) -> bool {
         self.data.or(self.binary_data).or(self.string_data).is_some()
@@ -174,15 +177,13 @@ impl Meta<'_> {
 
     /// When a part was last written at the latest, and by whom. A manager's time also moves when it writes another
     /// part, and managers that share the second cannot be told apart, so all are named.
-    pub fn last_write(&self, owns: impl Fn(&Fields) -> bool + Copy, now: Time) -> (Time, Option<Name>) {
+    pub fn last_write(&self, owns: Owns, now: Time) -> (Time, Option<Name>) {
         let latest = self.managers(owns).filter_map(|manager| manager.time(now)).max();
         let mut names: Vec<_> =
             self.managers(owns).filter(|manager| manager.time(now) == latest).map(Manager::name).collect();
         names.dedup();
-        (
-            latest.unwrap_or_default().max(self.created()),
-            (!names.is_empty()).then(|| names.join(" or ").into()),
-        )
+        let writers = (!names.is_empty()).then(|| names.join(" or ").into());
+        (latest.unwrap_or_default().max(self.created()), writers)
     }
 
     pub fn provenance(&self, kind: impl std::fmt::Display, now: Time) -> Provenance {

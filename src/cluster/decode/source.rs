@@ -5,14 +5,14 @@ use serde::Deserialize;
 
 use super::{
     decoder::{Decoder, Error},
-    meta::{self, Fields, Meta, TextMap, entries},
+    meta::{self, Fields, Meta, Owns, TextMap, entries},
 };
 use crate::{
     cluster::location::INSTANCE_LABEL,
     deployers::Labelled,
     model::{
         Name,
-        digest::{Digest, Hasher},
+        digest::Digest,
         id::{SourceId, SourceKind},
         settings::HELM_RECORD_PREFIX,
         source::{Data, Source},
@@ -52,37 +52,28 @@ struct MountedObject {
     version: String,
 }
 
-/// A value's digest depends on where it stands, so the ledger does not show that two sources hold the same one.
-struct Digester(Hasher);
-
-impl Digester {
-    fn entry(&self, key: &str, value: impl AsRef<[u8]>) -> (Name, Digest) {
-        (key.into(), self.0.clone().part(key).part(value).finish())
-    }
-}
-
 impl Decoder {
-    fn digester(&self, id: &SourceId) -> Digester {
-        Digester(self.key.hasher("value").part(id.kind.to_string()).part(&*id.namespace).part(&*id.name))
+    /// A value's digest depends on where it stands, so the ledger does not show that two sources hold the same one.
+    fn digester(&self, id: &SourceId) -> impl Fn(&str, &[u8]) -> (Name, Digest) + use<> {
+        let hasher = self.key.hasher("value").part(id.kind.to_string()).part(&*id.namespace).part(&*id.name);
+        move |key, value| (key.into(), hasher.clone().part(key).part(value).finish())
     }
 
     /// `None` is one of Helm's release records, or lull's own state, whose changes would otherwise feed themselves.
     pub fn source(&self, kind: SourceKind, json: &str, now: Time) -> Result<Option<Source>, Error> {
-        let wire: Wire<'_> = serde_json::from_str(json)?;
-        if wire.metadata.name().starts_with(HELM_RECORD_PREFIX)
-            || wire.metadata.label(INSTANCE_LABEL).is_some()
-        {
+        let Wire { metadata, immutable, data, binary_data } = serde_json::from_str(json)?;
+        if metadata.name().starts_with(HELM_RECORD_PREFIX) || metadata.label(INSTANCE_LABEL).is_some() {
             return Ok(None);
         }
-        let id = SourceId::new(wire.metadata.namespace(), kind, wire.metadata.name());
-        let digester = self.digester(&id);
+        let id = SourceId::new(metadata.namespace(), kind, metadata.name());
+        let digest = self.digester(&id);
         // A Secret's values are digested as the base64 that they come in, and so never exist here as plain text. A
         // ConfigMap's are decoded, since a key may move between `data` and `binaryData` with the same content.
-        let text = entries(&wire.data).map(|(key, value)| digester.entry(key, value));
-        let binary = entries(&wire.binary_data)
-            .map(|(key, value)| digester.entry(key, STANDARD.decode(value).unwrap_or_else(|_| value.into())));
-        let source = self.sighting(id, &wire.metadata, text.chain(binary).collect(), Fields::has_data, now);
-        Ok(Some(Source { immutable: wire.immutable == Some(true), ..source }))
+        let text = entries(&data).map(|(key, value)| digest(key, value.as_bytes()));
+        let binary = entries(&binary_data)
+            .map(|(key, value)| digest(key, &STANDARD.decode(value).unwrap_or_else(|_| value.into())));
+        let source = self.sighting(id, &metadata, text.chain(binary).collect(), Fields::has_data, now);
+        Ok(Some(Source { immutable: immutable == Some(true), ..source }))
     }
 
     pub(super) fn class(&self, json: &str) -> Result<Object, Error> {
@@ -96,30 +87,15 @@ impl Decoder {
         let Some(status) = status.filter(|status| !status.secret_provider_class_name.is_empty()) else {
             return Ok(None);
         };
-        let id = SourceId::new(
-            metadata.namespace(),
-            SourceKind::SecretProviderClass,
-            status.secret_provider_class_name,
-        );
-        let digester = self.digester(&id);
-        let data = status
-            .objects
-            .iter()
-            .flatten()
-            .map(|object| digester.entry(&object.id, &object.version))
-            .collect();
+        let class = status.secret_provider_class_name;
+        let id = SourceId::new(metadata.namespace(), SourceKind::SecretProviderClass, class);
+        let digest = self.digester(&id);
+        let data = status.objects.iter().flatten().map(|it| digest(&it.id, it.version.as_bytes())).collect();
         let source = self.sighting(id, &metadata, data, Fields::has_status, now);
         Ok(Some(Object::Mount(metadata.name().into(), Box::new(source))))
     }
 
-    fn sighting(
-        &self,
-        id: SourceId,
-        meta: &Meta<'_>,
-        data: Data,
-        owns: fn(&Fields) -> bool,
-        now: Time,
-    ) -> Source {
+    fn sighting(&self, id: SourceId, meta: &Meta<'_>, data: Data, owns: Owns, now: Time) -> Source {
         let (written, writer) = meta.last_write(owns, now);
         let keys = &self.settings.keys;
         Source {

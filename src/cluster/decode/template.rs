@@ -29,19 +29,9 @@ impl Decoder {
         let first_container = text(&template["spec"]["containers"][0]["name"]).into();
         let markers = take_markers(&mut template);
         let base = self.key.hasher("template").part(template.to_string()).finish();
-        let digest =
-            markers.iter().fold(self.key.hasher("marked").part(base.0.to_be_bytes()), |hasher, marker| {
-                hasher.part(&**marker)
-            });
-        Template {
-            annotations,
-            references,
-            first_container,
-            digest: digest.finish(),
-            base,
-            markers,
-            ..Template::default()
-        }
+        let marked = self.key.hasher("marked").part(base.0.to_be_bytes());
+        let digest = markers.iter().fold(marked, |hasher, marker| hasher.part(&**marker)).finish();
+        Template { annotations, references, first_container, digest, base, markers, ..Template::default() }
     }
 }
 
@@ -133,23 +123,14 @@ fn reads<'a>(spec: &'a Value, container: &'a Value) -> Vec<Read<'a>> {
     let mut reads = Vec::new();
     let mut add = |kind, reference: &'a Value, keys, mount: Option<&'a Value>| {
         let is_class = kind == SourceKind::SecretProviderClass;
-        let name = if is_class {
-            &reference["secretProviderClass"]
-        } else {
-            reference.get("secretName").unwrap_or(&reference["name"])
-        };
+        let name = reference.get("secretName").unwrap_or(&reference["name"]);
+        let name = if is_class { &reference["secretProviderClass"] } else { name };
         let is_key = |path: &&str| {
             !is_class && !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/')
         };
         let (name, file) = (text(name), mount.map(|mount| text(&mount["subPath"])).filter(is_key));
-        reads.push(Read {
-            kind,
-            name,
-            keys,
-            optional: reference["optional"] == true,
-            mounted: mount.is_some(),
-            file,
-        });
+        let (optional, mounted) = (reference["optional"] == true, mount.is_some());
+        reads.push(Read { kind, name, keys, optional, mounted, file });
     };
     for (kind, field) in KINDS {
         for variable in items(&container["env"]) {

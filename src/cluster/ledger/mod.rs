@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use self::format::{Contents, Flaw, ShardSet, StoredShard};
 use super::{
-    api::{Api, Error, JSON, found},
+    api::{Api, Error, JSON, allowed, found},
     lease,
     location::{INSTANCE_LABEL, StateLocation},
 };
@@ -38,16 +38,32 @@ impl StateLocation {
 
     /// The ledger's ConfigMaps as they stand.
     pub async fn read_shards(&self, api: &Api) -> Result<Vec<StoredShard>, Error> {
-        let path = self
-            .collection("v1", "configmaps")
-            .with("labelSelector", &format!("{INSTANCE_LABEL}={}", self.instance));
+        let selector = format!("{INSTANCE_LABEL}={}", self.instance);
+        let path = self.collection("v1", "configmaps").with("labelSelector", &selector);
         api.list(&path, false, |json| Ok(self.shard(&serde_json::from_str(json)?))).await
+    }
+
+    /// Replaces the ConfigMap or Secret that has this `version`, or without one creates it.
+    async fn put(
+        &self,
+        api: &Api,
+        kind: &str,
+        name: &str,
+        version: Option<&str>,
+        data: Value,
+    ) -> Result<String, Error> {
+        let collection = self.collection("v1", &format!("{}s", kind.to_ascii_lowercase()));
+        let mut object =
+            json!({ "apiVersion": "v1", "kind": kind, "metadata": self.metadata(name), "data": data });
+        let Some(version) = version else { return api.write(Method::POST, &collection, JSON, &object).await };
+        object["metadata"]["resourceVersion"] = version.into();
+        api.write(Method::PUT, &collection.join(name), JSON, &object).await
     }
 
     /// Reads the key, and makes one if there is none that can be used.
     pub async fn key(&self, api: &Api) -> Result<Key, Error> {
-        let (secrets, name) = (self.collection("v1", "secrets"), self.key_name());
-        let standing = found(api.get_value(&secrets.join(&name)).await)?;
+        let name = self.key_name();
+        let standing = found(api.get_value(&self.collection("v1", "secrets").join(&name)).await)?;
         let bytes = |secret: &Value| {
             <[u8; Key::LENGTH]>::try_from(STANDARD.decode(secret["data"]["key"].as_str()?).ok()?).ok()
         };
@@ -57,15 +73,11 @@ impl StateLocation {
         let mut bytes = [0; Key::LENGTH];
         getrandom::fill(&mut bytes)
             .map_err(|error| Error::Unreachable(format!("the system gives no random numbers: {error}")))?;
-        let mut secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": self.metadata(&name), "data": { "key": STANDARD.encode(bytes) } });
-        let written = match standing {
-            Some(damaged) => {
-                tracing::warn!(secret = %name, "the key is damaged, so lull makes a new one");
-                secret["metadata"]["resourceVersion"] = damaged["metadata"]["resourceVersion"].clone();
-                api.write(Method::PUT, &secrets.join(&name), JSON, &secret).await
-            }
-            None => api.write(Method::POST, &secrets, JSON, &secret).await,
-        };
+        if standing.is_some() {
+            tracing::warn!(secret = %name, "the key is damaged, so lull makes a new one");
+        }
+        let version = standing.as_ref().and_then(|damaged| damaged["metadata"]["resourceVersion"].as_str());
+        let written = self.put(api, "Secret", &name, version, json!({ "key": STANDARD.encode(bytes) })).await;
         // An admission webhook's message may quote what it refused.
         written.map(|_| Key::new(&bytes)).map_err(|mut error| {
             if let Error::Status { message, .. } = &mut error {
@@ -77,7 +89,7 @@ impl StateLocation {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum SaveError {
+pub(crate) enum SaveError {
     #[error(transparent)]
     Api(#[from] Error),
     #[error("it was written by a newer lull, and is left as it is")]
@@ -87,7 +99,7 @@ pub enum SaveError {
 }
 
 /// The leader's handle on the ledger.
-pub struct Store {
+pub(crate) struct Store {
     api: Api,
     location: StateLocation,
     shards: ShardSet,
@@ -102,11 +114,9 @@ impl Store {
         key: &Key,
         settings: &Settings,
     ) -> Result<(Self, Ledger), Error> {
-        // Read first, so that it cannot be ahead of the shards. It is a refinement, and lull can do without.
-        let lease = match found(api.get_value(&location.lease()).await) {
-            Err(error) if error.code() == Some(403) => None,
-            other => other?,
-        };
+        // Read first, so that it cannot be ahead of the shards. Without the right to read it, the ledger's own,
+        // older watermark will do.
+        let lease = allowed(found(api.get_value(&location.lease()).await))?.flatten();
         let mark = lease.as_ref().and_then(lease::watermark);
         let stored = location.read_shards(api).await?;
         let (name, namespace) = (location.shard_name(0), &location.namespace);
@@ -154,28 +164,17 @@ impl Store {
             if !leads() {
                 return Err(SaveError::Deposed);
             }
-            let (name, collection) =
-                (self.location.shard_name(index), self.location.collection("v1", "configmaps"));
+            let (api, location, name) = (&self.api, &self.location, self.location.shard_name(index));
             let data = json!({ format::FORMAT_KEY: format::VERSION.to_string(), format::DATA_KEY: json });
-            let mut object = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": self.location.metadata(&name), "data": data });
-            let written = match version {
-                Some(version) => {
-                    object["metadata"]["resourceVersion"] = version.into();
-                    self.api.write(Method::PUT, &collection.join(&name), JSON, &object).await
+            match location.put(api, "ConfigMap", &name, version.as_deref(), data).await {
+                Ok(json) => {
+                    let written = location.shard(&serde_json::from_str(&json).map_err(Error::from)?);
+                    self.shards.written(index, written.map(|shard| shard.version));
                 }
-                None => self.api.write(Method::POST, &collection, JSON, &object).await,
-            };
-            match written {
-                Ok(json) => self.shards.written(
-                    index,
-                    self.location
-                        .shard(&serde_json::from_str(&json).map_err(Error::from)?)
-                        .map(|shard| shard.version),
-                ),
                 Err(error) if matches!(error.code(), Some(404 | 409)) && conflicts < 2 * limits::SHARDS => {
                     conflicts += 1;
-                    let standing = found(self.api.get_value(&collection.join(&name)).await)?
-                        .and_then(|object| self.location.shard(&object));
+                    let path = location.collection("v1", "configmaps").join(&name);
+                    let standing = found(api.get_value(&path).await)?.and_then(|it| location.shard(&it));
                     self.newer = standing.as_ref().is_some_and(StoredShard::is_newer);
                     tracing::warn!(configmap = %name, "the ledger has been changed or deleted by someone else; lull writes it again from memory, unless it is a newer lull's");
                     self.shards.displaced(index, standing.map(|shard| shard.version));
