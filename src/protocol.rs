@@ -2,18 +2,17 @@
 
 use std::{fmt, time::Duration};
 
+use serde_json::Value;
 use strum::{Display, VariantArray};
 
 use crate::model::{
     Name,
-    hold::Hold,
     id::{SourceId, SourceKind, WorkloadId},
     kind::WorkloadKind,
     ledger::{JobRecord, Ledger, Outcome},
     notice::Notice,
     owner::{DeployOwner, Reading},
     pod::{Pod, Step},
-    settings::Method,
     source::{Source, SourceAnnotations},
     time::Time,
     workload::{Annotations, Workload},
@@ -130,9 +129,10 @@ pub enum Action {
         marker: Marker,
         hash: Name,
     },
-    RestartAt {
+    /// A JSON merge patch on the workload, if it still has this resourceVersion.
+    Merge {
         version: Name,
-        at: Time,
+        patch: Value,
     },
     Pod(Step),
     /// Read the Job, and check that the API server would accept it again with this marker. Writes nothing.
@@ -184,13 +184,26 @@ pub enum WriteFailure {
     Unavailable,
 }
 
+impl WriteFailure {
+    /// `None` is a failure that is part of normal work, and is not counted.
+    pub(crate) fn of(failure: &Failure) -> Option<Self> {
+        match failure {
+            Failure::Conflict => Some(Self::Conflict),
+            Failure::Refused(_) => Some(Self::Refused),
+            Failure::Unavailable { .. } => Some(Self::Unavailable),
+            Failure::Gone | Failure::Blocked(_) | Failure::Expired => None,
+        }
+    }
+}
+
 /// Something to count.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Tally {
-    Restart(WorkloadId, Method),
+    /// With the remedy's name.
+    Restart(WorkloadId, Name),
     Ended(Outcome),
     WriteFailed(WorkloadId, WriteFailure),
-    HoldExpired(Hold),
+    HoldExpired(&'static str),
 }
 
 #[derive(Clone, Debug)]
@@ -227,7 +240,7 @@ pub struct StatusSnapshot {
     pub opted_in: usize,
     pub rolling: usize,
     /// Each workload that is stale or may be, with for how long, and what it waits for.
-    pub stale: Vec<(WorkloadId, Duration, Option<Hold>)>,
+    pub stale: Vec<(WorkloadId, Duration, Option<Name>)>,
     /// Each watch, with how long it has been behind.
     pub watches: Vec<(WatchId, Option<Duration>)>,
 }

@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, fs, path::Path};
 use clap::CommandFactory;
 use lull::{
     cli::Cli,
-    model::{hold::Hold, id::WorkloadId, kind::WorkloadKind, notice::Reason, settings::Method},
+    controller::holds,
+    model::{id::WorkloadId, kind::WorkloadKind, notice::Reason},
     protocol::{Resource, StatusSnapshot, Tally, WatchId},
     report::metrics::Metrics,
 };
@@ -47,7 +48,7 @@ fn the_reference_has_every_annotation() {
     let declared = concat!(
         include_str!("../src/model/settings.rs"),
         include_str!("../src/model/workload.rs"),
-        include_str!("../src/policy/overrides.rs")
+        include_str!("../src/policy/annotation.rs")
     );
     let key = regex::Regex::new(r#""([a-z.]*(?:reloader\.stakater\.com|lull\.dev)/[a-z-]+)""#).unwrap();
     assert_eq!(
@@ -58,7 +59,7 @@ fn the_reference_has_every_annotation() {
 
 #[test]
 fn the_reference_has_every_hold() {
-    assert_eq!(column("Holds"), Hold::ALL.iter().map(|hold| hold.name()).collect());
+    assert_eq!(column("Holds"), holds::names());
 }
 
 #[test]
@@ -74,7 +75,7 @@ fn the_reference_has_every_event_with_its_type() {
 #[test]
 fn the_reference_has_every_metric_with_its_labels() {
     let (metrics, web) = (Metrics::new(true), WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, "web"));
-    metrics.count(&Tally::Restart(web.clone(), Method::Template));
+    metrics.count(&Tally::Restart(web.clone(), "template".into()));
     metrics.count_request("GET", Some(200));
     let watches = vec![(WatchId { resource: Resource::Namespaces, namespace: None }, None)];
     let text = metrics.render(&StatusSnapshot {

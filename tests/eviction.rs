@@ -12,7 +12,7 @@ use lull::{
         workload::{UpdateStyle, Workload},
     },
     policy::{
-        eviction,
+        remedy::evict,
         staleness::{Judged, Verdict},
     },
 };
@@ -49,8 +49,8 @@ fn a_released_pod_makes_room_under_a_full_quota_only_if_max_unavailable_allows()
             "spec": {"replicas": 2, "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": unavailable}}},
             "status": {"conditions": [{"type": "ReplicaFailure", "status": refused}]},
         });
-        let step = decode(WorkloadKind::DEPLOYMENT, web)
-            .map(|web| eviction::surplus(&web, &verdict, Time::default()));
+        let step =
+            decode(WorkloadKind::DEPLOYMENT, web).map(|web| evict::surplus(&web, &verdict, Time::default()));
         assert_eq!(step, Some(goes.then(|| Step::Evict(detached.clone()))));
     }
 }

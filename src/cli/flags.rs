@@ -17,7 +17,7 @@ use crate::{
         notice::quote,
         settings::{Scope, Settings, Strategy},
     },
-    policy::{duration, overrides},
+    policy::{annotation, duration},
     report::logging::Format,
     service::Config,
 };
@@ -108,7 +108,7 @@ fn listen(text: &str) -> Result<Addresses, String> {
 }
 
 fn strategy(text: &str) -> Result<Strategy, String> {
-    overrides::one_of(text, Strategy::VARIANTS)
+    annotation::one_of(text, Strategy::VARIANTS)
 }
 
 /// The configuration, and what has to be said about it once there is a log.

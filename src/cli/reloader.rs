@@ -11,7 +11,7 @@ use crate::{
         notice::quote,
         settings::{AnnotationKeys, Scope, Settings},
     },
-    policy::{interest::go_bool, overrides, selector},
+    policy::{annotation::{self, go_bool}, selector},
     report::alerts::{Alerts, Sink, Target},
 };
 
@@ -160,7 +160,7 @@ fn ignored_namespaces(lists: &[List], notes: &mut Vec<String>) -> Vec<String> {
 
 /// No name holds a comma, so one inside quotes separates too.
 fn names(lists: &[List]) -> BTreeSet<String> {
-    lists.iter().flat_map(|list| &list.0).flat_map(|item| overrides::items(item)).map(Into::into).collect()
+    lists.iter().flat_map(|list| &list.0).flat_map(|item| annotation::items(item)).map(Into::into).collect()
 }
 
 /// Three of Reloader's switches are on only for the exact text `true`.

@@ -1,18 +1,20 @@
-//! Takes watch events into the controller's state, and marks the workloads that they concern.
+//! Takes watch events and reads into the controller's state, and marks the workloads that they concern.
 
-use super::{Controller, slots_in, sources::News, state::WorkloadState, watch_health::Epoch};
+use super::{
+    Controller, apply::Transition, scheduler::Scheduler, sources::News, state::WorkloadState,
+    watch_health::Epoch,
+};
 use crate::{
     model::{
         Name,
         history::{Presence, Sighting},
         id::{SourceId, SourceKind, WorkloadId},
-        kind::WorkloadKind,
         ledger::WorkloadRecord,
         time::Time,
         workload::Workload,
     },
     policy::{overrides::RestartPolicy, subscription::Sources},
-    protocol::{Object, Output, Resource, WatchEvent, WatchId},
+    protocol::{Failure, Inspection, Object, Output, Resource, Ticket, WatchEvent, WatchId},
 };
 
 impl Controller {
@@ -31,11 +33,11 @@ impl Controller {
                 let sighting = Sighting::Listed(self.watches.gap(watch));
                 let epoch = self.watches.synced(watch);
                 self.remove_unseen(watch, epoch, Some(sighting), now);
-                self.wake_namespace(watch.namespace.as_ref());
+                self.scheduler.wake_all(watch.namespace.as_ref());
             }
             WatchEvent::Behind(since) => {
                 if self.watches.is_listing(watch.resource) {
-                    self.wake_namespace(None);
+                    self.scheduler.wake_all(None);
                 }
                 self.watches.behind(watch, since, now);
             }
@@ -51,7 +53,7 @@ impl Controller {
         match object {
             Object::Source(source) => {
                 self.watches.saw(watch, source.version, now);
-                self.owners.saw_write(&source.provenance);
+                self.scheduler.deploys.saw_write(&source.provenance);
                 let (id, written, version) = (source.id.clone(), source.written, source.version);
                 let news = self.sources.observe(*source, sighting, epoch, now);
                 if live && news == News::Change {
@@ -71,92 +73,74 @@ impl Controller {
             Object::Mount(name, mount) => drop(self.mounts.put(name, *mount, epoch)),
             Object::Workload(workload) => {
                 self.watches.saw(watch, workload.sequence(), now);
-                self.owners.saw_write(&workload.provenance);
+                self.scheduler.deploys.saw_write(&workload.provenance);
                 self.on_workload(*workload, Some(sighting), now);
             }
             Object::Namespace(name, annotations) => {
-                let policy = RestartPolicy::parse(&annotations, &format!("namespace {name}"));
+                let policy = RestartPolicy::of_namespace(&name, &annotations);
                 self.namespaces.insert(name.clone(), (policy, epoch));
-                self.wake_namespace(Some(&name));
+                self.scheduler.wake_all(Some(&name));
             }
             Object::DetachedPod(name, owner) => {
                 self.detached.insert((owner.namespace.clone(), name), (owner.clone(), epoch));
-                self.due.insert(owner);
+                self.scheduler.due.insert(owner);
             }
         }
     }
 
     /// Takes in a workload from a watch, or with no sighting from a read.
-    pub(super) fn on_workload(&mut self, workload: Workload, sighting: Option<Sighting>, now: Time) {
+    fn on_workload(&mut self, workload: Workload, sighting: Option<Sighting>, now: Time) {
         let (id, live) = (workload.id.clone(), sighting == Some(Sighting::Live));
-        if self.slots.get(&id).is_some_and(|slot| slot.workload.uid != workload.uid) {
-            if sighting.is_none() {
-                return;
+        let known = self.scheduler.workloads.get(&id).filter(|state| state.workload.uid == workload.uid);
+        match (known, sighting) {
+            (None, None) => return,
+            (None, Some(_)) => {
+                self.remove_workload(&id);
+                self.scheduler.workloads.insert(WorkloadState::new(workload, live, &self.settings));
+                self.scheduler.inherit(&id, self.unclaimed.remove(&id));
             }
-            self.remove_workload(&id);
-        }
-        match self.slots.get_mut(&id) {
-            Some(slot) => {
-                // A read can overtake the watch. Only a list may go back, as it does after a restore.
-                let known = slot.workload.sequence();
-                if !matches!(sighting, Some(Sighting::Listed(_)))
-                    && workload.sequence().is_some_and(|own| Some(own) <= known)
-                {
-                    return;
+            // A read can overtake the watch. Only a list may go back, as it does after a restore.
+            (Some(known), None | Some(Sighting::Live)) if !workload.is_newer_than(&known.workload) => return,
+            (Some(_), _) => self.scheduler.workloads.edit(&id, |state| {
+                let (stamp, written) = (state.stamp, workload.template.written);
+                state.update(workload, live, &self.settings, now);
+                if live && state.stamp != stamp {
+                    self.watches.check_order(written, state.stamp.version);
                 }
-                let (stamp, written) = (slot.stamp, workload.template.written);
-                slot.update(workload, live, &self.settings, now);
-                if live && slot.stamp != stamp {
-                    self.watches.check_order(written, slot.stamp.version);
-                }
-            }
-            None if sighting.is_none() => return,
-            None => {
-                let mut slot = WorkloadState::new(workload, live, &self.settings);
-                if let Some(record) = self.unclaimed.remove(&id) {
-                    slot.inherit(record);
-                    self.dirty.insert(id.clone());
-                }
-                self.slots.insert(id.clone(), Box::new(slot));
-            }
+            }),
         }
-        if let Some(slot) = self.slots.get_mut(&id) {
-            slot.epoch = self.watches.epoch();
-        }
-        self.lend_templates(&id);
-        self.due.insert(id);
+        let Scheduler { workloads, due, .. } = &mut self.scheduler;
+        workloads.get_mut(&id).into_iter().for_each(|state| state.epoch = self.watches.epoch());
+        due.extend(workloads.lend_templates(&id, &self.settings));
+        due.insert(id);
     }
 
-    /// Keeps each Argo Rollout that has a `workloadRef` in step with its Deployment, whichever of them has changed.
-    fn lend_templates(&mut self, changed: &WorkloadId) {
-        let borrowers: Vec<_> = match changed.kind {
-            WorkloadKind::ROLLOUT => vec![changed.clone()],
-            WorkloadKind::DEPLOYMENT => {
-                let rollouts = self.slots.range(changed.sibling(WorkloadKind::ROLLOUT, "")..);
-                let rollouts = rollouts.take_while(|(id, _)| {
-                    id.namespace == changed.namespace && id.kind == WorkloadKind::ROLLOUT
-                });
-                let borrows =
-                    |slot: &WorkloadState| slot.workload.spec.template_from.as_ref() == Some(&changed.name);
-                rollouts.filter(|(_, slot)| borrows(slot)).map(|(id, _)| id.clone()).collect()
-            }
-            _ => return,
+    pub(super) fn on_inspected(
+        &mut self,
+        id: &WorkloadId,
+        ticket: Ticket,
+        result: Result<Inspection, Failure>,
+        now: Time,
+    ) {
+        // Only the watch tells at which resourceVersion a template was written, and ties depend on that.
+        let is_ahead = |read: &Workload| {
+            self.scheduler.workloads.get(&read.id).is_some_and(|state| state.lacks_template_of(read))
         };
-        for id in borrowers {
-            let Some(mut slot) = self.slots.remove(&id) else { continue };
-            let lender = slot
-                .workload
-                .spec
-                .template_from
-                .clone()
-                .map(|name| id.sibling(WorkloadKind::DEPLOYMENT, name));
-            match lender.and_then(|lender| self.slots.get(&lender)) {
-                Some(lender) => slot.borrow(lender, &self.settings),
-                None => slot.lender = None,
+        let (read, workload) = match result {
+            _ if !self.scheduler.awaits(id, ticket) => return,
+            Ok(inspection) if inspection.workload.as_deref().is_some_and(is_ahead) => {
+                (Err(Failure::Conflict), None)
             }
-            self.slots.insert(id.clone(), slot);
-            self.due.insert(id);
-        }
+            Ok(Inspection { pods, workload, namespace }) => {
+                pods.iter().for_each(|pod| self.watches.check_order(pod.created, pod.version));
+                let policy =
+                    namespace.map(|annotations| RestartPolicy::of_namespace(&id.namespace, &annotations));
+                (Ok((pods, policy)), workload)
+            }
+            Err(failure) => (Err(failure), None),
+        };
+        self.scheduler.answer(id, ticket, Transition::PodsRead(read), now);
+        workload.into_iter().for_each(|workload| self.on_workload(*workload, None, now));
     }
 
     fn on_deleted(&mut self, watch: &WatchId, namespace: Name, name: Name, version: Option<u64>, now: Time) {
@@ -168,7 +152,7 @@ impl Controller {
             Resource::Workload(kind) => self.remove_workload(&WorkloadId::new(namespace, kind, name)),
             Resource::Namespaces => drop(self.namespaces.remove(&name)),
             Resource::DetachedPods => {
-                self.due.extend(self.detached.remove(&(namespace, name)).map(|(owner, _)| owner))
+                self.scheduler.due.extend(self.detached.remove(&(namespace, name)).map(|(owner, _)| owner))
             }
         }
     }
@@ -199,9 +183,12 @@ impl Controller {
                 }
             }
             Resource::Workload(kind) => {
-                let unseen = slots_in(&self.slots, watch.namespace.as_ref())
-                    .filter(|slot| slot.id().kind == kind && slot.epoch < epoch);
-                let ids: Vec<_> = unseen.map(|slot| slot.id().clone()).collect();
+                let unseen = self
+                    .scheduler
+                    .workloads
+                    .within(watch.namespace.as_ref())
+                    .filter(|state| state.id().kind == kind && state.epoch < epoch);
+                let ids: Vec<_> = unseen.map(|state| state.id().clone()).collect();
                 ids.iter().for_each(|id| self.remove_workload(id));
             }
             Resource::Namespaces => self.namespaces.retain(|_, (_, seen)| *seen >= epoch),
@@ -222,21 +209,11 @@ impl Controller {
     }
 
     fn remove_workload(&mut self, id: &WorkloadId) {
-        let Some(slot) = self.slots.remove(id) else { return };
-        self.sources.refollow(&slot.follows, &[]);
-        self.line.leave(id);
-        self.line.set_running(id, false);
-        self.queued.remove(id);
-        self.wake_queued(&id.namespace);
-        if let Some(at) = slot.wake {
-            self.timers.remove(&(at, id.clone()));
-        }
-        if slot.stored().is_some() {
-            self.dirty.insert(id.clone());
-        }
-        if self.jobs.contains(id) {
+        let Some(state) = self.scheduler.remove(id) else { return };
+        self.sources.refollow(&state.follows, &[]);
+        if self.scheduler.jobs.contains(id) {
             self.unclaimed
-                .insert(id.clone(), WorkloadRecord { pace: slot.record.pace, ..WorkloadRecord::default() });
+                .insert(id.clone(), WorkloadRecord { pace: state.record.pace, ..WorkloadRecord::default() });
         }
     }
 
@@ -246,13 +223,8 @@ impl Controller {
             self.announce(id);
         }
         if news != News::Nothing && live {
-            let concerned = slots_in(&self.slots, Some(&id.namespace)).filter(|slot| {
-                let mut references = slot.workload.template.references.iter();
-                slot.interest.is_opted_in()
-                    && (references.any(|reference| reference.kind == id.kind && reference.name == id.name)
-                        || slot.interest.of(id.kind).is_some_and(|interest| interest.named.matches(&id.name)))
-            });
-            self.due.extend(concerned.map(|slot| slot.id().clone()));
+            let Scheduler { workloads, due, .. } = &mut self.scheduler;
+            due.extend(workloads.readers(id).map(|state| state.id().clone()));
         }
     }
 
@@ -266,11 +238,7 @@ impl Controller {
             _ => !change.before.is_empty(),
         });
         if counts && self.leading && self.settings.webhook_only {
-            self.out.push(Output::Announce(id.clone()));
+            self.scheduler.out.push(Output::Announce(id.clone()));
         }
-    }
-
-    fn wake_namespace(&mut self, namespace: Option<&Name>) {
-        self.due.extend(slots_in(&self.slots, namespace).map(|slot| slot.id().clone()));
     }
 }

@@ -63,7 +63,7 @@ pub(super) struct SourceIndex {
     dirty: BTreeSet<SourceId>,
     seq: ChangeSeq,
     /// Every source is stored, followed or not.
-    pub keep_all: bool,
+    keep_all: bool,
 }
 
 impl Sources for SourceIndex {
@@ -73,7 +73,11 @@ impl Sources for SourceIndex {
 }
 
 impl SourceIndex {
-    /// No change that lull knows of has a higher serial.
+    pub fn new(keep_all: bool) -> Self {
+        Self { keep_all, ..Self::default() }
+    }
+
+    /// No change that lull knows of comes after this one.
     pub fn seq(&self) -> ChangeSeq {
         self.seq
     }

@@ -1,87 +1,25 @@
-//! All that the controller holds about one workload.
+//! All that the controller holds about one workload. Watches update the object; only `apply` changes the rest.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
-use super::{outbox::Outbox, retry::Attempts, watch_health::Epoch};
+use super::{
+    episode::{Episode, Phase, PodSnapshot},
+    watch_health::Epoch,
+};
 use crate::{
     model::{
         Name,
         digest::Digest,
-        history::ChangeSeq,
-        hold::{Hold, Wait},
+        hold::Hold,
         id::{SourceId, WorkloadId},
-        ledger::{Restart, WorkloadRecord},
-        notice::{Notice, Reason},
-        owner::DeployOwner,
-        pod::{Pod, Step},
+        ledger::{Held, WorkloadRecord},
         settings::Settings,
         time::Time,
-        workload::{Annotations, Status, TemplateStamp, Workload},
+        workload::{Annotations, TemplateStamp, Workload},
     },
-    policy::{interest::Interest, overrides::RestartPolicy, pacing::Burst},
-    protocol::{Output, Ticket},
+    policy::{assess::Assessment, interest::Interest},
 };
 
 /// How many former templates are remembered: a Deployment's default revision history.
 const FORMER_TEMPLATES: usize = 10;
-/// The most notices remembered for one workload, and the most annotation problems told.
-const MOST_TOLD: usize = 32;
-const MOST_PROBLEMS: usize = 8;
-
-/// What was true when an inspection was asked for.
-#[derive(Clone, Debug)]
-pub(super) struct Basis {
-    pub seq: ChangeSeq,
-    pub stamp: TemplateStamp,
-    pub status: Status,
-    pub generation: i64,
-}
-
-/// A workload's pods, as last read.
-#[derive(Clone, Debug)]
-pub(super) struct View {
-    pub basis: Basis,
-    /// `None` if they were not read, since the verdict on them could be presumed.
-    pub pods: Option<Vec<Pod>>,
-    pub policy: Option<RestartPolicy>,
-    pub at: Time,
-    /// A decision on it has ended in a wait. It still explains that wait, but no write may rest on it.
-    pub spent: bool,
-    /// The owners that have been read since, in order, and the ticket that the next reading must come after.
-    pub confirmed: (Vec<DeployOwner>, Ticket),
-}
-
-/// What a write is for.
-#[derive(Clone, Debug)]
-pub(super) struct Intent {
-    /// The restart that begins if it succeeds, with its Event's text.
-    pub restart: Option<(Restart, String)>,
-    pub step: Option<Step>,
-}
-
-/// A request that has not been answered.
-#[derive(Clone, Debug)]
-pub(super) enum Call {
-    Inspect(Basis),
-    Act(Box<Intent>),
-}
-
-/// The state of a decision in the making. A settled workload has none.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Work {
-    pub burst: Option<Burst>,
-    /// The serial of the latest change that has been debounced.
-    pub noticed: ChangeSeq,
-    pub view: Option<View>,
-    pub call: Option<(Ticket, Call)>,
-    pub attempts: Attempts,
-    pub backoff: Option<Wait>,
-    /// The last write met a conflict, so the next decision reads the object again.
-    pub reread: bool,
-    /// A patch whose answer was lost. It counts once its marker shows up.
-    pub unanswered: Option<(Restart, String)>,
-    told: Vec<u64>,
-}
 
 /// The Deployment whose template an Argo Rollout borrows.
 #[derive(Clone, Debug)]
@@ -98,39 +36,35 @@ pub(super) struct WorkloadState {
     former_templates: Vec<Digest>,
     pub lender: Option<Lender>,
     pub interest: Interest,
+    /// The list or event in which the object was last seen.
+    pub epoch: Epoch,
+    /// What outlives this process, in the ledger.
     pub record: WorkloadRecord,
     /// The sources that it follows, sorted.
     pub follows: Vec<SourceId>,
-    pub work: Option<Box<Work>>,
+    /// `None` while every pod is fresh.
+    pub episode: Option<Box<Episode>>,
     pub wake: Option<Time>,
-    pub epoch: Epoch,
-    told_problems: Vec<u64>,
-}
-
-fn fingerprint(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    /// Fingerprints of the problems with its annotations that have had their Event.
+    pub told_problems: Vec<u64>,
 }
 
 impl WorkloadState {
     /// `live` says that this sighting is the very next state of the object.
     pub fn new(workload: Workload, live: bool, settings: &Settings) -> Self {
-        let mut slot = Self {
-            stamp: stamp_of(&workload, live),
+        Self {
+            stamp: TemplateStamp::of(&workload, live),
             former_templates: Vec::new(),
             lender: None,
-            interest: Interest::default(),
-            record: WorkloadRecord { uid: workload.uid.clone(), ..WorkloadRecord::default() },
-            follows: Vec::new(),
-            work: None,
-            wake: None,
+            interest: Interest::of_workload(&workload, None, settings),
             epoch: 0,
+            record: WorkloadRecord::blank(&workload.uid),
+            follows: Vec::new(),
+            episode: None,
+            wake: None,
             told_problems: Vec::new(),
             workload,
-        };
-        slot.read_annotations(settings);
-        slot
+        }
     }
 
     pub fn id(&self) -> &WorkloadId {
@@ -144,12 +78,12 @@ impl WorkloadState {
         // Across a gap the template may have changed and changed back, which only its write time shows.
         let rewritten = new.template.digest != old.template.digest
             || (!live && new.template.written != old.template.written && new.generation > old.generation + 1);
-        if rewritten && new.id.kind.pods.is_some() {
+        if rewritten {
             let unsettled = !old.has_rolled_out(old.generation) && old.status.total > 0;
             // Dropping a marker brings back the template before it, and moves no manager's time.
             let unmarked = new.template.base == old.template.base && new.template.markers.is_empty();
             let revived = unsettled && (unmarked || self.former_templates.contains(&new.template.digest));
-            self.stamp = TemplateStamp { revived, ..stamp_of(new, live) };
+            self.stamp = TemplateStamp { revived, ..TemplateStamp::of(new, live) };
             if live && unmarked && new.template.written <= old.template.written {
                 self.stamp.written = now.floor();
             }
@@ -157,6 +91,7 @@ impl WorkloadState {
             self.former_templates.insert(0, old.template.digest);
             self.former_templates.truncate(FORMER_TEMPLATES);
         }
+        self.lender.take_if(|_| new.spec.template_from.is_none());
         let same = (&old.annotations, &old.template.annotations, old.exemption)
             == (&new.annotations, &new.template.annotations, new.exemption);
         if !same {
@@ -164,11 +99,16 @@ impl WorkloadState {
         }
     }
 
+    /// Whether a read shows a template that the watch has yet to bring.
+    pub fn lacks_template_of(&self, read: &Workload) -> bool {
+        let differs = self.lender.is_none() && read.template.digest != self.workload.template.digest;
+        read.uid != self.workload.uid || (differs && read.is_newer_than(&self.workload))
+    }
+
     /// Gives an Argo Rollout the template of the Deployment that it refers to.
-    pub fn borrow(&mut self, lender: &Self, settings: &Settings) {
-        let lent = &lender.workload;
+    pub fn borrow(&mut self, lent: &Workload, stamp: TemplateStamp, settings: &Settings) {
         self.workload.borrow_template(lent);
-        self.stamp = lender.stamp;
+        self.stamp = stamp;
         let annotations = lent.annotations.clone();
         self.lender = Some(Lender { id: lent.id.clone(), version: lent.version.clone(), annotations });
         self.read_annotations(settings);
@@ -179,11 +119,12 @@ impl WorkloadState {
         self.interest = Interest::of_workload(&self.workload, lender, settings);
     }
 
-    /// Takes over what the ledger knows of this workload.
+    /// Starts over from what the ledger knows of this workload.
     pub fn inherit(&mut self, record: WorkloadRecord) {
+        self.episode = None;
         if record.uid != self.workload.uid {
             // A Job that was created again is the same workload to the loop breaker.
-            self.record.pace = record.pace;
+            self.record = WorkloadRecord { pace: record.pace, ..WorkloadRecord::blank(&self.workload.uid) };
             return;
         }
         // A label moves the write time too. To change and change back, the template needs two generations.
@@ -200,73 +141,34 @@ impl WorkloadState {
 
     /// The record to store, unless it says nothing.
     pub fn stored(&self) -> Option<WorkloadRecord> {
-        let blank = WorkloadRecord { uid: self.record.uid.clone(), ..WorkloadRecord::default() };
-        (self.record != blank).then(|| self.record.clone())
+        (self.record != WorkloadRecord::blank(&self.record.uid)).then(|| self.record.clone())
     }
 
-    pub fn work(&mut self) -> &mut Work {
-        self.work.get_or_insert_default()
+    pub fn phase(&self) -> &Phase {
+        self.episode.as_ref().map_or(&Phase::Waiting(None), |episode| &episode.phase)
     }
 
-    pub fn view(&self) -> Option<&View> {
-        self.work.as_ref()?.view.as_ref()
+    /// The pods as last read, unless the template has changed since.
+    pub fn snapshot(&self) -> Option<&PodSnapshot> {
+        self.phase().snapshot().filter(|snapshot| snapshot.basis.stamp == self.stamp)
     }
 
-    pub fn hold(&self) -> Option<Hold> {
-        Some(self.record.pending.as_ref()?.held.as_ref()?.hold)
+    pub fn held(&self) -> Option<&Held> {
+        self.record.pending.as_ref()?.held.as_ref()
     }
 
-    /// The restart that a write on its way would begin.
-    pub fn beginning(&self) -> Option<&Restart> {
-        let work = self.work.as_ref()?;
-        let sent = match &work.call {
-            Some((_, Call::Act(intent))) => intent.restart.as_ref(),
-            _ => None,
-        };
-        sent.or(work.unanswered.as_ref()).map(|(restart, _)| restart)
+    pub fn is_held_by(&self, holds: &[&Hold]) -> bool {
+        self.held().is_some_and(|held| holds.iter().any(|hold| hold.name == &*held.hold))
     }
 
-    pub fn tell(&self, out: &mut Outbox, reason: Reason, message: String, source: Option<SourceId>) {
-        let (workload, uid) = (self.id().clone(), self.workload.uid.clone());
-        out.push(Output::Notice(Notice { workload, uid, reason, message, source }));
-    }
-
-    /// Tells something once for as long as the workload is unsettled. `about` is what makes it the same news.
-    pub fn tell_once(
-        &mut self,
-        out: &mut Outbox,
-        reason: Reason,
-        about: impl Hash,
-        message: impl FnOnce() -> String,
-    ) {
-        let (told, key) = (&mut self.work().told, fingerprint(&(reason, about)));
-        if !told.contains(&key) {
-            told.insert(0, key);
-            told.truncate(MOST_TOLD);
-            self.tell(out, reason, message(), None);
+    /// Whether the pods of a phase are young enough for a verdict on them to count.
+    pub fn can_go_by(&self, phase: &Phase, assessment: &Assessment<'_>, now: Time) -> bool {
+        match phase {
+            Phase::Checking(..) => true,
+            Phase::Waiting(Some(snapshot)) => {
+                snapshot.basis.seq >= assessment.latest && now < snapshot.expiry(&self.workload, assessment)
+            }
+            _ => false,
         }
-    }
-
-    /// Tells each standing problem once, and again if it comes back after a fix.
-    pub fn tell_problems(&mut self, out: &mut Outbox, mut problems: Vec<(Reason, String)>) {
-        problems.truncate(MOST_PROBLEMS);
-        let told = std::mem::replace(&mut self.told_problems, problems.iter().map(fingerprint).collect());
-        for (reason, message) in problems.into_iter().filter(|problem| !told.contains(&fingerprint(problem)))
-        {
-            self.tell(out, reason, message, None);
-        }
-    }
-}
-
-fn stamp_of(workload: &Workload, live: bool) -> TemplateStamp {
-    let batch = workload.id.kind.pods.is_none();
-    TemplateStamp {
-        // What counts for a Job or CronJob is its creation, not its template.
-        digest: if batch { Digest::default() } else { workload.template.digest },
-        written: if batch { workload.created } else { workload.template.written },
-        generation: workload.generation,
-        version: workload.sequence(),
-        exact: live,
-        revived: false,
     }
 }

@@ -155,6 +155,10 @@ impl WatchHealth {
             .is_some_and(|state| state.phase == Phase::Starting)
     }
 
+    pub fn has_namespaces(&self) -> bool {
+        self.states.contains_key(&WatchId { resource: Resource::Namespaces, namespace: None })
+    }
+
     /// Whether every watch has listed, or has at least failed to.
     pub fn is_warm(&self) -> bool {
         !self.states.is_empty() && self.states.values().all(|state| state.phase != Phase::Starting)

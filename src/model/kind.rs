@@ -198,8 +198,8 @@ const BUILT_IN: &[KindRow] = &[
 /// The rows that were registered while lull runs. A row is never changed or removed.
 static REGISTERED: [OnceLock<KindRow>; 64] = [const { OnceLock::new() }; 64];
 
-/// A kind, as the position of its row. It dereferences to that row.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A kind, as the position of its row. It dereferences to that row. The default sorts before all others.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadKind(usize);
 
 impl WorkloadKind {

@@ -10,11 +10,9 @@ use super::{
     Name,
     digest::Digest,
     history::{ChangeSeq, History, Watermark},
-    hold::Hold,
     id::{SourceId, WorkloadId},
     is_default,
     notice::Cause,
-    settings::Method,
     source::SourceAnnotations,
     time::Time,
     workload::TemplateStamp,
@@ -28,7 +26,7 @@ pub struct SourceRecord {
     pub annotations: SourceAnnotations,
 }
 
-/// Every pod was on the config that lull knew at `seq`, so earlier changes no longer matter.
+/// Every pod was on the config that lull knew as of `seq`, so earlier changes no longer matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VerifiedFresh {
     #[serde(rename = "serial")]
@@ -39,7 +37,7 @@ pub struct VerifiedFresh {
 }
 
 /// A workload that is stale, or may be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pending {
     pub since: Time,
     /// How many pods were stale when they were last read; `None` before that.
@@ -60,7 +58,8 @@ pub struct Pending {
 /// What a pending workload waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Held {
-    pub hold: Hold,
+    /// The hold's name.
+    pub hold: Name,
     pub detail: String,
     pub since: Time,
 }
@@ -91,16 +90,17 @@ pub struct Patch {
 }
 
 /// A workload's latest restart.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Restart {
     pub at: Time,
-    /// It brings in every change up to this serial.
+    /// It brings in every change up to this one.
     #[serde(rename = "serial")]
     pub seq: ChangeSeq,
     /// What the workload followed then.
     #[serde(rename = "shape")]
     pub read_set_digest: Digest,
-    pub method: Method,
+    /// The remedy's name.
+    pub method: Name,
     #[serde(default, skip_serializing_if = "is_default")]
     pub causes: Vec<Cause>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -144,6 +144,9 @@ pub struct WorkloadRecord {
     pub verified: Option<VerifiedFresh>,
     #[serde(skip_serializing_if = "is_default")]
     pub template: Option<TemplateStamp>,
+    /// When that stamp was stored, resourceVersions of different kinds could be compared.
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions_agree: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub pending: Option<Pending>,
     #[serde(skip_serializing_if = "is_default")]
@@ -153,6 +156,12 @@ pub struct WorkloadRecord {
     /// How often a patch of lull's has been undone.
     #[serde(skip_serializing_if = "is_default")]
     pub reverts: u32,
+}
+
+impl WorkloadRecord {
+    pub(crate) fn blank(uid: &Name) -> Self {
+        Self { uid: uid.clone(), ..Self::default() }
+    }
 }
 
 /// A Job on its way from deletion to creation. It is stored before the deletion, so no crash can lose it.

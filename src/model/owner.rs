@@ -4,7 +4,7 @@ use std::fmt;
 
 use strum::{Display, IntoStaticStr};
 
-use super::{Name, hold::Hold, id::WorkloadId, time::Time};
+use super::{Name, id::WorkloadId, time::Time};
 
 /// A deploy tool, as recognised from a field manager's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Display)]
@@ -86,15 +86,6 @@ pub enum DeployOwner {
 }
 
 impl DeployOwner {
-    /// The hold that this owner causes while it writes.
-    pub fn hold(&self) -> Hold {
-        match self {
-            Self::Helm(_) => Hold::Helm,
-            Self::Kustomization(_) | Self::HelmRelease { .. } => Hold::Flux,
-            Self::Application { .. } => Hold::ArgoCd,
-        }
-    }
-
     /// Whether this owner's state accounts for writes by `tool`.
     pub fn speaks_for(&self, tool: Tool) -> bool {
         matches!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::{id::SourceKind, kind::WorkloadKind, named_enum};
+use super::{id::SourceKind, kind::WorkloadKind};
 
 /// How a user asks for restarts to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Serialize, Deserialize, Display, VariantArray)]
@@ -18,29 +18,6 @@ pub enum Strategy {
     Evict,
     EnvVars,
     Annotations,
-}
-
-named_enum! {
-    /// How a restart is made.
-    Method {
-        Template = "template",
-        EnvVars = "env-vars",
-        Annotations = "annotations",
-        Evict = "evict",
-        /// An Argo Rollout's `restartAt`.
-        RestartAt = "restart-at",
-        /// A Job is deleted and created again.
-        Recreate = "recreate",
-        /// A CronJob runs once.
-        Trigger = "trigger",
-    }
-}
-
-impl Method {
-    /// Whether it changes the pod template, and leaves the rest to the workload's controller.
-    pub fn patches_template(self) -> bool {
-        matches!(self, Self::Template | Self::EnvVars | Self::Annotations)
-    }
 }
 
 /// Whether a restart needs a person.

@@ -10,7 +10,9 @@ use super::{
     digest::Digest,
     id::{SourceKind, WorkloadId},
     is_default,
-    owner::{Provenance, Tool},
+    owner::{DeployOwner, Provenance, Tool},
+    pod::Pod,
+    settings::Settings,
     time::Time,
 };
 
@@ -105,6 +107,14 @@ pub struct TemplateStamp {
     /// It came back while pods from its earlier time may have been alive, so its pods can be older than the write.
     #[serde(skip_serializing_if = "is_default")]
     pub revived: bool,
+}
+
+impl TemplateStamp {
+    /// `exact` says that this sighting is the very write that made the template.
+    pub(crate) fn of(workload: &Workload, exact: bool) -> Self {
+        let Workload { template: Template { digest, written, .. }, generation, .. } = *workload;
+        Self { digest, written, generation, version: workload.sequence(), exact, revived: false }
+    }
 }
 
 /// How a workload's controller replaces pods.
@@ -208,6 +218,11 @@ impl Workload {
         self.version.parse().ok()
     }
 
+    /// Whether this sighting is later than another of the same object. If nobody can tell, it is taken to be.
+    pub(crate) fn is_newer_than(&self, other: &Self) -> bool {
+        self.sequence().is_none_or(|own| Some(own) > other.sequence())
+    }
+
     /// Gives an Argo Rollout the template of the Deployment that it refers to.
     pub fn borrow_template(&mut self, lender: &Self) {
         (self.template, self.generation, self.fragility) =
@@ -216,6 +231,23 @@ impl Workload {
         if self.spec.selector.is_empty() {
             self.spec.selector.clone_from(&lender.spec.selector);
         }
+    }
+
+    /// Whether Helm alone owns it. `helm upgrade --force` drops lull's marker without meaning to fight over it.
+    pub(crate) fn is_only_helms(&self) -> bool {
+        matches!(*self.provenance.owners, [DeployOwner::Helm(_)])
+    }
+
+    /// Whether its own updates leave this pod alone: under `OnDelete`, or below a partition.
+    pub(crate) fn pins(&self, pod: &Pod) -> bool {
+        let Spec { style, partition, first_ordinal, .. } = self.spec;
+        let below = |ordinal: u32| partition > 0 && ordinal < first_ordinal.saturating_add(partition);
+        style == UpdateStyle::OnDelete || pod.ordinal().is_some_and(below)
+    }
+
+    /// How long a rollout may go without progress.
+    pub(crate) fn progress_deadline(&self, settings: &Settings) -> Duration {
+        self.spec.progress_deadline.unwrap_or(settings.progress_deadline)
     }
 
     /// Whether it has as many available pods as it wants.

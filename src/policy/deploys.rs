@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    hold::{Hold, Wait},
-    owner::{DeployOwner, Operation, Provenance, Stage},
-    time::{Time, span},
+    owner::{DeployOwner, Operation, Provenance, Stage, Tool},
+    time::Time,
     workload::Workload,
 };
 
@@ -14,11 +13,11 @@ pub const QUIET: Duration = Duration::from_secs(10);
 
 /// What an operation means for one workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ruling {
+pub enum Clearance {
     Go,
     /// The operation has outlasted the cap.
     Expired,
-    Wait(Wait),
+    WaitUntil(Time),
 }
 
 /// The facts beside the operation itself.
@@ -32,7 +31,7 @@ pub struct Circumstances<'a> {
     pub max_hold: Duration,
 }
 
-pub fn rule(owner: &DeployOwner, operation: &Operation, facts: &Circumstances<'_>, now: Time) -> Ruling {
+pub fn rule(operation: &Operation, facts: &Circumstances<'_>, now: Time) -> Clearance {
     // The tool may be waiting for this very workload, which will not recover on its stale config.
     let needs_restart = !facts.workload.is_available();
     let cap = operation.started + facts.max_hold;
@@ -44,16 +43,21 @@ pub fn rule(owner: &DeployOwner, operation: &Operation, facts: &Circumstances<'_
         _ => cap.max(now + Duration::from_millis(1)),
     };
     if release <= now {
-        Ruling::Go
+        Clearance::Go
     } else if cap <= now {
-        Ruling::Expired
+        Clearance::Expired
     } else {
-        Ruling::Wait(Wait::new(owner.hold(), format!("{owner} {}", operation.detail)).until(release.min(cap)))
+        Clearance::WaitUntil(release.min(cap))
     }
 }
 
-/// The wait after a recent write to one of `objects` by a deploy tool whose state is out of sight.
-pub fn settle(objects: &[&Provenance], visible: &[DeployOwner], period: Duration, now: Time) -> Option<Wait> {
+/// A deploy tool whose state is out of sight and that has just written one of `objects`, with the end of the wait for it.
+pub fn settle(
+    objects: &[&Provenance],
+    visible: &[DeployOwner],
+    period: Duration,
+    now: Time,
+) -> Option<(Tool, Time)> {
     let unseen = objects.iter().filter_map(|object| {
         let write = object.last_write?;
         let mut own = object.owners.iter().filter(|owner| owner.speaks_for(write.tool)).peekable();
@@ -67,9 +71,7 @@ pub fn settle(objects: &[&Provenance], visible: &[DeployOwner], period: Duration
     });
     let write = unseen.max_by_key(|write| write.at).filter(|_| !period.is_zero())?;
     let until = write.at.next_second() + period;
-    let detail =
-        format!("{} wrote within the last {}, and its state is out of sight", write.tool, span(period));
-    (until > now).then(|| Wait::new(Hold::Settle, detail).until(until))
+    (until > now).then_some((write.tool, until))
 }
 
 #[cfg(test)]
@@ -91,7 +93,7 @@ mod tests {
     }
 
     fn settles_until(object: &Provenance, visible: &[DeployOwner], second: i64) -> Option<Time> {
-        settle(&[object], visible, PERIOD, Time::from_seconds(second))?.until
+        settle(&[object], visible, PERIOD, Time::from_seconds(second)).map(|(_, until)| until)
     }
 
     #[test]

@@ -1,10 +1,6 @@
 //! Which sources a workload has opted in to, by Reloader's rules.
 
-use super::{
-    near_miss,
-    overrides::{self, Overrides},
-    patterns::Patterns,
-};
+use super::{annotation, annotation::go_bool, near_miss, overrides::Overrides, patterns::Patterns};
 use crate::model::{
     Name,
     id::{SourceKind, WorkloadId},
@@ -12,15 +8,6 @@ use crate::model::{
     source::SourceAnnotations,
     workload::{Annotations, Workload},
 };
-
-/// Go's `strconv.ParseBool`.
-pub fn go_bool(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    }
-}
 
 /// How much of a source a workload follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +71,7 @@ impl Interest {
                 named: Patterns::parse(map.get(reload).unwrap_or_default(), &mut bad_patterns),
                 auto: by_default || autos.iter().any(|value| go_bool(value) == Some(true)),
                 search: map.get(&keys.search) == Some("true"),
-                excluded: overrides::items(own.get(keys.exclude(kind)).unwrap_or_default())
+                excluded: annotation::items(own.get(keys.exclude(kind)).unwrap_or_default())
                     .map(Name::from)
                     .collect(),
             };

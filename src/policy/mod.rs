@@ -1,14 +1,16 @@
-//! Pure decisions. Time is an argument, and nothing here knows more of lull than [`crate::model`].
+//! Pure decisions. Time is an argument, and nothing here performs I/O.
 
-pub mod deploys;
+pub mod annotation;
+pub(crate) mod assess;
+pub(crate) mod deploys;
 pub mod duration;
-pub mod eviction;
 pub mod interest;
-pub mod method;
 pub mod near_miss;
 pub mod overrides;
 pub mod pacing;
 pub mod patterns;
+pub(crate) mod progress;
+pub mod remedy;
 pub mod selector;
 pub mod staleness;
 pub mod subscription;

@@ -2,7 +2,7 @@
 
 use strum::VariantArray;
 
-use super::{interest, overrides};
+use super::annotation;
 use crate::model::{
     id::SourceKind,
     notice::quote,
@@ -49,15 +49,15 @@ fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
     add(&[Workload, Template], Value::Other, kinds().map(|kind| keys.reload(kind)).collect());
     add(&[Workload, Template], Value::ExactlyTrue, vec![&keys.search]);
     add(&[Workload], Value::Other, kinds().map(|kind| keys.exclude(kind)).collect());
-    add(&[Workload], Value::Other, vec![&keys.pause_period, &keys.paused_at, overrides::ROLLOUT_STRATEGY]);
+    add(&[Workload], Value::Other, vec![&keys.pause_period, &keys.paused_at, annotation::ROLLOUT_STRATEGY]);
     add(
         &[Workload],
         Value::Other,
-        vec![overrides::DEBOUNCE, overrides::MAX_HOLD, overrides::STRATEGY, overrides::AFTER],
+        vec![annotation::DEBOUNCE, annotation::MAX_HOLD, annotation::STRATEGY, annotation::AFTER],
     );
-    add(&[Workload], Value::Other, vec![overrides::WINDOW, overrides::MODE, overrides::APPROVED]);
-    add(&[Source], Value::ExactlyTrue, vec![&keys.matched, &keys.ignore, overrides::STAGED]);
-    add(&[Source], Value::Other, vec![overrides::IGNORE_KEYS]);
+    add(&[Workload], Value::Other, vec![annotation::WINDOW, annotation::MODE, annotation::APPROVED]);
+    add(&[Source], Value::ExactlyTrue, vec![&keys.matched, &keys.ignore, annotation::STAGED]);
+    add(&[Source], Value::Other, vec![annotation::IGNORE_KEYS]);
     add(&[Workload, Template], Value::Other, vec![CONFIG_HASH, LAST_RELOADED_FROM]);
     all
 }
@@ -101,7 +101,7 @@ fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<
 
 fn bad_value(known: &Known<'_>, value: &str) -> Option<String> {
     let fine = match known.value {
-        Value::GoBool => interest::go_bool(value).is_some(),
+        Value::GoBool => annotation::go_bool(value).is_some(),
         Value::ExactlyTrue => matches!(value, "true" | "false"),
         Value::Other => true,
     };

@@ -4,7 +4,14 @@ use std::time::Duration;
 
 use strum::VariantArray;
 
-use super::{duration, near_miss, window::Window};
+use super::{
+    annotation::{
+        AFTER, DEBOUNCE, IGNORE_KEYS, MAX_HOLD, MODE, ROLLOUT_STRATEGY, STAGED, STRATEGY, WINDOW, items,
+        one_of,
+    },
+    duration, near_miss,
+    window::Window,
+};
 use crate::model::{
     Name,
     id::WorkloadId,
@@ -14,18 +21,6 @@ use crate::model::{
     source::SourceAnnotations,
     workload::Annotations,
 };
-
-pub const DEBOUNCE: &str = "lull.dev/debounce";
-pub const MAX_HOLD: &str = "lull.dev/max-hold";
-pub const STRATEGY: &str = "lull.dev/strategy";
-pub const AFTER: &str = "lull.dev/after";
-pub const WINDOW: &str = "lull.dev/window";
-pub const MODE: &str = "lull.dev/mode";
-/// Written by `lull approve`, and removed once used.
-pub const APPROVED: &str = "lull.dev/approved";
-pub const IGNORE_KEYS: &str = "lull.dev/ignore-keys";
-pub const STAGED: &str = "lull.dev/staged";
-pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 
 /// An annotation that forbids restarts. If it cannot be read, nobody knows what it forbids, so the error is kept.
 pub type Guard<T> = Option<Result<T, String>>;
@@ -38,8 +33,12 @@ pub struct RestartPolicy {
 }
 
 impl RestartPolicy {
+    pub fn of_namespace(name: &str, annotations: &Annotations) -> Self {
+        Self::parse(annotations, &format!("namespace {name}"))
+    }
+
     /// `place` names the object in errors.
-    pub fn parse(annotations: &Annotations, place: &str) -> Self {
+    fn parse(annotations: &Annotations, place: &str) -> Self {
         let explain = |key: &str, why: String| format!("{key} on {place}: {why}");
         Self {
             mode: annotations
@@ -123,19 +122,6 @@ impl Overrides {
             policy,
         }
     }
-}
-
-/// The choice whose name is `text`.
-pub fn one_of<T: Copy + ToString>(text: &str, choices: &[T]) -> Result<T, String> {
-    choices.iter().copied().find(|choice| choice.to_string() == text).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(T::to_string).collect();
-        format!("{} is not known; write one of {}", quote(text), names.join(", "))
-    })
-}
-
-/// The items of a comma-separated list, trimmed.
-pub fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn parse_after(id: &WorkloadId, list: &str, problems: &mut Vec<String>) -> Vec<WorkloadId> {

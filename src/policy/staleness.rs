@@ -9,6 +9,7 @@ use crate::model::{
     digest::Digest,
     history::{Change, ChangeSeq, Presence, Stamp},
     id::SourceId,
+    kind::WorkloadKind,
     ledger::VerifiedFresh,
     notice::Cause,
     owner::Tool,
@@ -27,7 +28,7 @@ pub struct StaleInterval {
     pub until: Stamp,
     /// The recorded time of the write that made today's config.
     pub today_since: Time,
-    /// The serial of the change that ended it.
+    /// The change that ended it.
     pub seq: ChangeSeq,
     pub writer: Option<Name>,
     pub keys: BTreeSet<Name>,
@@ -37,22 +38,16 @@ pub struct StaleInterval {
     pub cached: bool,
 }
 
-impl StaleInterval {
-    /// Whether even a workload's new pods may get this version, from a node that has kept it.
-    pub fn lingers_for(&self, workload: &Workload) -> bool {
-        self.cached && workload.created <= self.until.latest
-    }
-}
-
-/// The serial up to which changes no longer matter to a workload.
+/// The change up to which none matters to a workload any more.
 pub fn verified_through(
     verified: Option<VerifiedFresh>,
     subscriptions: &[Subscription<'_>],
-    batch: bool,
+    kind: WorkloadKind,
 ) -> ChangeSeq {
-    // A CronJob's horizon records that it has fired, which a change of its template does not undo.
+    // For a CronJob the finding records that it has run, which a change of its template does not undo.
     let holds = |verified: &VerifiedFresh| {
-        batch || verified.read_set_digest == subscription::read_set_digest(subscriptions, verified.seq)
+        kind.pods.is_none()
+            || verified.read_set_digest == subscription::read_set_digest(subscriptions, verified.seq)
     };
     verified.filter(holds).map_or(ChangeSeq(0), |verified| verified.seq)
 }
@@ -78,7 +73,9 @@ pub fn intervals(
             first = history.changes[..first].partition_point(|change| change.seq < deletion);
         }
         let changes = &history.changes[first..];
-        let newest = changes.iter().rev().find(|change| subscription.is_touched_by(change));
+        let newest = subscription
+            .latest_change()
+            .filter(|it| changes.first().is_some_and(|first| it.seq >= first.seq));
         let today_since = newest.map_or(history.written, |change| change.at.written);
         // The version before each change, newest first, as the keys in which it differs from today's.
         let mut differences = BTreeMap::new();
@@ -261,16 +258,9 @@ impl Verdict {
         Self { pods: pods.iter().map(judge).collect(), intervals }
     }
 
-    /// The verdict on `count` running pods of the present template that have not been read, if it would be the same
-    /// whenever they were created and started. That is so until the second of a change has passed.
-    pub fn presume(count: u32, intervals: &[StaleInterval], evidence: &Evidence, now: Time) -> Option<Self> {
-        let youngest = Pod { created: now.floor(), current: true, ..Pod::default() };
-        let holds_for_older = |interval: &StaleInterval| interval.from.is_none() && !interval.needs_start;
-        let certain = intervals
-            .iter()
-            .all(|interval| holds_for_older(interval) && evidence.overlaps(&youngest, interval));
-        (certain && count > 0 && !intervals.is_empty())
-            .then(|| Self::judge(&vec![youngest; count as usize], intervals, evidence))
+    /// The pods that are not terminating.
+    pub(crate) fn live(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().map(|judged| &judged.pod).filter(|pod| !pod.terminating)
     }
 
     pub fn stale(&self) -> impl Iterator<Item = &Pod> {
@@ -283,7 +273,7 @@ impl Verdict {
 }
 
 /// A Job or CronJob as the one pod that it is judged as: it read its config when it was created.
-pub fn batch_pod(workload: &Workload, stamp: &TemplateStamp) -> Pod {
+pub(crate) fn run_as_pod(workload: &Workload, stamp: &TemplateStamp) -> Pod {
     Pod {
         name: workload.id.name.clone(),
         version: stamp.version,

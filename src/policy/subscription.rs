@@ -10,7 +10,7 @@ use crate::model::{
     id::{SourceId, WorkloadId},
     ledger::SourceRecord,
     limits,
-    settings::Scope,
+    settings::{Scope, Settings},
     source::SourceAnnotations,
     workload::{Template, Use},
 };
@@ -53,6 +53,15 @@ impl Subscription<'_> {
             || change.before.iter().any(|(key, _)| self.uses.iter().any(|usage| self.reads(usage, key)))
     }
 
+    /// The latest change that could alter what the workload reads.
+    pub fn latest_change(&self) -> Option<&Change> {
+        self.history.changes.iter().rev().find(|change| self.is_touched_by(change))
+    }
+
+    pub(crate) fn is_staged(&self, settings: &Settings) -> bool {
+        settings.staged || self.annotations.staged
+    }
+
     /// Today's digest of each key that counts.
     pub fn config(&self) -> impl Iterator<Item = (&Name, Digest)> {
         let data = self.history.data.iter().filter(|_| !self.history.deleted);
@@ -60,7 +69,7 @@ impl Subscription<'_> {
     }
 }
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "it reads or names more than {} sources, so lull leaves it alone; narrow its annotations",
     limits::REFERENCES

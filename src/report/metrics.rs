@@ -10,7 +10,8 @@ use prometheus_client::{
 use strum::VariantArray;
 
 use crate::{
-    model::{hold::Hold, id::WorkloadId, ledger::Outcome},
+    controller::holds,
+    model::{id::WorkloadId, ledger::Outcome},
     protocol::{StatusSnapshot, Tally, WriteFailure},
 };
 
@@ -52,11 +53,7 @@ impl Metrics {
                 values.into_iter().for_each(|value| drop(family.get_or_create(&labels([(label, &value)]))));
                 registry.register(name, help, family.clone());
             };
-        let deploy_holds = Hold::ALL
-            .iter()
-            .filter(|hold| hold.is_deploy() && **hold != Hold::Settle)
-            .map(ToString::to_string)
-            .collect();
+        let deploy_holds = holds::expiring().map(String::from).collect();
         add("lull_restarts", "Restarts begun", &metrics.restarts, "", Vec::new());
         add(
             "lull_restart_outcomes",
@@ -129,7 +126,7 @@ impl Metrics {
         };
         match tally {
             Tally::Restart(id, method) => {
-                add(&self.restarts, labels([("kind", id.kind.name), ("strategy", method.name())]));
+                add(&self.restarts, labels([("kind", id.kind.name), ("strategy", method)]));
                 reload(id, "true");
             }
             Tally::Ended(outcome) => add(&self.outcomes, labels([("outcome", &outcome.to_string())])),
@@ -140,7 +137,7 @@ impl Metrics {
                     reload(id, "false");
                 }
             }
-            Tally::HoldExpired(hold) => add(&self.holds_expired, labels([("hold", hold.name())])),
+            Tally::HoldExpired(hold) => add(&self.holds_expired, labels([("hold", hold)])),
         }
     }
 
@@ -202,13 +199,13 @@ fn gauges(status: &StatusSnapshot) -> Registry {
         |id: &WorkloadId| labels([("namespace", &id.namespace), ("kind", id.kind.name), ("name", &id.name)]);
     let stale = status.stale.iter().map(|(id, age, _)| (of(id), age.as_secs_f64()));
     family("lull_workload_stale_seconds", "For how long each stale workload has been so", stale.collect());
-    let mut held: BTreeMap<_, _> = Hold::ALL.iter().map(|hold| (*hold, 0.0)).collect();
+    let mut held: BTreeMap<_, _> = holds::names().into_iter().map(|hold| (hold, 0.0)).collect();
     status
         .stale
         .iter()
-        .filter_map(|(_, _, hold)| *hold)
+        .filter_map(|(_, _, hold)| hold.as_deref())
         .for_each(|hold| *held.entry(hold).or_default() += 1.0);
-    let held = held.into_iter().map(|(hold, count)| (labels([("hold", hold.name())]), count));
+    let held = held.into_iter().map(|(hold, count)| (labels([("hold", hold)]), count));
     family("lull_held_workloads", "Stale workloads by what they wait for", held.collect());
     let lags = status.watches.iter().map(|(id, lag)| {
         let labels = labels([

@@ -1,21 +1,22 @@
 //! Random entries for the ledger.
 
-use lull::model::{
-    Name,
-    digest::Digest,
-    history::{Change, ChangeSeq, History, Presence, Stamp},
-    hold::Hold,
-    id::{Id, SourceKind, WorkloadId},
-    kind::WorkloadKind,
-    ledger::{
-        Held, JobRecord, Outcome, Pace, Patch, Pending, Restart, SourceRecord, Updates, VerifiedFresh,
-        WorkloadRecord,
+use lull::{
+    controller::holds,
+    model::{
+        Name,
+        digest::Digest,
+        history::{Change, ChangeSeq, History, Presence, Stamp},
+        id::{Id, SourceKind, WorkloadId},
+        kind::WorkloadKind,
+        ledger::{
+            Held, JobRecord, Outcome, Pace, Patch, Pending, Restart, SourceRecord, Updates, VerifiedFresh,
+            WorkloadRecord,
+        },
+        notice::Cause,
+        source::SourceAnnotations,
+        time::Time,
+        workload::TemplateStamp,
     },
-    notice::Cause,
-    settings::Method,
-    source::SourceAnnotations,
-    time::Time,
-    workload::TemplateStamp,
 };
 use proptest::{collection::vec, option, prelude::*, sample::select};
 use strum::VariantArray;
@@ -78,7 +79,7 @@ prop_compose! {
 prop_compose! {
     fn pending()(
         (since, stale_pods, causes) in (time(), any::<Option<usize>>(), vec(cause(), 0..2)),
-        held in option::of((select(Hold::ALL), text(), time())),
+        held in option::of((select(Vec::from_iter(holds::names())).prop_map(Name::from), text(), time())),
         (paused_since, announced) in (option::of(time()), option::of(digest())),
     ) -> Pending {
         let held = held.map(|(hold, detail, since)| Held { hold, detail: detail.to_string(), since });
@@ -88,7 +89,7 @@ prop_compose! {
 
 prop_compose! {
     fn restart()(
-        (at, seq, read_set_digest, method) in (time(), any::<u64>(), digest(), select(Method::ALL)),
+        (at, seq, read_set_digest, method) in (time(), any::<u64>(), digest(), select(&["template", "evict", "trigger"][..]).prop_map(Name::from)),
         causes in vec(cause(), 0..2),
         patch in option::of((text(), any::<i64>(), digest())),
         (progress, outcome) in (option::of((any::<u32>(), time())), option::of(select(Outcome::VARIANTS))),
@@ -116,7 +117,7 @@ prop_compose! {
         restart in option::of(restart().boxed()),
     ) -> WorkloadRecord {
         let verified = verified.map(|(seq, read_set_digest)| VerifiedFresh { seq: ChangeSeq(seq), read_set_digest });
-        WorkloadRecord { uid, verified, template, pending, restart, pace: Pace { recent, spaced }, reverts }
+        WorkloadRecord { uid, verified, template, versions_agree: template.is_some(), pending, restart, pace: Pace { recent, spaced }, reverts }
     }
 }
 

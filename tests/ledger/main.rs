@@ -7,6 +7,7 @@ mod damage;
 mod generate;
 mod shelf;
 mod storing;
+mod unknown_names;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,7 +1,5 @@
 //! Which pods are stale: the ordinary cases, the traps and the ties.
 
-use std::time::Duration;
-
 use lull::{
     model::{
         history::{ChangeSeq, History, Sighting},
@@ -203,63 +201,6 @@ fn lulls_own_marker_for_todays_config_decides_a_tie() {
         pod(200, 201),
         Evidence { marked: Some(at(200)), ..Evidence::default() }
     ));
-}
-
-/// A Secret that was there when lull began to watch.
-fn baseline() -> History {
-    History::first(&secret(100, &[("a", 1)]), Sighting::Listed(None), ChangeSeq(1))
-}
-
-#[test]
-fn unread_pods_are_presumed_stale_only_within_the_second_of_the_change() {
-    let presumed = |history: &History, evidence: Evidence, now| {
-        Verdict::presume(3, &intervals(history, everything()), &evidence, now).map(|all| all.stale().count())
-    };
-    let mut history = baseline();
-    history.observe(&secret(200, &[("a", 2)]), Sighting::Live, at(200), ChangeSeq(2));
-    assert_eq!(presumed(&history, Evidence::default(), at(200) + Duration::from_millis(999)), Some(3));
-    assert_eq!(presumed(&history, Evidence::default(), at(201)), None);
-    assert_eq!(presumed(&history, template_at(version(200) + 1), at(200)), None, "a deploy has followed");
-    history.observe(&secret(300, &[("a", 1)]), Sighting::Live, at(300), ChangeSeq(3));
-    assert_eq!(presumed(&history, Evidence::default(), at(300)), None, "older pods read today's value");
-}
-
-#[test]
-fn a_presumed_verdict_is_the_verdict_on_any_pod_that_could_exist() {
-    let mut presumed = 0;
-    for seed in 0..5_000 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let mut history = baseline();
-        for second in (101..105).filter(|_| rng.bool()).collect::<Vec<_>>() {
-            let sighting = if rng.bool() { Sighting::Live } else { after_gap_from(second - 1) };
-            history.observe(
-                &secret(second, &[("a", rng.u64(1..4))]),
-                sighting,
-                at(second),
-                ChangeSeq(version(second)),
-            );
-        }
-        let (now, written) = (rng.i64(104..106), rng.i64(100..105));
-        let template = TemplateStamp {
-            written: at(written),
-            version: Some(version(written) - 1 + rng.u64(0..3)),
-            exact: rng.bool(),
-            revived: rng.bool(),
-            ..TemplateStamp::default()
-        };
-        let (writer, marked) = (rng.bool().then_some(Tool::Helm), (rng.u8(..4) == 0).then_some(at(written)));
-        let evidence = Evidence { template, writer, marked, versions_agree: rng.bool() };
-        let intervals = intervals(&history, everything());
-        let Some(verdict) = Verdict::presume(1, &intervals, &evidence, at(now)) else { continue };
-        presumed += 1;
-        for (created, started) in
-            (99..=now).flat_map(|created| (created..=now).map(move |then| (created, then)))
-        {
-            let read = Verdict::judge(&[pod(created, started)], &intervals, &evidence);
-            assert_eq!((read.stale().count(), &read.intervals), (1, &verdict.intervals), "seed {seed}");
-        }
-    }
-    assert!(presumed > 50, "only {presumed} cases were presumed");
 }
 
 #[test]

@@ -46,12 +46,12 @@ fn replacing_the_pods_of_a_recreated_immutable_source_is_not_called_stuck() {
 }
 
 #[test]
-fn a_patch_in_the_second_of_the_change_reads_no_pods_and_a_later_one_does() {
-    for (debounce_ms, inspections) in [(0, 0), (1000, 1)] {
+fn a_patch_costs_one_read_of_the_pods_whatever_the_debounce() {
+    for debounce_ms in [0, 1000] {
         let edit = Op::Set { source: 0, key: 0, value: Some(1) };
         let Report { breach, tally, .. } =
             run(Setup { evict: false, lull_first: false, debounce_ms, ..one_app() }, [edit].into_iter());
-        assert_eq!((breach, tally.patches, tally.inspections), (None, 1, inspections), "at {debounce_ms} ms");
+        assert_eq!((breach, tally.patches, tally.inspections), (None, 1, 1), "at {debounce_ms} ms");
     }
 }
 

@@ -16,8 +16,6 @@ use crate::{
 
 /// The longest that a write may follow the read of the release that allowed it.
 const INSTANT: Duration = Duration::from_secs(1);
-/// The longest that a patch with no read of pods may follow its change: that change's second, and the way to the server.
-const PRESUMED: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
@@ -159,15 +157,8 @@ impl Referee {
             cluster.agenda.note(format_args!("lull patches app {app}"));
             self.tally.patches += 1;
             let deployment = &cluster.apps[app];
-            // With no quiet period lull may go by the status, which counts a deleted pod until it is written again.
-            let is_news = |shown: &Time| cluster.agenda.now <= *shown + PRESUMED;
-            let may_presume = self.undebounced && self.sightings.iter().flatten().any(is_news);
-            let counted = |pod: &&Pod| may_presume && (pod.is_live() || pod.version > deployment.version);
-            let pods = seen.iter().chain(cluster.pods.iter().filter(|pod| pod.app == app).filter(counted));
-            let mut current = pods.filter(|pod| *cluster.template_of(pod) == deployment.template);
-            let live = cluster.pods_of(app).filter(|pod| pod.is_live()).count();
-            let overcounts = may_presume && live == 0 && deployment.status.total > 0;
-            if !overcounts && !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
+            let mut current = seen.iter().filter(|pod| *cluster.template_of(pod) == deployment.template);
+            if !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
                 self.fault(
                     Promise::NeverTwice,
                     format!("the rule calls no pod of app {app}'s current revision stale"),

@@ -17,7 +17,7 @@ use crate::{
         resources::Path,
     },
     model::notice::{list, quote},
-    policy::overrides::APPROVED,
+    policy::annotation::APPROVED,
 };
 
 /// Not the controller's, whose next apply would take the annotation for its own.

@@ -7,10 +7,12 @@ use super::{
     selection::Selection,
     session::{Error, Exit, Session},
 };
-use crate::model::{
-    hold::Hold,
-    notice::{count, list},
-    time::Time,
+use crate::{
+    controller::holds,
+    model::{
+        notice::{count, list},
+        time::Time,
+    },
 };
 
 /// How many pods are listed, stale ones first.
@@ -142,34 +144,13 @@ fn describe(source: &Read) -> String {
 }
 
 fn next(report: &Report) -> Option<String> {
-    let text = match (report.state, report.hold.as_ref().map(|hold| hold.name)) {
+    let text = match (report.state, report.hold.as_ref().and_then(|hold| holds::find(&hold.name))) {
         (State::Ignored, _) => return None,
         (State::Fresh, _) => "nothing, until a key that it follows changes",
         (State::Stuck, _) => "look at the new pods; lull restarts it again when the config is corrected",
         (_, None) if report.state == State::Restarting => "the restart ends when the new pods are ready",
         (_, None) => "lull is about to decide",
-        (_, Some(hold)) => match hold {
-            Hold::Debounce => "lull restarts it when the changes pause, unless another hold applies",
-            Hold::MissingSource => "lull restarts it when the missing source or key is back",
-            Hold::ImmutableSource | Hold::Manual | Hold::Notify => {
-                "nothing, until a person or a deploy replaces the pods"
-            }
-            Hold::Paused => "lull restarts it when it is resumed",
-            Hold::BadAnnotation => "lull goes on when the annotation is corrected",
-            Hold::Approval => "lull restarts it once approved; a further change needs a new approval",
-            Hold::Window => "lull restarts it when the window opens, unless a deploy does so first",
-            Hold::PausePeriod | Hold::LoopBreaker => "lull restarts it at that time, on the latest config",
-            Hold::After => "lull restarts it when that workload is fresh and ready",
-            Hold::Staged => "lull restarts it when the earlier waves have come up",
-            Hold::MaxConcurrent => "lull restarts it when its turn comes",
-            Hold::Helm | Hold::Flux | Hold::ArgoCd | Hold::Settle => {
-                "lull restarts it after the deploy, if pods are still stale"
-            }
-            Hold::DisruptionBudget => "lull goes on when the disruption budget allows an eviction",
-            Hold::Rollout => "it is fresh when the old pods have been replaced",
-            Hold::Retry | Hold::Ledger => "lull tries again shortly",
-            Hold::DryRun => "nothing, since lull runs with --dry-run",
-        },
+        (_, Some(hold)) => hold.next,
     };
     Some(text.into())
 }

@@ -207,7 +207,7 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
         lender = json.map(|json| decoder.workload(id.kind, &json, api.now())).transpose()?;
     }
     let mut subject = Subject::new(instance, workload, lender);
-    if subject.ignored().is_none() && (depth == Depth::Full || subject.may_be_stale()) {
+    if subject.needs_pods(depth == Depth::Full, api.now()) {
         subject.pods = Some(inspect::pods(api, &subject.workload).await?);
     }
     if depth == Depth::Full {
@@ -215,7 +215,7 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
         let json = allowed(api.get(&path).await)?;
         let object = json.map(|json| decoder.object(Resource::Namespaces, &json, api.now())).transpose()?;
         if let Some(Object::Namespace(name, annotations)) = object.flatten() {
-            subject.namespace = RestartPolicy::parse(&annotations, &format!("namespace {name}"));
+            subject.namespace = RestartPolicy::of_namespace(&name, &annotations);
         }
     }
     Ok(subject.report(api.now()))

@@ -84,7 +84,15 @@ fn held(hold: &str, detail: &str) -> Value {
 
 fn restarted(outcome: Option<&str>) -> Value {
     let mut record = held("rollout", "its controller is replacing the pods");
-    record["restart"] = json!({ "at": ago(60), "serial": 7, "shape": "AAAAAAAAAAE", "method": "template", "outcome": outcome });
+    let shape = Key::new(&[0; Key::LENGTH])
+        .hasher("shape")
+        .part("Secret")
+        .part("db")
+        .part("password")
+        .part("")
+        .finish();
+    record["restart"] =
+        json!({ "at": ago(60), "serial": 7, "shape": shape, "method": "template", "outcome": outcome });
     record
 }
 

@@ -5,14 +5,7 @@ use strum::Display;
 
 use super::page::Tone;
 use crate::model::{
-    Name,
-    hold::Hold,
-    id::WorkloadId,
-    kind::WorkloadKind,
-    ledger::Outcome,
-    notice::Cause,
-    settings::{Method, Mode},
-    time::Time,
+    Name, id::WorkloadId, kind::WorkloadKind, ledger::Outcome, notice::Cause, settings::Mode, time::Time,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
@@ -88,7 +81,7 @@ pub struct Counts {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Holding {
-    pub name: Hold,
+    pub name: Name,
     pub detail: String,
     pub since: Moment,
 }
@@ -113,7 +106,7 @@ pub struct Approval {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    pub strategy: Method,
+    pub strategy: Name,
     pub why: &'static str,
     pub mode: Option<Mode>,
     pub window: Option<String>,
@@ -126,7 +119,7 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct LastRestart {
     pub at: Moment,
-    pub strategy: Method,
+    pub strategy: Name,
     pub outcome: Option<Outcome>,
 }
 

@@ -66,11 +66,11 @@ impl Columns {
             Cell::or_dash(counts.map(|counts| format!("{}/{}", counts.ready, counts.desired))),
             Cell::or_dash(counts.map(|counts| counts.stale)),
             Cell::or_dash(report.since.map(|since| page::age(now.since(since.0)))),
-            Cell::or_dash(hold.as_ref().map(|hold| hold.name)),
+            Cell::or_dash(hold.as_ref().map(|hold| &hold.name)),
         ];
         let changed: Vec<_> = report.changes.iter().map(|change| &change.source).collect();
         let wide = [
-            Cell::or_dash(report.plan.as_ref().map(|plan| plan.strategy)),
+            Cell::or_dash(report.plan.as_ref().map(|plan| &plan.strategy)),
             Cell::or_dash(report.instance.as_ref()),
             Cell::or_dash(Some(list(&changed))),
         ];

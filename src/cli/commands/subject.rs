@@ -1,4 +1,4 @@
-//! Makes a [`Report`]. The verdict comes from the workload's pods, by the controller's own policy; the ledger adds the
+//! Makes a [`Report`]. The verdict comes from the workload's pods, by the controller's own `assess`; the ledger adds the
 //! history and the hold. No I/O.
 
 use std::collections::BTreeSet;
@@ -8,10 +8,10 @@ use super::{
     report::{Approval, Changed, Counts, Holding, LastRestart, Moment, Plan, PodState, Read, Report, State},
 };
 use crate::{
+    controller::holds::{debounce::DEBOUNCE, policy::APPROVAL},
     model::{
         Name,
-        history::{Change, ChangeSeq, Presence},
-        hold::Hold,
+        history::{Change, Presence},
         id::{SourceKind, WorkloadId},
         ledger::{Outcome, WorkloadRecord},
         notice::list,
@@ -22,11 +22,14 @@ use crate::{
         workload::{Reference, TemplateStamp, Use, Workload},
     },
     policy::{
+        annotation,
+        assess::{Assessment, Facts, assess},
         interest::Interest,
-        method,
-        overrides::{self, RestartPolicy},
-        staleness::{self, Evidence, StaleInterval, Verdict},
-        subscription::{self, Sources, Subscription, TooManySources},
+        overrides::RestartPolicy,
+        remedy::Choice,
+        staleness,
+        staleness::Verdict,
+        subscription::Subscription,
     },
 };
 
@@ -38,9 +41,7 @@ pub struct Subject<'a> {
     instance: &'a Instance,
     pub workload: Workload,
     interest: Interest,
-    record: Option<&'a WorkloadRecord>,
-    subscriptions: Result<Vec<Subscription<'a>>, TooManySources>,
-    intervals: Vec<StaleInterval>,
+    record: WorkloadRecord,
     pub pods: Option<Vec<Pod>>,
     pub namespace: RestartPolicy,
 }
@@ -48,34 +49,41 @@ pub struct Subject<'a> {
 impl<'a> Subject<'a> {
     /// `lender` is the Deployment whose template an Argo Rollout borrows.
     pub fn new(instance: &'a Instance, mut workload: Workload, lender: Option<Workload>) -> Self {
-        let Instance { settings, ledger, .. } = instance;
         lender.iter().for_each(|lender| workload.borrow_template(lender));
         let interest =
-            Interest::of_workload(&workload, lender.as_ref().map(|lender| &lender.annotations), settings);
-        let Workload { id, template, .. } = &workload;
-        let record = ledger.workloads.get(id).filter(|record| record.uid == workload.uid);
-        let subscriptions = subscription::subscriptions(id, &interest, template, &ledger.sources);
-        let followed = subscriptions.as_deref().unwrap_or_default();
-        let verified_through = staleness::verified_through(
-            record.and_then(|record| record.verified),
-            followed,
-            id.kind.pods.is_none(),
-        );
-        let intervals = staleness::intervals(followed, verified_through, settings);
-        Self {
-            instance,
+            Interest::of_workload(&workload, lender.as_ref().map(|it| &it.annotations), &instance.settings);
+        let record = instance.ledger.workloads.get(&workload.id).filter(|record| record.uid == workload.uid);
+        let record = record.cloned().unwrap_or_default();
+        Self { instance, workload, interest, record, pods: None, namespace: RestartPolicy::default() }
+    }
+
+    fn assess(&self, now: Time) -> Assessment<'a> {
+        let Self { instance, workload, interest, record, pods, .. } = self;
+        let stored = record.template.filter(|stamp| stamp.written == workload.template.written);
+        let facts = Facts {
+            settings: &instance.settings,
+            key: None,
             workload,
             interest,
+            stamp: stored.unwrap_or_else(|| TemplateStamp::of(workload, false)),
             record,
-            subscriptions,
-            intervals,
-            pods: None,
-            namespace: RestartPolicy::default(),
-        }
+            pods: pods.as_deref().map(|pods| (pods, workload.status.observed)),
+            has_detached: pods.iter().flatten().any(|pod| pod.detached.is_some()),
+            versions_agree: record.versions_agree,
+            now,
+        };
+        assess(&facts, &instance.ledger.sources)
+    }
+
+    /// Whether its pods have to be read: if it is watched, and `always` or if one of them could be stale.
+    pub fn needs_pods(&self, always: bool, now: Time) -> bool {
+        let assessment = self.assess(now);
+        self.ignored(&assessment).is_none()
+            && (always || assessment.has_doubt() || self.record.pending.is_some())
     }
 
     /// Why lull leaves it alone.
-    pub fn ignored(&self) -> Option<String> {
+    fn ignored(&self, assessment: &Assessment<'_>) -> Option<String> {
         let (settings, kind) = (&self.instance.settings, self.workload.id.kind);
         if settings.webhook_only {
             Some("lull runs with --webhook-url, and so restarts nothing".into())
@@ -92,36 +100,30 @@ impl<'a> Subject<'a> {
             };
             Some(format!("no annotation opts it in{flag}; set {auto}: \"true\" on it"))
         } else {
-            self.subscriptions.as_ref().err().map(ToString::to_string)
+            assessment.over_limit.map(|limit| limit.to_string())
         }
     }
 
-    /// If not, its pods need not be read.
-    pub fn may_be_stale(&self) -> bool {
-        !self.intervals.is_empty() || self.record.is_some_and(|record| record.pending.is_some())
-    }
-
     pub fn report(&self, now: Time) -> Report {
-        let Self { workload, record, .. } = self;
+        let (Self { workload, record, .. }, assessment) = (self, self.assess(now));
         let base = Report {
             instance: Some(self.instance.to_string()),
-            ignored: self.ignored(),
+            ignored: self.ignored(&assessment),
             problems: self.interest.problems.iter().chain(self.namespace.errors()).cloned().collect(),
             ..Report::blank(&workload.id)
         };
         if base.ignored.is_some() {
             return base;
         }
-        let verdict = self.verdict();
-        let pods = self.pod_states(&verdict, now);
+        let verdict = assessment.verdict.clone().unwrap_or_default();
+        let pods = self.pod_states(&verdict, assessment.lingering(workload).is_some(), now);
         let counts = self.counts(&pods);
         let ready = counts.is_none_or(|counts| {
             counts.ready >= counts.desired && workload.has_rolled_out(workload.generation)
         });
-        let stale = counts
-            .map_or_else(|| verdict.stale().count() > 0 && !workload.spec.paused, |counts| counts.stale > 0);
-        let restart = record.and_then(|record| record.restart.as_ref());
-        let covering = restart.filter(|restart| restart.is_open() && restart.seq >= self.latest());
+        let stale = verdict.stale().next().is_some() || pods.iter().any(|pod| pod.stale);
+        let covering =
+            assessment.covering().map(|progress| &progress.restart).filter(|restart| restart.is_open());
         let state = match covering.map(|restart| restart.outcome) {
             _ if !stale && (ready || covering.is_none()) => State::Fresh,
             Some(Some(Outcome::Stuck)) => State::Stuck,
@@ -129,7 +131,7 @@ impl<'a> Subject<'a> {
             None => State::Stale,
         };
         let unsettled = state != State::Fresh;
-        let pending = record.and_then(|record| record.pending.as_ref()).filter(|_| unsettled);
+        let pending = record.pending.as_ref().filter(|_| unsettled);
         let mut causes = staleness::causes(&verdict.intervals);
         if causes.is_empty() {
             let recorded = pending.map(|pending| &pending.causes).or(covering.map(|restart| &restart.causes));
@@ -140,9 +142,9 @@ impl<'a> Subject<'a> {
         let approval =
             pending.and_then(|pending| pending.announced).map(|token| token.to_string()).map(|change| {
                 // During the debounce, the token is still that of the config before.
-                let is_today_s = held.is_none_or(|held| held.hold != Hold::Debounce);
+                let is_today_s = held.is_none_or(|held| *held.hold != *DEBOUNCE.name);
                 Approval {
-                    given: is_today_s && workload.annotations.get(overrides::APPROVED) == Some(&change),
+                    given: is_today_s && workload.annotations.get(annotation::APPROVED) == Some(&change),
                     change,
                 }
             });
@@ -152,58 +154,27 @@ impl<'a> Subject<'a> {
             counts,
             since: pending.map(|pending| pending.since).or(causes.first().map(|cause| cause.at)).map(Moment),
             hold: held.map(|held| Holding {
-                name: held.hold,
+                name: held.hold.clone(),
                 detail: held.detail.clone(),
                 since: Moment(held.since),
             }),
             changes: causes.iter().map(Changed::from).collect(),
-            approval: approval.filter(|it| it.given || held.is_some_and(|held| held.hold == Hold::Approval)),
-            plan: Some(self.plan()),
-            last_restart: restart.map(|restart| LastRestart {
+            approval: approval.filter(|it| it.given || held.is_some_and(|held| *held.hold == *APPROVAL.name)),
+            plan: Some(self.plan(assessment.choice)),
+            last_restart: record.restart.as_ref().map(|restart| LastRestart {
                 at: Moment(restart.at),
-                strategy: restart.method,
+                strategy: restart.method.clone(),
                 outcome: restart.outcome,
             }),
-            sources: self.sources(),
+            sources: self.sources(&assessment.subscriptions),
             pods,
             ..base
         }
     }
 
-    /// The serial of the latest change that could make a pod stale.
-    fn latest(&self) -> ChangeSeq {
-        self.intervals.iter().map(|interval| interval.seq).max().unwrap_or_default()
-    }
-
-    fn verdict(&self) -> Verdict {
-        let Self { workload, record, .. } = self;
-        let (template, batch) = (&workload.template, workload.id.kind.pods.is_none());
-        let written = if batch { workload.created } else { template.written };
-        let unrecorded = TemplateStamp { written, version: workload.sequence(), ..TemplateStamp::default() };
-        let stamp = record.and_then(|record| record.template).filter(|stamp| stamp.written == written);
-        // Without the key a marker cannot be checked, but the ledger says which changes it was written for.
-        let for_today = record.and_then(|record| record.restart.as_ref()).is_some_and(|restart| {
-            restart.seq >= self.latest()
-                && restart.patch.as_ref().is_some_and(|patch| template.markers.contains(&patch.marker))
-        });
-        let evidence = Evidence {
-            template: stamp.unwrap_or(unrecorded),
-            writer: template.writer.filter(|_| template.written == written),
-            marked: template.marked.filter(|_| for_today),
-            versions_agree: true,
-        };
-        let own = batch.then(|| vec![staleness::batch_pod(workload, &evidence.template)]);
-        Verdict::judge(
-            own.as_deref().or(self.pods.as_deref()).unwrap_or_default(),
-            &self.intervals,
-            &evidence,
-        )
-    }
-
-    fn pod_states(&self, verdict: &Verdict, now: Time) -> Vec<PodState> {
+    /// With `doubt`, a node may still serve an immutable source's former data, even to a new pod.
+    fn pod_states(&self, verdict: &Verdict, doubt: bool, now: Time) -> Vec<PodState> {
         let workload = &self.workload;
-        // A node may still serve an immutable source's former data, even to a new pod.
-        let doubt = self.intervals.iter().any(|interval| interval.lingers_for(workload));
         let live =
             verdict.pods.iter().filter(|judged| !judged.pod.terminating && workload.id.kind.pods.is_some());
         live.map(|judged| PodState {
@@ -226,13 +197,11 @@ impl<'a> Subject<'a> {
         (id.kind.pods.is_some()).then_some(Counts { desired: spec.replicas as usize, ready, stale, total })
     }
 
-    fn plan(&self) -> Plan {
+    fn plan(&self, choice: Choice) -> Plan {
         let Self { workload, interest: Interest { overrides, .. }, .. } = self;
-        let reverts = self.record.map_or(0, |record| record.reverts);
-        let choice = method::choose(workload, overrides, &self.instance.settings, reverts);
         let RestartPolicy { mode, window } = overrides.policy.or(&self.namespace);
         Plan {
-            strategy: choice.method,
+            strategy: choice.remedy.name.into(),
             why: choice.why,
             mode: mode.and_then(Result::ok),
             window: window.and_then(Result::ok).map(|window| window.to_string()),
@@ -242,8 +211,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn sources(&self) -> Vec<Read> {
-        let followed = self.subscriptions.as_deref().unwrap_or_default();
+    fn sources(&self, followed: &[Subscription<'_>]) -> Vec<Read> {
         let is_followed = |reference: &&Reference| {
             followed.iter().any(|it| (it.id.kind, &it.id.name) == (reference.kind, &reference.name))
         };
@@ -255,7 +223,7 @@ impl<'a> Subject<'a> {
         let Subscription { id, history, annotations, uses, .. } = subscription;
         let notes = [
             history.deleted.then(|| "deleted".into()),
-            (annotations.staged || self.instance.settings.staged).then(|| "staged".into()),
+            subscription.is_staged(&self.instance.settings).then(|| "staged".into()),
             (!annotations.ignore_keys.is_empty())
                 .then(|| format!("ignores {}", annotations.ignore_keys.join(", "))),
         ];
@@ -294,7 +262,7 @@ impl<'a> Subject<'a> {
     fn unfollowed(&self, reference: &Reference) -> Read {
         let Instance { settings, ledger, .. } = self.instance;
         let (id, keys) = (self.workload.id.sibling(reference.kind, reference.name.clone()), &settings.keys);
-        let known = ledger.sources.find(&id).map(|record| &record.annotations);
+        let known = ledger.sources.get(&id).map(|record| &record.annotations);
         let annotations = |matched| SourceAnnotations { matched, ..SourceAnnotations::default() };
         let interest = self.interest.of(id.kind);
         let follows =

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::unknown::Skipped;
 use crate::model::{
     digest::{Digest, Key},
     history::Watermark,
-    id::{Id, SourceKind},
-    kind::WorkloadKind,
+    id::Id,
     ledger::{Ledger, Updates},
     limits,
     settings::Settings,
@@ -68,7 +68,7 @@ struct Document<E> {
     watched: Option<Watermark>,
     /// In the first shard only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    settings: Option<Settings>,
+    settings: Option<Box<RawValue>>,
     entries: E,
 }
 
@@ -77,6 +77,7 @@ pub struct Contents {
     pub ledger: Ledger,
     /// The settings of the lull that wrote it.
     pub settings: Settings,
+    pub skipped: Skipped,
     key: Digest,
     saved_at: Time,
     /// Each entry as text, with its shard.
@@ -110,6 +111,7 @@ impl Contents {
         let mut contents = Self {
             ledger: Ledger::default(),
             settings: Settings::default(),
+            skipped: Skipped::default(),
             key,
             saved_at: Time::default(),
             entries: BTreeMap::new(),
@@ -121,15 +123,37 @@ impl Contents {
             }
             contents.saved_at = document.saved_at;
             contents.ledger.watched = document.watched.or(contents.ledger.watched);
-            contents.settings = document.settings.unwrap_or(contents.settings);
+            if let Some(json) = document.settings {
+                contents.settings = contents.skipped.read(json.get()).ok_or(Flaw::Damaged(index))?;
+            }
             for (name, json) in document.entries {
-                insert(&mut contents.ledger, &name, json.get()).ok_or(Flaw::Damaged(index))?;
+                contents.insert(&name, json.get()).ok_or(Flaw::Damaged(index))?;
                 contents
                     .outdated
                     .extend(contents.entries.insert(name, (index, json)).map(|(earlier, _)| earlier));
             }
         }
         Ok(contents)
+    }
+
+    /// `None` is damage. An entry of an unknown sort or kind stays in its shard, unread.
+    fn insert(&mut self, entry: &str, json: &str) -> Option<()> {
+        let Self { ledger, skipped, .. } = self;
+        let [sort, namespace, kind, name] = entry.splitn(4, '/').collect::<Vec<_>>().try_into().ok()?;
+        match sort {
+            "source" if let Some(kind) = skipped.named("kind", kind) => {
+                ledger.sources.insert(Id::new(namespace, kind, name), serde_json::from_str(json).ok()?);
+            }
+            "workload" if let Some(kind) = skipped.named("kind", kind) => {
+                ledger.workloads.insert(Id::new(namespace, kind, name), skipped.read(json)?);
+            }
+            "job" if let Some(kind) = skipped.named("kind", kind) => {
+                ledger.jobs.insert(Id::new(namespace, kind, name), serde_json::from_str(json).ok()?);
+            }
+            "source" | "workload" | "job" => {}
+            other => skipped.add("entry", other),
+        }
+        Some(())
     }
 
     /// Digests made with another key would all look like changes.
@@ -140,21 +164,6 @@ impl Contents {
 
 fn entry_name<K: std::fmt::Display>(sort: &str, id: &Id<K>) -> String {
     format!("{sort}/{}/{}/{}", id.namespace, id.kind, id.name)
-}
-
-fn insert(ledger: &mut Ledger, entry: &str, json: &str) -> Option<()> {
-    let [sort, namespace, kind, name] = entry.splitn(4, '/').collect::<Vec<_>>().try_into().ok()?;
-    let workload = || Some(Id::new(namespace, WorkloadKind::from_name(kind)?, name));
-    match sort {
-        "source" => drop(ledger.sources.insert(
-            Id::new(namespace, serde_json::from_value::<SourceKind>(kind.into()).ok()?, name),
-            serde_json::from_str(json).ok()?,
-        )),
-        "workload" => drop(ledger.workloads.insert(workload()?, serde_json::from_str(json).ok()?)),
-        "job" => drop(ledger.jobs.insert(workload()?, serde_json::from_str(json).ok()?)),
-        _ => return None,
-    }
-    Some(())
 }
 
 #[derive(Default)]
@@ -347,7 +356,7 @@ impl ShardSet {
             shards: self.shards.iter().take_while(|shard| shard.version.is_some()).count().max(index + 1),
             // The new mark holds only once the last write of the batch has landed.
             watched: if dirty().count() == 1 { Some(mark) } else { self.watched },
-            settings: (index == 0).then(|| self.settings.clone()),
+            settings: (index == 0).then(|| serde_json::value::to_raw_value(&self.settings).ok()).flatten(),
             entries: &shard.entries,
         };
         Some((index, shard.version.clone(), serde_json::to_string(&document).ok()?))

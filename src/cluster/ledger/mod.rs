@@ -2,6 +2,7 @@
 //! or ignored resource applies to them.
 
 pub mod format;
+mod unknown;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;
@@ -124,7 +125,14 @@ impl Store {
         let newer = matches!(contents, Err(Flaw::Newer(_)));
         match &contents {
             Ok(contents) => {
-                tracing::info!(%namespace, sources = contents.ledger.sources.len(), "read the ledger")
+                tracing::info!(%namespace, sources = contents.ledger.sources.len(), "read the ledger");
+                // Every term reads the ledger again, and finds the same names in it.
+                static SAID: std::sync::Once = std::sync::Once::new();
+                contents
+                    .skipped
+                    .summary()
+                    .iter()
+                    .for_each(|it| SAID.call_once(|| tracing::warn!(%namespace, "the ledger {it}")));
             }
             Err(Flaw::Absent) if mark.is_none() => {
                 tracing::info!(%namespace, "there is no ledger yet, so today's config is the baseline")

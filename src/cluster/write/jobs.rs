@@ -11,7 +11,7 @@ use crate::{
         resources::Path,
     },
     model::{Name, id::WorkloadId, ledger::JobRecord, limits, workload::CONFIG_HASH},
-    policy::overrides,
+    policy::annotation,
     protocol::{Failure, Marker},
 };
 
@@ -55,7 +55,7 @@ fn job(name: &str, from: &Value, owners: &Value, marker: &Marker) -> Value {
 pub(super) async fn copy(api: &Api, id: &WorkloadId, uid: &str, marker: &Marker) -> Result<Name, Failure> {
     let original = read(api, id, uid).await?;
     let mut copy = job(&id.name, &original, &original["metadata"]["ownerReferences"], marker);
-    remove(&mut copy, "/metadata/annotations", &[overrides::APPROVED]);
+    remove(&mut copy, "/metadata/annotations", &[annotation::APPROVED]);
     if original["spec"]["manualSelector"] != true {
         remove(&mut copy, "/spec", &["selector"]);
         remove(&mut copy, "/metadata/labels", &GENERATED_LABELS);

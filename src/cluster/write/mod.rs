@@ -18,7 +18,7 @@ use crate::{
         kind::WorkloadKind,
         pod::{RELEASED_FROM, RELEASED_LABEL, Step},
     },
-    policy::overrides,
+    policy::annotation,
     protocol::{Action, Done, Failure, Marker, Resource},
 };
 
@@ -29,8 +29,9 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
             let generation = Identity::of(&written).map_err(Error::from)?.generation;
             return Ok(Done::Marked { generation, kept: written.contains(&**hash) });
         }
-        Action::RestartAt { version, at } => {
-            let patch = json!({ "metadata": { "resourceVersion": version }, "spec": { "restartAt": at.to_string() } });
+        Action::Merge { version, patch } => {
+            let mut patch = patch.clone();
+            template::child(&mut patch, "metadata").into_iter().for_each(|it| it["resourceVersion"] = json!(version));
             api.write(Method::PATCH, &Path::workload(id), MERGE_PATCH, &patch).await?;
         }
         Action::Pod(step) => take_step(api, id, uid, step).await?,
@@ -38,7 +39,7 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
         Action::ReplaceJob(record) => jobs::replace(api, id, record).await?,
         Action::RunCronJob { job, marker } => jobs::run_cron_job(api, id, uid, job, marker).await?,
         Action::ClearApproval(approval) => {
-            let path = format!("/metadata/annotations/{}", overrides::APPROVED.replace('/', "~1"));
+            let path = format!("/metadata/annotations/{}", annotation::APPROVED.replace('/', "~1"));
             let patch =
                 json!([{ "op": "test", "path": path, "value": approval }, { "op": "remove", "path": path }]);
             api.write(Method::PATCH, &Path::workload(id), "application/json-patch+json", &patch).await?;

@@ -80,7 +80,7 @@ impl Kit {
     fn write(&mut self, id: Ref, action: &Action) -> Result<Done, Failure> {
         let what = match action {
             Action::Mark { .. } => "patch",
-            Action::RestartAt { .. } => "restart-at",
+            Action::Merge { .. } => "merge",
             Action::Pod(Step::Detach(..)) => "detach",
             Action::Pod(Step::Evict(_)) => "evict",
             Action::Pod(Step::Delete(_)) => "delete",

@@ -120,9 +120,9 @@ impl Cluster {
                 let generation = self.objects[&target]["metadata"]["generation"].as_i64().unwrap();
                 return Ok(Done::Marked { generation, kept: true });
             }
-            Action::RestartAt { version, at, .. } => {
+            Action::Merge { version, patch } => {
                 require(&self.objects[&id], version)?;
-                self.update(id, "lull", |object| object["spec"]["restartAt"] = at.to_string().into());
+                self.update(id, "lull", |object| merge(object, patch.clone()));
             }
             Action::Pod(step) => self.take_step(id, step)?,
             Action::CopyJob(marker) => {

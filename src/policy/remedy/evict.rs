@@ -3,27 +3,49 @@
 
 use std::time::Duration;
 
-use super::{
-    method::{self, Choice},
-    staleness::Verdict,
-};
-use crate::model::{
-    hold::{Hold, Wait},
-    kind::Replacement,
-    pod::{Detached, Pod, Step},
-    time::Time,
-    workload::{UpdateStyle, Workload},
+use super::interface::{Order, Remedy, Replacer, Wishes, by_pods};
+use crate::{
+    model::{
+        hold::{MANUAL, ROLLOUT, Wait},
+        kind::Replacement,
+        pod::{Detached, Pod, Step},
+        settings::Strategy,
+        time::Time,
+        workload::{UpdateStyle, Workload},
+    },
+    policy::staleness::Verdict,
+    protocol::Action,
 };
 
 /// A replacement that has not started after this long may need the old pod's place: its node, port or volume.
 const START_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) const REMEDY: Remedy = Remedy {
+    name: "evict",
+    replacer: Replacer::Lull,
+    suits,
+    next: |order| Ok(order.write(Action::Pod(next(order)?))),
+    follow: by_pods,
+};
+
+fn suits(wishes: &Wishes<'_>) -> Option<&'static str> {
+    let &Wishes { workload, strategy, reverts, .. } = wishes;
+    if strategy != Strategy::Auto {
+        return wishes.asks_for(Strategy::Evict);
+    }
+    let keeps_reverting = reverts > u32::from(workload.is_only_helms());
+    workload
+        .fragility
+        .map(Into::into)
+        .or(keeps_reverting.then_some("an earlier change to its template was reverted"))
+}
 
 fn available(workload: &Workload, verdict: &Verdict, now: Time) -> u32 {
     let pods = verdict.pods.iter().filter(|judged| judged.pod.is_available(workload.spec.min_ready, now));
     pods.count().try_into().unwrap_or(u32::MAX)
 }
 
-/// The removal of a released pod that is no longer needed. No hold delays it.
+/// The removal of a detached pod that is no longer needed. No hold delays it.
 pub fn surplus(workload: &Workload, verdict: &Verdict, now: Time) -> Option<Step> {
     let spec = &workload.spec;
     let crowded = workload.status.pods_refused
@@ -49,28 +71,21 @@ pub fn surplus(workload: &Workload, verdict: &Verdict, now: Time) -> Option<Step
 
 /// The stale pod that keeps a StatefulSet's rollout from going on. Its controller waits for it to turn ready, which
 /// it never will on its old config.
-pub fn blocker<'a>(workload: &Workload, verdict: &'a Verdict) -> Option<&'a Pod> {
+pub(crate) fn blocker<'a>(workload: &Workload, verdict: &'a Verdict) -> Option<&'a Pod> {
     let settling = verdict.pods.iter().any(|judged| judged.pod.terminating)
         || verdict.fresh().any(|pod| pod.ready_since.is_none());
     if !workload.id.kind.replaces(Replacement::Ordered) || settling {
         return None;
     }
-    let blocking = verdict
-        .stale()
-        .filter(|pod| !pod.current && pod.ready_since.is_none() && !method::is_pinned(workload, pod));
+    let blocking =
+        verdict.stale().filter(|pod| !pod.current && pod.ready_since.is_none() && !workload.pins(pod));
     blocking.min_by_key(|pod| pod.ordinal())
 }
 
-/// The next step in replacing `targets`, or what it has to wait for.
-pub fn next(
-    workload: &Workload,
-    verdict: &Verdict,
-    targets: &[&Pod],
-    choice: &Choice,
-    now: Time,
-) -> Result<Step, Wait> {
+/// The next step in replacing the order's pods, or what it has to wait for.
+fn next(&Order { workload, verdict, targets, choice, now, .. }: &Order<'_>) -> Result<Step, Wait> {
     let spec = &workload.spec;
-    let wait = |detail: &str| Err(Wait::new(Hold::Rollout, detail));
+    let wait = |detail: &str| Err(ROLLOUT.because(detail));
     let is_available = |pod: &&Pod| pod.is_available(spec.min_ready, now);
     let detaches = workload.id.kind.replaces(Replacement::Detach);
     let owned = || verdict.pods.iter().map(|judged| &judged.pod).filter(|pod| pod.detached.is_none());
@@ -103,7 +118,7 @@ pub fn next(
         return wait("the last old pod is being replaced");
     };
     if let Some(revision) = pod.revision.clone().filter(|_| surges) {
-        let live = verdict.pods.iter().filter(|judged| !judged.pod.terminating).count();
+        let live = verdict.live().count();
         if live >= spec.replicas.saturating_add(surge) as usize {
             return wait("maxSurge allows no further pod");
         }
@@ -113,7 +128,7 @@ pub fn next(
     let unavailable = if detaches || choice.evicts_by_name() { unavailable.max(1) } else { unavailable };
     if unavailable == 0 {
         let detail = "maxUnavailable is 0 and this kind cannot surge untouched; set lull.dev/strategy to evict or template";
-        return Err(Wait::new(Hold::Manual, detail));
+        return Err(MANUAL.because(detail));
     }
     if available(workload, verdict, now).saturating_add(unavailable) <= spec.replicas {
         return wait("maxUnavailable allows no further pod to go");

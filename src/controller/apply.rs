@@ -1,0 +1,344 @@
+//! The third step of every decision, and the only code that changes a workload's phase or record. Requests, Events
+//! and counts all follow from a [`Transition`].
+
+use super::{
+    case::{Finding, Next, Read},
+    deploy_cache::DeployCache,
+    episode::{Basis, Confirmed, Episode, Intent, Phase, PodSnapshot},
+    holds::debounce::DEBOUNCE,
+    jobs::Jobs,
+    notices,
+    outbox::Outbox,
+    plan::Plan,
+    rollout_queue::RolloutQueue,
+    state::WorkloadState,
+};
+use crate::{
+    model::{
+        history::ChangeSeq,
+        hold::{BUDGET, RETRY, Wait, WaitsFor},
+        ledger::{Held, JobRecord, Outcome, Pending, Restart, VerifiedFresh},
+        notice::{Reason, list},
+        pod::Pod,
+        settings::Settings,
+        time::Time,
+        workload::Workload,
+    },
+    policy::{
+        annotation::APPROVED,
+        assess::Assessment,
+        overrides::RestartPolicy,
+        pacing,
+        pacing::Burst,
+        progress::Progress,
+        remedy::{Standing, template},
+        staleness,
+    },
+    protocol::{Action, Done, Failure, Output, Tally, Ticket, WriteFailure},
+};
+
+/// Something that has happened to a workload.
+pub(super) enum Transition<'a> {
+    /// A watch that it depends on is not current, so nothing can be decided.
+    OutOfSight,
+    /// The marker of a write that got no answer has shown up in the template.
+    Landed,
+    /// With the problems in its annotations.
+    Assessed(&'a Assessment<'a>, Vec<(Reason, String)>),
+    /// With the latest change that lull knows of.
+    Planned(&'a Assessment<'a>, Plan, ChangeSeq),
+    /// The answer to the request of the present phase. The pods come with the namespace's mode and window, if read.
+    PodsRead(Result<(Vec<Pod>, Option<RestartPolicy>), Failure>),
+    Written(Result<Done, Failure>),
+}
+
+/// What a transition can touch beside the workload's own state.
+pub(super) struct Effects<'a> {
+    pub settings: &'a Settings,
+    pub out: &'a mut Outbox,
+    pub queue: &'a mut RolloutQueue,
+    pub deploys: &'a mut DeployCache,
+    pub jobs: &'a mut Jobs,
+    pub now: Time,
+}
+
+pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effects: &mut Effects<'_>) {
+    let phase = state.episode.as_mut().map(|episode| std::mem::take(&mut episode.phase)).unwrap_or_default();
+    let mut change = Applier { state, effects };
+    let next = match (transition, phase) {
+        (Transition::OutOfSight, phase) => {
+            change.effects.queue.leave(change.state.id());
+            change.state.wake = None;
+            // However long this lasts, no write may rest on pods that were read before it.
+            if phase.snapshot().is_some() { Phase::Waiting(None) } else { phase }
+        }
+        (Transition::Landed, _) => {
+            change.episode().unanswered.take().into_iter().for_each(|begun| change.begin(begun));
+            Phase::Waiting(None)
+        }
+        (Transition::Assessed(assessment, problems), phase) => {
+            change.effects.out.tell_problems(change.state, problems);
+            change.assessed(assessment, phase)
+        }
+        (Transition::Planned(assessment, plan, seq), phase) => change.planned(assessment, plan, seq, phase),
+        (Transition::PodsRead(Ok((pods, namespace))), Phase::ReadingPods(_, basis)) => {
+            change.episode().needs_reread = false;
+            let snapshot =
+                PodSnapshot { basis, pods, namespace, at: change.effects.now, waits_for: WaitsFor::Event };
+            Phase::Checking(snapshot, Confirmed { owners: Vec::new(), after: change.effects.out.ticket() })
+        }
+        (Transition::PodsRead(Err(failure)), Phase::ReadingPods(ticket, _)) => {
+            change.back_off("Its pods could not be read", &failure, ticket)
+        }
+        (Transition::Written(Ok(done)), Phase::Writing(_, intent)) => change.written(*intent, done),
+        (Transition::Written(Err(failure)), Phase::Writing(ticket, intent)) => {
+            change.not_written(*intent, &failure, ticket)
+        }
+        // An answer to a request that this phase did not make.
+        (Transition::PodsRead(_) | Transition::Written(_), phase) => phase,
+    };
+    if let Some(episode) = &mut state.episode {
+        episode.phase = next;
+    }
+}
+
+/// Each method makes one kind of transition, and returns the next phase.
+struct Applier<'a, 'e> {
+    state: &'a mut WorkloadState,
+    effects: &'a mut Effects<'e>,
+}
+
+impl Applier<'_, '_> {
+    fn episode(&mut self) -> &mut Episode {
+        self.state.episode.get_or_insert_default()
+    }
+
+    /// Records how the restart is going, and marks the workload as pending if a pod may be stale.
+    fn assessed(&mut self, assessment: &Assessment<'_>, phase: Phase) -> Phase {
+        let (record, now) = (&mut self.state.record, self.effects.now);
+        (record.verified, record.reverts) = (assessment.verified, assessment.reverts);
+        record.restart = assessment.progress.as_ref().map(|progress| progress.restart.clone());
+        if assessment.progress.as_ref().is_some_and(|progress| progress.ended.is_some()) {
+            self.effects.out.tell_outcome(self.state, assessment, self.effects.settings);
+        }
+        if !assessment.has_doubt() || self.effects.jobs.contains(self.state.id()) {
+            return phase;
+        }
+        self.store_evidence(assessment, true);
+        let verdict = assessment.verdict.as_ref().filter(|_| self.state.can_go_by(&phase, assessment, now));
+        let lingers = assessment.lingering(&self.state.workload).is_some();
+        let changed = assessment.intervals.iter().map(|interval| interval.until.latest).max();
+        let since = changed.unwrap_or(now).min(now);
+        let pending =
+            self.state.record.pending.get_or_insert_with(|| Pending { since, ..Pending::default() });
+        let stale = verdict.map(|verdict| verdict.stale().count());
+        match verdict {
+            Some(verdict) if !verdict.intervals.is_empty() => {
+                pending.causes = staleness::causes(&verdict.intervals)
+            }
+            _ if pending.stale_pods.is_none() => pending.causes = staleness::causes(&assessment.intervals),
+            _ => {}
+        }
+        let in_doubt = verdict.filter(|_| lingers && stale == Some(0)).map(|verdict| verdict.live().count());
+        pending.stale_pods = in_doubt.or(stale).or(pending.stale_pods);
+
+        // These pods are fresh, but were read before the latest change, and others may have started since.
+        let overtaken =
+            stale == Some(0) && phase.snapshot().is_some_and(|it| it.basis.seq < assessment.latest);
+        let newest = assessment.subscriptions.iter().filter_map(|it| Some(it.latest_change()?.seq)).max();
+        let episode = self.episode();
+        if overtaken || newest > Some(episode.noticed) {
+            let first = episode.burst.filter(|_| !overtaken).map_or(now, |burst| burst.first);
+            (episode.burst, episode.noticed) = (Some(Burst { first, last: now }), newest.unwrap_or_default());
+        }
+        if overtaken { Phase::Waiting(None) } else { phase }
+    }
+
+    /// What decides a tie has to outlive this process for as long as it is `needed`.
+    fn store_evidence(&mut self, assessment: &Assessment<'_>, needed: bool) {
+        let WorkloadState { record, stamp, .. } = &mut *self.state;
+        (record.template, record.versions_agree) =
+            (needed.then_some(*stamp), needed && assessment.versions_agree);
+    }
+
+    fn planned(&mut self, assessment: &Assessment<'_>, plan: Plan, seq: ChangeSeq, phase: Phase) -> Phase {
+        plan.findings.into_iter().for_each(|finding| self.note(finding, assessment));
+        self.state.wake = assessment.progress.as_ref().and_then(|progress| progress.check_at);
+        let Self { state, effects: Effects { out, deploys, now, .. } } = self;
+        let Workload { id, uid, status, generation, .. } = &state.workload;
+        match plan.next {
+            Next::Fresh(verified) => self.fresh(assessment, verified),
+            Next::Wait(wait) => self.wait(assessment, wait, phase),
+            Next::Read(Read::Pods { reread }) => {
+                let ticket = out.ticket();
+                out.push(Output::Inspect { ticket, workload: Box::new(state.workload.clone()), reread });
+                Phase::ReadingPods(
+                    ticket,
+                    Basis { seq, stamp: state.stamp, status: status.clone(), generation: *generation },
+                )
+            }
+            Next::Read(Read::Deploy { owner, confirmed }) => {
+                deploys.ask(&owner, id, !state.workload.is_available(), out);
+                match (phase, confirmed) {
+                    (Phase::Checking(snapshot, _), Some(confirmed)) => Phase::Checking(snapshot, confirmed),
+                    (phase, _) => phase,
+                }
+            }
+            Next::Act(intent) => Phase::Writing(out.act(id, uid, intent.action.clone(), *now), intent),
+        }
+    }
+
+    fn note(&mut self, finding: Finding, assessment: &Assessment<'_>) {
+        let Self { state, effects: Effects { out, .. } } = self;
+        match (finding, &mut state.record.pending) {
+            (Finding::Warning(warning), _) => drop(out.warn(state, warning)),
+            (Finding::Expired(hold, warning), _) => {
+                if out.warn(state, warning) {
+                    out.tally(Tally::HoldExpired(hold.name));
+                }
+            }
+            (Finding::Unannounced { token, reason, message }, Some(pending)) => {
+                pending.announced = Some(token);
+                let cause = pending.causes.last().cloned();
+                out.tell(state, reason, message, cause.as_ref());
+            }
+            (Finding::PausedSince(since), Some(pending)) => pending.paused_since = Some(since),
+            (Finding::Replaced, _) => self.succeed(assessment),
+            (Finding::Unannounced { .. } | Finding::PausedSince(_), None) => {}
+        }
+    }
+
+    /// Ends a restart that was waiting only for its pods to be found fresh.
+    fn succeed(&mut self, assessment: &Assessment<'_>) {
+        let awaited = assessment.progress.as_ref().is_some_and(Progress::awaits_pods);
+        if let Some(restart) = self.state.record.restart.as_mut().filter(|_| awaited) {
+            restart.outcome = Some(Outcome::Succeeded);
+            self.effects.out.tell_outcome(self.state, assessment, self.effects.settings);
+        }
+    }
+
+    fn fresh(&mut self, assessment: &Assessment<'_>, verified: Option<VerifiedFresh>) -> Phase {
+        if !assessment.has_detached
+            && assessment.progress.as_ref().is_some_and(|it| it.standing == Standing::RolledOut)
+        {
+            self.succeed(assessment);
+        }
+        // When a deleted source returns, pods are judged on its past again.
+        self.store_evidence(assessment, assessment.subscriptions.iter().any(|it| it.history.deleted));
+        let Self { state, effects: Effects { settings, out, queue, now, .. } } = self;
+        let WorkloadState { workload, record, episode, .. } = &mut **state;
+        queue.leave(&workload.id);
+        (record.verified, *episode) = (verified.or(record.verified), None);
+        record
+            .restart
+            .iter_mut()
+            .filter(|restart| !restart.is_open())
+            .for_each(|restart| restart.progress = None);
+        if record.pending.take().is_some() {
+            tracing::info!(workload = %workload.id, "all pods are fresh");
+            let used = workload
+                .annotations
+                .get(APPROVED)
+                .filter(|_| workload.id.kind.pods.is_some() && !settings.dry_run);
+            if let Some(approval) = used {
+                out.act(&workload.id, &workload.uid, Action::ClearApproval(approval.into()), *now);
+            }
+        }
+        Phase::default()
+    }
+
+    fn wait(
+        &mut self,
+        assessment: &Assessment<'_>,
+        Wait { hold, detail, until }: Wait,
+        phase: Phase,
+    ) -> Phase {
+        let phase = match phase {
+            Phase::Waiting(Some(snapshot)) | Phase::Checking(snapshot, _) => {
+                Phase::Waiting(Some(PodSnapshot { waits_for: hold.waits_for, ..snapshot }))
+            }
+            other => other,
+        };
+        let is_fresh = assessment.verdict.as_ref().is_some_and(|verdict| verdict.stale().next().is_none());
+        if matches!(hold.waits_for, WaitsFor::Deploy | WaitsFor::Source) || (is_fresh && *hold != DEBOUNCE) {
+            // What changes after this deserves a quiet period of its own.
+            self.episode().burst = None;
+        }
+        let Self { state, effects: Effects { settings, out, queue, now, .. } } = self;
+        let (id, was) = (state.id().clone(), state.held().cloned());
+        let Some(pending) = &mut state.record.pending else { return phase };
+        queue.wait(&id, hold.waits_for, pending.since);
+        let since = was.as_ref().filter(|held| *held.hold == *hold.name).map_or(*now, |held| held.since);
+        pending.held = Some(Held { hold: hold.name.into(), detail: detail.clone(), since });
+        if pending.held != was {
+            tracing::info!(workload = %id, hold = hold.name, %detail, changes = %list(&pending.causes), "waiting");
+        }
+        let notice = out.tell_hold(state, hold, settings, *now);
+        let expiry = phase.snapshot().map(|it| it.expiry(&state.workload, assessment)).filter(|at| at > now);
+        state.wake = [state.wake, until, notice, expiry].into_iter().flatten().min();
+        phase
+    }
+
+    fn written(&mut self, Intent { action, begins }: Intent, done: Done) -> Phase {
+        let episode = self.episode();
+        (episode.attempts, episode.unanswered) = (Default::default(), None);
+        if let Some((mut restart, announcement)) = begins {
+            template::accepted(&mut restart, &done, &self.state.workload);
+            self.begin((restart, announcement));
+        }
+        let Self { state, effects: Effects { out, jobs, now, .. } } = self;
+        if let Done::Copied(manifest) = done {
+            jobs.add(state.id().clone(), JobRecord { uid: state.workload.uid.clone(), manifest });
+        }
+        if let Action::Pod(step) = action {
+            out.tell_step(state, &step);
+            // Each pod that goes is progress, so the deadline starts afresh.
+            let open = state.record.restart.iter_mut().filter(|restart| restart.is_open());
+            open.for_each(|restart| {
+                restart.progress = Some((restart.progress.map_or(0, |(best, _)| best), *now))
+            });
+        }
+        Phase::Waiting(None)
+    }
+
+    /// Records a restart whose first write has been accepted.
+    fn begin(&mut self, (restart, announcement): (Restart, String)) {
+        self.episode().burst = None;
+        let Self { state, effects: Effects { settings, out, .. } } = self;
+        if state.record.restart.as_ref().is_some_and(Restart::is_running) {
+            out.tally(Tally::Ended(Outcome::Superseded));
+        }
+        out.tally(Tally::Restart(state.id().clone(), restart.method.clone()));
+        tracing::info!(workload = %state.id(), strategy = %restart.method, changes = %list(&restart.causes), "restarting");
+        out.tell(state, Reason::Reloaded, announcement, restart.causes.last());
+        pacing::note_restart(&mut state.record.pace, settings, restart.at);
+        state.record.pending.iter_mut().for_each(|pending| pending.paused_since = None);
+        state.record.restart = Some(restart);
+    }
+
+    fn not_written(&mut self, Intent { action, begins }: Intent, failure: &Failure, ticket: Ticket) -> Phase {
+        if let Some(kind) = WriteFailure::of(failure) {
+            self.effects.out.tally(Tally::WriteFailed(self.state.id().clone(), kind));
+        }
+        let what = match &begins {
+            Some((restart, _)) => format!("The restart for {} failed", list(&restart.causes)),
+            None => "A stale pod could not be removed".into(),
+        };
+        let episode = self.episode();
+        episode.needs_reread = *failure == Failure::Conflict && !matches!(action, Action::Pod(_));
+        if matches!(failure, Failure::Unavailable { .. }) {
+            // The write may have landed all the same. Only a marker could show that.
+            episode.unanswered = begins.filter(|_| matches!(action, Action::Mark { .. }));
+        }
+        self.back_off(&what, failure, ticket)
+    }
+
+    fn back_off(&mut self, what: &str, failure: &Failure, ticket: Ticket) -> Phase {
+        let until = self.effects.now + self.episode().attempts.next_delay(failure, ticket);
+        if let Some(warning) = notices::failure(what, failure) {
+            self.effects.out.warn(self.state, warning);
+        }
+        let hold = if matches!(failure, Failure::Blocked(_)) { &BUDGET } else { &RETRY };
+        Phase::BackingOff(hold.because(failure.to_string()).until(until))
+    }
+}

@@ -1,0 +1,196 @@
+//! What a plan is made from, and what it can say. The holds and `plan` share these types, and change nothing.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::{
+    deploy_cache::DeployCache,
+    episode::{Confirmed, Intent},
+    rollout_queue::RolloutQueue,
+    sources::SourceIndex,
+    state::WorkloadState,
+    watch_health::WatchHealth,
+    workloads::Workloads,
+};
+use crate::{
+    model::{
+        digest::{Digest, Key},
+        hold::{Hold, Wait},
+        id::WorkloadId,
+        ledger::VerifiedFresh,
+        notice::{Cause, Reason, list},
+        owner::DeployOwner,
+        pod::Pod,
+        settings::Settings,
+        time::Time,
+    },
+    policy::{
+        assess::Assessment,
+        overrides::RestartPolicy,
+        pacing::Burst,
+        remedy::{Order, Write},
+        staleness::Verdict,
+    },
+};
+
+/// A read-only view of the controller around one workload.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub settings: &'a Settings,
+    pub key: &'a Key,
+    pub watches: &'a WatchHealth,
+    pub sources: &'a SourceIndex,
+    pub workloads: &'a Workloads,
+    pub deploys: &'a DeployCache,
+    pub queue: &'a RolloutQueue,
+    /// The mode and window of the workload's namespace, if a watch has shown it.
+    pub namespace: Option<&'a RestartPolicy>,
+    /// The workload is a Job that lull is about to delete and create again.
+    pub replacing_job: bool,
+    pub now: Time,
+}
+
+/// What lull would do next for a workload, if no hold stood in the way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Goal {
+    ReadPods,
+    /// No pod is stale: record that.
+    Confirm,
+    /// Remove a detached pod whose replacement has come up.
+    RemoveSurplus,
+    /// Make the first write of a restart.
+    Begin,
+    /// Make the next write of a restart that goes pod by pod.
+    Continue,
+    /// Remove an unready stale pod that blocks a StatefulSet's rollout: someone else's, or lull's own.
+    Unblock,
+    UnblockOwn,
+    /// Nothing: the stale pods are none that a restart would replace.
+    LeaveAlone,
+}
+
+/// One workload in doubt, with all that a hold may look at.
+pub(super) struct Case<'a> {
+    pub context: Context<'a>,
+    pub state: &'a WorkloadState,
+    pub assessment: &'a Assessment<'a>,
+    pub goal: Goal,
+    /// Empty while the goal is to read the pods.
+    pub verdict: &'a Verdict,
+    /// The changes on which pods are stale.
+    pub causes: Vec<Cause>,
+    /// The pods that the goal is about.
+    pub targets: Vec<&'a Pod>,
+}
+
+impl Case<'_> {
+    /// The remedy's next write.
+    pub fn write(&self) -> Result<Write, Wait> {
+        let WorkloadState { workload, lender, .. } = self.state;
+        let Assessment { choice, subscriptions, intervals, .. } = self.assessment;
+        (choice.remedy.next)(&Order {
+            choice: *choice,
+            key: self.context.key,
+            workload,
+            template_holder: lender
+                .as_ref()
+                .map_or((&workload.id, &workload.version), |it| (&it.id, &it.version)),
+            subscriptions,
+            intervals,
+            verdict: self.verdict,
+            targets: &self.targets,
+            causes: &self.causes,
+            now: self.context.now,
+        })
+    }
+
+    pub fn burst(&self) -> Option<Burst> {
+        self.state.episode.as_ref()?.burst
+    }
+
+    /// The changes, for a message.
+    pub fn changes(&self) -> String {
+        list(&self.causes)
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Next {
+    /// Every pod is fresh. A finding is given if it is to be recorded.
+    Fresh(Option<VerifiedFresh>),
+    Read(Read),
+    Wait(Wait),
+    Act(Box<Intent>),
+}
+
+#[derive(Debug)]
+pub(super) enum Read {
+    /// With `reread`, that object is read after the pods.
+    Pods { reread: Option<WorkloadId> },
+    /// `confirmed` says how far the owners before this one have been read.
+    Deploy { owner: DeployOwner, confirmed: Option<Confirmed> },
+}
+
+/// Something that a hold has found, for `apply` to record or to report.
+#[derive(Debug)]
+pub(super) enum Finding {
+    Warning(Warning),
+    /// A deploy has outlasted `--max-hold`.
+    Expired(&'static Hold, Warning),
+    /// People have yet to be told of the config with this token.
+    Unannounced {
+        token: Digest,
+        reason: Reason,
+        message: String,
+    },
+    /// Reloader's pause period counts from this time.
+    PausedSince(Time),
+    /// The open restart has replaced every pod, though a doubt remains.
+    Replaced,
+}
+
+/// An Event that is sent once in an episode.
+#[derive(Debug)]
+pub(super) struct Warning {
+    pub reason: Reason,
+    pub fingerprint: u64,
+    pub message: String,
+}
+
+impl Warning {
+    /// `about` is what makes two warnings the same news.
+    pub fn new(reason: Reason, about: impl Hash, message: String) -> Self {
+        Self { reason, fingerprint: fingerprint(&(reason, about)), message }
+    }
+}
+
+pub(super) fn fingerprint(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// What one hold says. Without a `stop`, the plan goes on to the next hold.
+#[derive(Default)]
+pub(super) struct Ruling {
+    pub stop: Option<Next>,
+    pub findings: Vec<Finding>,
+}
+
+impl Ruling {
+    pub const PASS: Self = Self { stop: None, findings: Vec::new() };
+
+    pub fn wait(wait: impl Into<Option<Wait>>) -> Self {
+        Self { stop: wait.into().map(Next::Wait), findings: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn noting(mut self, finding: impl Into<Option<Finding>>) -> Self {
+        self.findings.extend(finding.into());
+        self
+    }
+
+    #[must_use]
+    pub fn warn(self, reason: Reason, about: impl Hash, message: String) -> Self {
+        self.noting(Finding::Warning(Warning::new(reason, about, message)))
+    }
+}

@@ -1,0 +1,144 @@
+//! An episode lasts from the change that puts a workload in doubt until every pod is fresh. None of it is stored.
+//!
+//! ```text
+//!                 +------------- a hold -------------+
+//!                 v                                  |
+//! (fresh) --> Waiting --> ReadingPods --> Checking --+--> Writing --> Waiting ... --> (fresh)
+//!                              |                             |
+//!                              +-------> BackingOff <--------+
+//! ```
+
+use std::time::Duration;
+
+use super::retry::Attempts;
+use crate::{
+    model::{
+        history::ChangeSeq,
+        hold::{Wait, WaitsFor},
+        ledger::Restart,
+        owner::DeployOwner,
+        pod::Pod,
+        time::Time,
+        workload::{Status, TemplateStamp, Workload},
+    },
+    policy::{assess::Assessment, overrides::RestartPolicy, pacing::Burst, remedy::Replacer},
+    protocol::{Action, Ticket},
+};
+
+/// What the controller is doing about a workload.
+#[derive(Clone, Debug)]
+pub(super) enum Phase {
+    /// No request is out. Pods that were read before the wait began still explain it, but no write may rest on them.
+    Waiting(Option<PodSnapshot>),
+    ReadingPods(Ticket, Basis),
+    /// The pods have been read since the last wait. Once its deploy tools have been too, lull may write.
+    Checking(PodSnapshot, Confirmed),
+    Writing(Ticket, Box<Intent>),
+    /// The last request failed.
+    BackingOff(Wait),
+}
+
+impl Default for Phase {
+    fn default() -> Self {
+        Self::Waiting(None)
+    }
+}
+
+impl Phase {
+    pub fn snapshot(&self) -> Option<&PodSnapshot> {
+        match self {
+            Self::Waiting(Some(snapshot)) | Self::Checking(snapshot, _) => Some(snapshot),
+            _ => None,
+        }
+    }
+
+    /// The request whose answer it waits for.
+    pub fn ticket(&self) -> Option<Ticket> {
+        match self {
+            Self::ReadingPods(ticket, _) | Self::Writing(ticket, _) => Some(*ticket),
+            _ => None,
+        }
+    }
+}
+
+/// What was true when the pods were asked for.
+#[derive(Clone, Debug)]
+pub(super) struct Basis {
+    pub seq: ChangeSeq,
+    pub stamp: TemplateStamp,
+    pub status: Status,
+    pub generation: i64,
+}
+
+/// A workload's pods, as last read.
+#[derive(Clone, Debug)]
+pub(super) struct PodSnapshot {
+    pub basis: Basis,
+    pub pods: Vec<Pod>,
+    /// The namespace's mode and window, where no watch gives them.
+    pub namespace: Option<RestartPolicy>,
+    pub at: Time,
+    /// What the workload has waited for since.
+    pub waits_for: WaitsFor,
+}
+
+impl PodSnapshot {
+    /// When a waiting workload's pods are read again. Most of what happens to pods shows in the workload's status,
+    /// so unless lull is replacing them itself, they are hardly polled.
+    pub fn expiry(&self, workload: &Workload, assessment: &Assessment<'_>) -> Time {
+        let progress = assessment.progress.as_ref();
+        let evicting = assessment.has_detached
+            || progress.is_some_and(|it| it.restart.is_open() && it.remedy.replacer == Replacer::Lull);
+        let stepped = progress.and_then(|it| it.restart.progress).map(|(_, at)| self.at.since(at));
+        let moved = (&self.basis.status, self.basis.generation) != (&workload.status, workload.generation);
+        self.at
+            + Duration::from_millis(match self.waits_for {
+                _ if moved && (evicting || workload.has_rolled_out(workload.generation)) => 100,
+                _ if moved || (evicting && stepped.is_some_and(|ago| ago < Duration::from_secs(60))) => 1_000,
+                _ if evicting => 10_000,
+                // Without a watch on namespaces, only a read shows that the namespace's annotations have changed.
+                WaitsFor::Annotation if self.namespace.is_some() => 10_000,
+                WaitsFor::Pods => 15_000,
+                _ => 300_000,
+            })
+    }
+}
+
+/// The deploy owners that have been read since the pods, each after the one before.
+#[derive(Clone, Debug)]
+pub(super) struct Confirmed {
+    pub owners: Vec<DeployOwner>,
+    /// The next owner's reading counts only if it was asked for after this ticket.
+    pub after: Ticket,
+}
+
+/// A write, and what it is for.
+#[derive(Clone, Debug)]
+pub(super) struct Intent {
+    pub action: Action,
+    /// The restart that begins if it succeeds, with its Event's text.
+    pub begins: Option<(Restart, String)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Episode {
+    pub phase: Phase,
+    pub burst: Option<Burst>,
+    /// The latest change that has been counted into a burst.
+    pub noticed: ChangeSeq,
+    pub attempts: Attempts,
+    /// The last write met a conflict, so the workload is read again with its pods.
+    pub needs_reread: bool,
+    /// A restart whose write got no answer. It counts once its marker shows in the template.
+    pub unanswered: Option<(Restart, String)>,
+    /// Fingerprints of the warnings that have had their Event, the latest first.
+    pub told: Vec<u64>,
+}
+
+impl Episode {
+    /// Whether a restart may have begun that is not on record yet.
+    pub fn is_beginning(&self) -> bool {
+        self.unanswered.is_some()
+            || matches!(&self.phase, Phase::Writing(_, intent) if intent.begins.is_some())
+    }
+}

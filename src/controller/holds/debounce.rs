@@ -1,0 +1,44 @@
+//! Waits for changes to stop coming.
+
+use crate::{
+    controller::case::{Case, Context, Goal, Ruling},
+    model::{
+        hold::{Hold, Reported, WaitsFor},
+        time::span,
+    },
+    policy::remedy::Replacer,
+};
+
+pub(crate) const DEBOUNCE: Hold = Hold::new(
+    "debounce",
+    WaitsFor::Event,
+    Reported::Never,
+    "lull restarts it when the changes pause, unless another hold applies",
+);
+
+pub(super) fn quiet_period(case: &Case<'_>) -> Ruling {
+    // A detached pod is surplus as soon as its replacement is up, and a further change must not keep it running.
+    if case.assessment.has_detached && matches!(case.goal, Goal::ReadPods | Goal::RemoveSurplus) {
+        return Ruling::PASS;
+    }
+    let Context { settings, now, .. } = case.context;
+    let quiet = case.state.interest.overrides.debounce.unwrap_or(settings.debounce);
+    let end = case.burst().map(|burst| burst.ends(quiet, settings.debounce_max)).filter(|end| *end > now);
+    Ruling::wait(
+        end.map(|end| DEBOUNCE.because(format!("waiting for {} without a change", span(quiet))).until(end)),
+    )
+}
+
+/// A pod that is made from the same template in the second of a change could not be told from a stale one.
+pub(super) fn second_of_the_change(case: &Case<'_>) -> Ruling {
+    let Context { settings, now, .. } = case.context;
+    // A source that changes every second must not put the restart off for ever.
+    let overdue = case.burst().is_some_and(|burst| burst.first + settings.debounce_max <= now);
+    let intervals = if overdue { &case.verdict.intervals } else { &case.assessment.intervals };
+    let safe = intervals.iter().map(|interval| interval.until.latest.next_second()).max();
+    let safe =
+        safe.filter(|safe| *safe > now && case.assessment.choice.remedy.replacer != Replacer::NewTemplate);
+    Ruling::wait(
+        safe.map(|safe| DEBOUNCE.because("waiting for the second of the change to pass").until(safe)),
+    )
+}

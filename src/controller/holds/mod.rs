@@ -1,0 +1,84 @@
+//! Every reason to wait, in the order in which they are tried. Each is a pure function from a [`Case`] to a
+//! [`Ruling`], and the first that stops the plan is the one that users see.
+
+pub(crate) mod debounce;
+mod deploys;
+mod order;
+mod pacing;
+pub(crate) mod policy;
+mod requests;
+mod rollout;
+mod sources;
+pub(super) mod staged;
+
+use std::collections::BTreeSet;
+
+use super::case::{
+    Case,
+    Goal::{self, *},
+    Ruling,
+};
+use crate::model::hold::{BUDGET, Hold, MANUAL, RETRY, ROLLOUT};
+
+pub(super) struct Rule {
+    /// It applies while lull has one of these goals.
+    pub goals: &'static [Goal],
+    pub check: fn(&Case<'_>) -> Ruling,
+    /// The holds that it can give.
+    holds: &'static [&'static Hold],
+}
+
+const fn rule(
+    goals: &'static [Goal],
+    check: fn(&Case<'_>) -> Ruling,
+    holds: &'static [&'static Hold],
+) -> Rule {
+    Rule { goals, check, holds }
+}
+
+const ALWAYS: &[Goal] = &[ReadPods, RemoveSurplus, Confirm, Begin, Continue, Unblock, UnblockOwn, LeaveAlone];
+const JUDGED: &[Goal] = &[Confirm, Begin, Continue, Unblock, UnblockOwn, LeaveAlone];
+const STALE: &[Goal] = &[Begin, Continue, Unblock, UnblockOwn, LeaveAlone];
+const ANY_WRITE: &[Goal] = &[Begin, Continue, Unblock, UnblockOwn];
+/// lull is about to disturb a workload for a change for the first time.
+const FIRST_WRITE: &[Goal] = &[Begin, Unblock];
+
+pub(super) const RULES: &[Rule] = &[
+    rule(ALWAYS, requests::job_copy, &[&requests::LEDGER]),
+    rule(ALWAYS, requests::backoff, &[&RETRY, &BUDGET]),
+    rule(ALWAYS, debounce::quiet_period, &[&debounce::DEBOUNCE]),
+    rule(ALWAYS, rollout::new_template, &[&ROLLOUT]),
+    rule(&[Confirm], rollout::replacements, &[&ROLLOUT]),
+    rule(JUDGED, sources::immutable, &[&sources::IMMUTABLE]),
+    rule(STALE, sources::missing, &[&sources::MISSING]),
+    rule(STALE, rollout::paused, &[&rollout::PAUSED]),
+    rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &MANUAL]),
+    rule(&[Begin, Continue], rollout::reverted, &[&MANUAL]),
+    rule(FIRST_WRITE, policy::readable, &[&RETRY, &policy::BAD_ANNOTATION]),
+    rule(FIRST_WRITE, policy::mode, &[&policy::NOTIFY, &policy::APPROVAL]),
+    rule(FIRST_WRITE, policy::pause_period, &[&policy::PAUSE_PERIOD]),
+    rule(FIRST_WRITE, policy::window, &[&policy::WINDOW]),
+    rule(&[Begin], pacing::loop_breaker, &[&pacing::LOOP_BREAKER]),
+    rule(&[Begin], order::after, &[&order::AFTER]),
+    rule(&[Begin], staged::waves, &[&staged::STAGED]),
+    rule(&[Begin, Continue], debounce::second_of_the_change, &[&debounce::DEBOUNCE]),
+    rule(&[Begin, Continue], rollout::remedy, &[&ROLLOUT, &MANUAL]),
+    // Deploy tools come late, so that their state is as young as it can be at the write.
+    rule(ANY_WRITE, deploys::under_way, deploys::HOLDS),
+    rule(ANY_WRITE, requests::dry_run, &[&requests::DRY_RUN]),
+    rule(&[Begin], pacing::cap, &[&pacing::MAX_CONCURRENT]),
+];
+
+/// The name of every hold.
+pub fn names() -> BTreeSet<&'static str> {
+    RULES.iter().flat_map(|rule| rule.holds).map(|hold| hold.name).collect()
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Hold> {
+    RULES.iter().flat_map(|rule| rule.holds).copied().find(|hold| hold.name == name)
+}
+
+/// The names of the holds that can outlast `--max-hold` and are counted when they do.
+pub(crate) fn expiring() -> impl Iterator<Item = &'static str> {
+    deploys::HOLDS.iter().filter(|hold| ***hold != deploys::SETTLE).map(|hold| hold.name)
+}

@@ -1,0 +1,95 @@
+//! Waits for the workload's own controller, and for a person where that controller will do nothing.
+
+use crate::{
+    controller::case::{Case, Ruling},
+    model::{
+        hold::{Hold, MANUAL, ROLLOUT, Reported, WaitsFor},
+        kind::Replacement,
+        ledger::Outcome,
+        notice::Reason,
+        workload::Workload,
+    },
+    policy::{
+        assess::Assessment,
+        progress::Progress,
+        remedy::{Replacer, Standing},
+    },
+};
+
+pub(super) const PAUSED: Hold =
+    Hold::new("paused", WaitsFor::Event, Reported::IfLong, "lull restarts it when it is resumed");
+const ROLLING_OUT: &str = "its controller is replacing the pods";
+
+/// While a new template is on its way, the pods have nothing to tell, and are not read.
+pub(super) fn new_template(&Case { state, assessment, .. }: &Case<'_>) -> Ruling {
+    let workload = &state.workload;
+    let unseen =
+        assessment.progress.as_ref().is_some_and(|it| matches!(it.standing, Standing::Unseen { .. }));
+    let rolling = assessment
+        .covering()
+        .is_some_and(|it| it.remedy.replacer == Replacer::NewTemplate && it.restart.is_running());
+    // A StatefulSet's rollout may be blocked by a stale pod, which only its pods show.
+    let may_be_blocked = workload.id.kind.replaces(Replacement::Ordered) && !workload.is_available();
+    if assessment.has_detached {
+        Ruling::PASS
+    } else if unseen || (rolling && !may_be_blocked) {
+        Ruling::wait(ROLLOUT.because(ROLLING_OUT))
+    } else {
+        let unobserved = workload.status.observed < state.stamp.generation;
+        Ruling::wait(unobserved.then(|| ROLLOUT.because("its controller has not seen its template yet")))
+    }
+}
+
+/// After the last stale pod has gone, waits for the new ones. The workload's status lags behind them.
+pub(super) fn replacements(case: &Case<'_>) -> Ruling {
+    let spec = &case.state.workload.spec;
+    let replacing = case.assessment.progress.as_ref().is_some_and(Progress::awaits_pods);
+    let ready = case.verdict.fresh().filter(|pod| pod.is_available(spec.min_ready, case.context.now)).count();
+    Ruling::wait(
+        (replacing && ready < spec.replicas as usize).then(|| ROLLOUT.because("a new pod is not ready yet")),
+    )
+}
+
+pub(super) fn paused(case: &Case<'_>) -> Ruling {
+    let Workload { id, spec, .. } = &case.state.workload;
+    Ruling::wait(spec.paused.then(|| PAUSED.because(format!("the {} is paused", id.kind))))
+}
+
+/// The stale pods are on their way out already, or the workload's updates never replace them.
+pub(super) fn old_pods(case: &Case<'_>) -> Ruling {
+    let workload = &case.state.workload;
+    if !case.verdict.stale().all(|pod| workload.pins(pod)) {
+        return Ruling::wait(ROLLOUT.because(ROLLING_OUT));
+    }
+    let why = match workload.spec.partition {
+        0 => "its update strategy replaces no pod",
+        _ => "they are below its partition",
+    };
+    manual(case, &format!("{why}; delete the stale pods, or set lull.dev/strategy to evict"))
+}
+
+/// A strategy that was asked for by name is never swapped for another, so lull stops rather than fight a tool.
+pub(super) fn reverted(case: &Case<'_>) -> Ruling {
+    let Assessment { progress, latest, reverts, choice, .. } = case.assessment;
+    let undone = |it: &Progress| it.restart.outcome == Some(Outcome::Reverted) && it.restart.seq >= *latest;
+    if progress.as_ref().is_some_and(undone)
+        && *reverts > 1
+        && choice.remedy.replacer == Replacer::NewTemplate
+    {
+        return manual(case, "its template keeps being reverted; set lull.dev/strategy to evict");
+    }
+    Ruling::PASS
+}
+
+/// Whatever the remedy itself waits for, such as room under `maxUnavailable`.
+pub(super) fn remedy(case: &Case<'_>) -> Ruling {
+    match case.write() {
+        Err(wait) if *wait.hold == MANUAL => manual(case, &wait.detail),
+        other => Ruling::wait(other.err()),
+    }
+}
+
+fn manual(case: &Case<'_>, detail: &str) -> Ruling {
+    let message = format!("Pods are stale on {}, and {detail}", case.changes());
+    Ruling::wait(MANUAL.because(detail)).warn(Reason::ManualRestartNeeded, message.clone(), message)
+}

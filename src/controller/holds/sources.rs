@@ -1,0 +1,53 @@
+//! Holds for sources with which a restart would do no good.
+
+use crate::{
+    controller::case::{Case, Finding, Goal, Ruling},
+    model::{
+        hold::{Hold, Reported, WaitsFor},
+        id::SourceId,
+        notice::{Reason, list},
+        workload::Workload,
+    },
+    policy::subscription,
+};
+
+pub(super) const MISSING: Hold = Hold::new(
+    "missing-source",
+    WaitsFor::Source,
+    Reported::Never,
+    "lull restarts it when the missing source or key is back",
+);
+pub(super) const IMMUTABLE: Hold = Hold::new(
+    "immutable-source",
+    WaitsFor::Event,
+    Reported::Never,
+    "nothing, until a person or a deploy replaces the pods",
+);
+
+/// Nothing restarts while new pods could not start.
+pub(super) fn missing(case: &Case<'_>) -> Ruling {
+    let (Workload { id, template, .. }, context) = (&case.state.workload, case.context);
+    let missing = subscription::missing(id, template, context.sources, &context.settings.scope);
+    if missing.is_empty() {
+        return Ruling::PASS;
+    }
+    let (changes, detail) = (case.changes(), format!("new pods could not start without {}", list(&missing)));
+    let message =
+        format!("Not restarting for {changes}: {detail}. Restore what is missing, or make it optional");
+    Ruling::wait(MISSING.because(&detail)).warn(Reason::SourceMissing, detail, message)
+}
+
+/// An immutable source was created again. The old pods are replaced once, and the new ones are never called fresh.
+pub(super) fn immutable(case: &Case<'_>) -> Ruling {
+    let Some(interval) = case.assessment.lingering(&case.state.workload) else { return Ruling::PASS };
+    let SourceId { kind, name, .. } = &interval.source;
+    let detail = format!(
+        "immutable {kind} {name} was created again with other data, and a node may go on serving the old; \
+         give it a new name, or scale the workload to zero and back"
+    );
+    let ruling = match case.goal {
+        Goal::Confirm => Ruling::wait(IMMUTABLE.because(&detail)).noting(Finding::Replaced),
+        _ => Ruling::PASS,
+    };
+    ruling.warn(Reason::ImmutableSourceRecreated, interval.seq, format!("New pods may be stale: {detail}"))
+}

@@ -1,0 +1,139 @@
+//! The second step of every decision: what to do about an assessment. It changes nothing and sends nothing.
+
+use super::{
+    case::{Case, Context, Finding, Goal, Next, Read},
+    episode::{Intent, Phase},
+    holds,
+    state::WorkloadState,
+};
+use crate::{
+    model::{
+        history::History,
+        ledger::{Restart, VerifiedFresh},
+        limits,
+        pod::{Pod, Step},
+        time::Time,
+        workload::Workload,
+    },
+    policy::{
+        assess::Assessment,
+        remedy::{Choice, Replacer, Write, evict},
+        staleness,
+        staleness::Verdict,
+        subscription,
+    },
+    protocol::Action,
+};
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub next: Next,
+    pub findings: Vec<Finding>,
+}
+
+pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Assessment<'_>) -> Plan {
+    let mut findings = Vec::new();
+    let verified_now = || {
+        let seq = context.sources.seq();
+        VerifiedFresh { seq, read_set_digest: subscription::read_set_digest(&assessment.subscriptions, seq) }
+    };
+    if !assessment.has_doubt() && !context.replacing_job {
+        return Plan { next: Next::Fresh(is_far_behind(assessment).then(verified_now)), findings };
+    }
+    let verdict =
+        assessment.verdict.as_ref().filter(|_| state.can_go_by(state.phase(), assessment, context.now));
+    let surplus = verdict.and_then(|verdict| evict::surplus(&state.workload, verdict, context.now));
+    let surplus = surplus.filter(|_| !context.settings.dry_run);
+    let (goal, targets) = match verdict {
+        None => (Goal::ReadPods, Vec::new()),
+        Some(_) if surplus.is_some() => (Goal::RemoveSurplus, Vec::new()),
+        Some(verdict) => goal(&state.workload, assessment, verdict, context.now),
+    };
+    let unread = Verdict::default();
+    let verdict = verdict.unwrap_or(&unread);
+    let causes = staleness::causes(&verdict.intervals);
+    let case = Case { context, state, assessment, goal, verdict, causes, targets };
+    for rule in holds::RULES.iter().filter(|rule| rule.goals.contains(&goal)) {
+        let ruling = (rule.check)(&case);
+        findings.extend(ruling.findings);
+        if let Some(next) = ruling.stop {
+            return Plan { next, findings };
+        }
+    }
+    let step = surplus.or_else(|| Some(Step::Delete((*case.targets.first()?).clone())));
+    let next = match (goal, state.phase(), step) {
+        (Goal::Confirm, ..) => Next::Fresh(Some(verified_now())),
+        (Goal::Begin | Goal::Continue, Phase::Checking(..), _) => restart(&case, verified_now()),
+        (Goal::RemoveSurplus | Goal::Unblock | Goal::UnblockOwn, Phase::Checking(..), Some(step)) => {
+            Next::Act(Box::new(Intent { action: Action::Pod(step), begins: None }))
+        }
+        // A write rests only on pods that were read since the last wait.
+        _ => Next::Read(read_pods(state, assessment.choice)),
+    };
+    Plan { next, findings }
+}
+
+/// Whether to move the finding past changes that do not matter, before a full history merges them with ones that did.
+fn is_far_behind(assessment: &Assessment<'_>) -> bool {
+    let seq = assessment.verified.map(|verified| verified.seq);
+    let mut histories = assessment.subscriptions.iter().map(|subscription| subscription.history);
+    let far_ahead = |history: &History| {
+        history.changes.iter().nth_back(limits::CHANGES / 4).is_some_and(|it| Some(it.seq) > seq)
+    };
+    // A deleted source's past is not compared with anything until it returns.
+    histories.clone().any(far_ahead) && histories.all(|history| !history.deleted)
+}
+
+fn goal<'a>(
+    workload: &Workload,
+    assessment: &Assessment<'_>,
+    verdict: &'a Verdict,
+    now: Time,
+) -> (Goal, Vec<&'a Pod>) {
+    let Workload { spec, status, template, .. } = workload;
+    let covering = assessment.covering().map(|progress| progress.remedy.replacer);
+    // The workload's controller has been asked already, by lull or through `restartAt`, to replace these pods.
+    let asked = covering.is_some_and(|replacer| replacer != Replacer::Lull)
+        || spec
+            .restart_at
+            .is_some_and(|at| at <= now && verdict.intervals.iter().all(|it| it.until.latest < at));
+    // Pods of older revisions are on their way out, unless the rollout that would replace them was aborted. Someone
+    // else's aborted deploy is tried again only for a change that came after it.
+    let retries = status.aborted
+        && (template.marked >= Some(template.written)
+            || verdict.intervals.iter().any(|it| it.until.earliest > template.written));
+    let is_target = |pod: &&Pod| match pod.detached {
+        Some(_) => false,
+        None if workload.pins(pod) => assessment.choice.evicts_by_name(),
+        None => (pod.current || retries) && !asked,
+    };
+    let targets: Vec<_> = verdict.stale().filter(is_target).collect();
+    match evict::blocker(workload, verdict) {
+        _ if verdict.stale().next().is_none() => (Goal::Confirm, targets),
+        _ if !targets.is_empty() && covering == Some(Replacer::Lull) => (Goal::Continue, targets),
+        _ if !targets.is_empty() => (Goal::Begin, targets),
+        Some(pod) if covering.is_some() => (Goal::UnblockOwn, vec![pod]),
+        Some(pod) => (Goal::Unblock, vec![pod]),
+        None => (Goal::LeaveAlone, targets),
+    }
+}
+
+fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFresh) -> Next {
+    case.write().map_or_else(Next::Wait, |Write { action, announcement, patch }| {
+        let (at, method, causes) =
+            (case.context.now, case.assessment.choice.remedy.name.into(), case.causes.clone());
+        let restart = Restart { at, seq, read_set_digest, method, causes, patch, ..Restart::default() };
+        Next::Act(Box::new(Intent {
+            action,
+            begins: (case.goal == Goal::Begin).then_some((restart, announcement)),
+        }))
+    })
+}
+
+fn read_pods(state: &WorkloadState, choice: Choice) -> Read {
+    // A write to a pod has no precondition on the template, so lull's copy of that must not be old.
+    let reread =
+        choice.remedy.replacer == Replacer::Lull || state.episode.as_ref().is_some_and(|it| it.needs_reread);
+    let lender = state.lender.as_ref().filter(|_| choice.remedy.replacer != Replacer::Controller);
+    Read::Pods { reread: reread.then(|| lender.map_or(state.id(), |lender| &lender.id).clone()) }
+}

@@ -1,0 +1,111 @@
+//! The workloads, with when each is decided on next. Every transition goes through here, so that timers, queues and the
+//! list of what to store always follow from it.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use super::{
+    apply::{Effects, Transition, apply},
+    deploy_cache::DeployCache,
+    holds::staged::STAGED,
+    jobs::Jobs,
+    outbox::Outbox,
+    rollout_queue::RolloutQueue,
+    state::WorkloadState,
+    workloads::Workloads,
+};
+use crate::{
+    model::{
+        Name,
+        id::WorkloadId,
+        ledger::{Restart, WorkloadRecord},
+        settings::Settings,
+        time::Time,
+    },
+    protocol::Ticket,
+};
+
+#[derive(Default)]
+pub(super) struct Scheduler {
+    pub settings: Arc<Settings>,
+    pub workloads: Workloads,
+    pub deploys: DeployCache,
+    pub queue: RolloutQueue,
+    pub jobs: Jobs,
+    pub out: Outbox,
+    /// Workloads to decide on now, and later.
+    pub due: BTreeSet<WorkloadId>,
+    pub timers: BTreeSet<(Time, WorkloadId)>,
+    /// Workloads whose record has changed.
+    pub dirty: BTreeSet<WorkloadId>,
+}
+
+impl Scheduler {
+    pub fn apply(&mut self, id: &WorkloadId, transition: Transition<'_>, now: Time) {
+        let Self { settings, workloads, deploys, queue, jobs, out, timers, .. } = self;
+        let Some(state) = workloads.get_mut(id) else { return };
+        let before = state.record.clone();
+        state.wake.map(|at| timers.remove(&(at, id.clone())));
+        apply(state, transition, &mut Effects { settings, out, queue, deploys, jobs, now });
+        state.wake = state.wake.map(|at| at.max(now + Duration::from_millis(1)));
+        timers.extend(state.wake.map(|at| (at, id.clone())));
+        queue.set_running(id, state.record.restart.as_ref().is_some_and(Restart::is_running));
+        if state.record != before {
+            self.dirty.insert(id.clone());
+        }
+        let standing = |record: &WorkloadRecord| {
+            let hold =
+                record.pending.as_ref().map(|pending| pending.held.as_ref().map(|held| held.hold.clone()));
+            (hold, record.restart.as_ref().map(|restart| (restart.at, restart.outcome)))
+        };
+        let (was, is) = (standing(&before), standing(&state.record));
+        // One more reader that waits for its wave changes nothing for the others.
+        if was.1 != is.1 || (was.0 != is.0 && !state.is_held_by(&[&STAGED])) {
+            self.due.extend(queue.behind_others(&id.namespace).filter(|other| other != id));
+        }
+    }
+
+    /// Takes in the answer to a request, unless the workload has gone or lull has started over since.
+    pub fn answer(&mut self, id: &WorkloadId, ticket: Ticket, answer: Transition<'_>, now: Time) {
+        if self.awaits(id, ticket) {
+            self.apply(id, answer, now);
+            self.due.insert(id.clone());
+        }
+    }
+
+    pub fn awaits(&self, id: &WorkloadId, ticket: Ticket) -> bool {
+        self.workloads.get(id).is_some_and(|state| state.phase().ticket() == Some(ticket))
+    }
+
+    /// Starts a workload over from its record in the ledger, if it has one.
+    pub fn inherit(&mut self, id: &WorkloadId, record: Option<WorkloadRecord>) {
+        self.dirty.extend(record.is_some().then(|| id.clone()));
+        if let Some(state) = self.workloads.get_mut(id) {
+            state.inherit(record.unwrap_or_default());
+        }
+    }
+
+    pub fn remove(&mut self, id: &WorkloadId) -> Option<Box<WorkloadState>> {
+        let state = self.workloads.remove(id)?;
+        self.queue.leave(id);
+        self.queue.set_running(id, false);
+        self.due.extend(self.queue.behind_others(&id.namespace));
+        state.wake.map(|at| self.timers.remove(&(at, id.clone())));
+        self.dirty.extend(state.stored().map(|_| id.clone()));
+        Some(state)
+    }
+
+    /// Makes the workloads of one namespace due, or with `None` all of them.
+    pub fn wake_all(&mut self, namespace: Option<&Name>) {
+        self.due.extend(self.workloads.within(namespace).map(|state| state.id().clone()));
+    }
+
+    pub fn fire_timers(&mut self, now: Time) {
+        while self.next_timer().is_some_and(|at| at <= now) {
+            self.due.extend(self.timers.pop_first().map(|(_, id)| id));
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Time> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+}

@@ -1,0 +1,33 @@
+//! The ways of restarting a workload. Each is one file, behind [`Remedy`].
+
+pub mod evict;
+mod interface;
+mod marker;
+mod recreate;
+mod restart_at;
+pub(crate) mod template;
+mod trigger;
+
+pub(crate) use self::interface::{Choice, Observed, Order, Remedy, Replacer, Standing, Wishes, Write};
+
+/// The first that suits a workload is used.
+const REMEDIES: &[&Remedy] = &[
+    &recreate::REMEDY,
+    &trigger::REMEDY,
+    &restart_at::REMEDY,
+    &evict::REMEDY,
+    &template::ENV_VARS,
+    &template::ANNOTATIONS,
+    &template::REMEDY,
+];
+
+pub(crate) fn choose(wishes: &Wishes<'_>) -> Choice {
+    let suitable = REMEDIES.iter().find_map(|remedy| Some((*remedy, (remedy.suits)(wishes)?)));
+    let (remedy, why) =
+        suitable.unwrap_or((&template::REMEDY, "nothing that owns it objects to a template annotation"));
+    Choice { remedy, strategy: wishes.strategy, why }
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Remedy> {
+    REMEDIES.iter().copied().find(|remedy| remedy.name == name)
+}

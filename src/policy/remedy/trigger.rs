@@ -1,0 +1,31 @@
+//! Running a CronJob once.
+
+use super::{
+    interface::{Order, Remedy, Replacer, Standing, Write},
+    marker,
+};
+use crate::{model::notice::list, protocol::Action};
+
+/// A Job's name becomes a label value.
+const JOB_NAME_BYTES: usize = 63;
+
+pub(super) const REMEDY: Remedy = Remedy {
+    name: "trigger",
+    replacer: Replacer::Controller,
+    suits: |wishes| wishes.kind_offers(&REMEDY).then_some("a CronJob runs once for each change"),
+    next: |order| {
+        let action = Action::RunCronJob { job: job_name(order), marker: marker::of(order).0 };
+        let announcement = format!("Running the CronJob once for a change to {}", list(order.causes));
+        Ok(Write { announcement, ..order.write(action) })
+    },
+    // Nothing on the CronJob shows that it has run for a change, so the restart itself has to count as the proof.
+    follow: |_, _| Standing::Done { proves_fresh: true },
+};
+
+/// The same for every attempt at one change, so that a repeated attempt finds its Job there already.
+fn job_name(order: &Order<'_>) -> String {
+    let changed = order.intervals.iter().map(|interval| interval.until.written.0).max().unwrap_or(0);
+    let suffix: String = marker::hash(order, changed).chars().take(10).collect();
+    let stem: String = order.workload.id.name.chars().take(JOB_NAME_BYTES - suffix.len() - 1).collect();
+    format!("{}-{suffix}", stem.trim_end_matches('.'))
+}
