@@ -4,8 +4,10 @@
 //! cli -> service -+-> cluster -> deployers      the API server's JSON in, requests out
 //!                 +-> controller -> policy      inputs in, outputs out; no I/O, no clock
 //!                 +-> report                    logs, metrics, alerts, HTTP
-//!                                 all -> model  plain types
+//!                     all -> protocol -> model  plain types
 //! ```
+//!
+//! Imports point one way, and no two files import each other. `tests/layers.rs` has the exact order, and holds it.
 //!
 //! The library exists for the binary and its tests. Users' interfaces are the flags, annotations, metrics and chart.
 
