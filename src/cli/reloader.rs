@@ -11,7 +11,10 @@ use crate::{
         notice::quote,
         settings::{AnnotationKeys, Scope, Settings},
     },
-    policy::{annotation::{self, go_bool}, selector},
+    policy::{
+        annotation::{self, go_bool},
+        selector,
+    },
     report::alerts::{Alerts, Sink, Target},
 };
 

@@ -31,7 +31,9 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
         }
         Action::Merge { version, patch } => {
             let mut patch = patch.clone();
-            template::child(&mut patch, "metadata").into_iter().for_each(|it| it["resourceVersion"] = json!(version));
+            template::child(&mut patch, "metadata")
+                .into_iter()
+                .for_each(|it| it["resourceVersion"] = json!(version));
             api.write(Method::PATCH, &Path::workload(id), MERGE_PATCH, &patch).await?;
         }
         Action::Pod(step) => take_step(api, id, uid, step).await?,
