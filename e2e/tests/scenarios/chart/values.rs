@@ -2,11 +2,9 @@
 
 use std::fs;
 
-use lull_e2e::kubelet::data;
-use lull_e2e::*;
+use lull_e2e::{kubelet::data, *};
 
-use super::EVERYTHING;
-use super::render::*;
+use super::{EVERYTHING, render::*};
 
 #[test]
 fn a_bad_value_is_refused_with_its_name_and_what_is_wanted() {
@@ -15,7 +13,7 @@ fn a_bad_value_is_refused_with_its_name_and_what_is_wanted() {
         ("maxHold: 1d", "maxHold", "unit"),
         ("maxConcurrent: -1", "maxConcurrent", "want 0"),
         ("reloader: {reloadStrategy: rolling}", "reloadStrategy", "env-vars"),
-        ("outageGrace: 90", "outageGrace", "unit"),
+        ("settle: 90", "settle", "unit"),
         ("image: {repository: own.test/lull, tag: 1.10}", "image.tag", "in quotes"),
         ("dryRun: maybe", "dryRun", "true, false"),
         ("reloader: {watchGlobally: flase}", "watchGlobally", "true, false"),
@@ -53,9 +51,9 @@ fn empty_sections_and_quoted_switches_mean_what_they_say() {
 #[test]
 fn a_duration_is_passed_only_when_it_is_set() {
     assert_eq!(render("").args(), ["--deployment-configs=false"]);
-    let set = render("{outageGrace: 2m, settle: 0}");
-    assert_eq!(set.args(), ["--deployment-configs=false", "--outage-grace=2m", "--settle=0"]);
-    assert!(!notes("outageGrace: 2m").contains("Unknown"));
+    let set = render("{maxHold: 2m, settle: 0}");
+    assert_eq!(set.args(), ["--deployment-configs=false", "--max-hold=2m", "--settle=0"]);
+    assert!(!notes("maxHold: 2m").contains("Unknown"));
 }
 
 #[test]
