@@ -1,21 +1,14 @@
 //! What goes into the controller and what comes out. The cluster layer and the simulation both speak it.
 
-use std::{fmt, time::Duration};
+use std::fmt;
+use std::time::Duration;
 
 use serde_json::Value;
 use strum::{Display, VariantArray};
 
 use crate::model::{
-    Name,
-    id::{SourceId, SourceKind, WorkloadId},
-    kind::WorkloadKind,
-    ledger::{JobRecord, Ledger, Outcome},
-    notice::Notice,
-    owner::{DeployOwner, Reading},
-    pod::{Pod, Step},
-    source::{Source, SourceAnnotations},
-    time::Time,
-    workload::{Annotations, Workload},
+    Annotations, DeployOwner, JobRecord, Ledger, Name, Notice, Outcome, Pod, Reading, Source,
+    SourceAnnotations, SourceId, SourceKind, Step, Time, Workload, WorkloadId, WorkloadKind,
 };
 
 /// What a watch is on.

@@ -2,18 +2,9 @@
 
 use std::sync::Arc;
 
-use lull::{
-    cluster::decode::{self, Decoder},
-    model::{
-        digest::Key,
-        id::SourceKind,
-        kind::WorkloadKind,
-        owner::{Address, DeployOwner},
-        source::Source,
-        time::Time,
-        workload::Template,
-    },
-};
+use lull::cluster::decode;
+use lull::cluster::decode::Decoder;
+use lull::model::{Address, DeployOwner, Key, Source, SourceKind, Template, Time, WorkloadKind};
 use serde_json::{Value, json};
 
 const NOW: Time = Time::from_seconds(1_800_000_000);

@@ -3,16 +3,11 @@
 
 use std::time::Duration;
 
-use futures::{FutureExt, future::BoxFuture};
-use lull::{
-    deployers::{Found, Lookup, Query, read},
-    model::{
-        owner::{Activity, Address, DeployOwner, Stage},
-        settings::Scope,
-        time::Time,
-    },
-    protocol::Failure,
-};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lull::deployers::{Found, Lookup, Query, read};
+use lull::model::{Activity, Address, DeployOwner, Scope, Stage, Time};
+use lull::protocol::Failure;
 use serde_json::{Value, json};
 
 /// How long a HelmChart is given to follow its source.

@@ -1,15 +1,15 @@
 //! Keeps the manual true: the reference names what the code has and nothing else, and every link leads somewhere.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
 use clap::CommandFactory;
-use lull::{
-    cli::Cli,
-    controller::holds,
-    model::{id::WorkloadId, kind::WorkloadKind, notice::Reason},
-    protocol::{Resource, StatusSnapshot, Tally, WatchId},
-    report::metrics::Metrics,
-};
+use lull::cli::Cli;
+use lull::controller::holds;
+use lull::model::{Reason, WorkloadId, WorkloadKind};
+use lull::protocol::{Resource, StatusSnapshot, Tally, WatchId};
+use lull::report::metrics::Metrics;
 use strum::VariantArray;
 
 const REFERENCE: &str = include_str!("../docs/reference.md");

@@ -2,20 +2,10 @@
 
 use std::sync::Arc;
 
-use lull::{
-    cluster::decode::Decoder,
-    model::{
-        digest::Key,
-        kind::WorkloadKind,
-        pod::{Detached, Pod, Step},
-        time::Time,
-        workload::{UpdateStyle, Workload},
-    },
-    policy::{
-        remedy::evict,
-        staleness::{Judged, Verdict},
-    },
-};
+use lull::cluster::decode::Decoder;
+use lull::model::{Detached, Key, Pod, Step, Time, UpdateStyle, Workload, WorkloadKind};
+use lull::policy::remedy::evict;
+use lull::policy::staleness::{Judged, Verdict};
 use serde_json::{Value, json};
 
 fn decode(kind: WorkloadKind, object: Value) -> Option<Workload> {

@@ -1,17 +1,13 @@
 //! Imports point one way. These tests read `src/`, and follow every path in it to the file that it names.
 #![cfg(test)]
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    path::Path,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
 
-use syn::{
-    UseTree,
-    ext::IdentExt,
-    visit::{self, Visit},
-};
+use syn::UseTree;
+use syn::ext::IdentExt;
+use syn::visit::{self, Visit};
 
 /// Each layer, and the modules outside it that it may import.
 const LAYERS: [(&str, &[&str]); 9] = [

@@ -1,15 +1,12 @@
 //! A Kubernetes client for tests: JSON in, JSON out, under a field manager of the test's choice.
 
-use std::collections::HashMap;
-use std::fmt;
-use std::time::Duration;
+use std::{collections::HashMap, fmt, time::Duration};
 
 use futures::{AsyncBufReadExt, TryStreamExt};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::manifest::encoded;
-use crate::{Kind, Object, block_on, items, runtime, text};
+use crate::{Kind, Object, block_on, items, manifest::encoded, runtime, text};
 
 /// A failed request. `code` is 0 if there was no answer.
 #[derive(Debug)]

@@ -2,16 +2,17 @@
 //!
 //! It has every request of a ServiceAccount (so: of lull), and the writes of tests and of deploy tools.
 
-use std::fmt;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::{
+    fmt,
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
 
 use serde_json::Value;
 
-use crate::api::Verb;
-use crate::{Api, Object, Timestamp, eventually, text};
+use crate::{Api, Object, Timestamp, api::Verb, eventually, text};
 
 /// One request. A watch appears once, when it starts.
 #[derive(Clone)]

@@ -4,10 +4,12 @@ mod backup;
 mod pool;
 mod turns;
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{Arc, LazyLock, Mutex},
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
@@ -15,13 +17,16 @@ use serde_json::{Value, json};
 
 pub(crate) use self::pool::Loan;
 use self::turns::{Turn, Turns};
-use crate::api::Verb;
-use crate::audit::Audit;
-use crate::kubelet::Kubelet;
-use crate::port::Port;
-use crate::process::{Process, scratch_dir, scratch_path};
-use crate::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD};
-use crate::{Api, block_on, eventually};
+use crate::{
+    Api,
+    api::Verb,
+    audit::Audit,
+    block_on, eventually,
+    kubelet::Kubelet,
+    port::Port,
+    process::{Process, scratch_dir, scratch_path},
+    tools::{API_SERVER, CONTROLLER_MANAGER, ETCD},
+};
 
 /// Starting a control plane is the dearest thing that a test can do, so only this many private ones run at once.
 static PRIVATE_CLUSTERS: Turns = Turns::new(3);

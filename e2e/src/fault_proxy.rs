@@ -1,22 +1,26 @@
 //! A [`Proxy`] that fails on demand, as a network does (a [`Link`]) or as an API server does (a [`Fault`]).
 
-use std::fmt;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
-use axum::body::Body;
-use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
+use axum::{
+    body::Body,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
 use futures::{StreamExt, TryStreamExt};
 use http::{StatusCode, header};
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
 
-use crate::api::Task;
-use crate::proxy::Upstream;
-use crate::{Cluster, Proxy, block_on};
+use crate::{Cluster, Proxy, api::Task, block_on, proxy::Upstream};
 
 /// The state of the network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

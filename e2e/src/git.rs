@@ -1,16 +1,22 @@
 //! A Git repository for GitOps tools to deploy from.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
 
-use axum::body::Bytes;
-use axum::routing::{get, post};
+use axum::{
+    body::Bytes,
+    routing::{get, post},
+};
 use http::header::CONTENT_TYPE;
 use tokio::io::AsyncWriteExt;
 
-use crate::Proxy;
-use crate::process::{run, scratch_dir};
+use crate::{
+    Proxy,
+    process::{run, scratch_dir},
+};
 
 /// It has one branch, `main`.
 pub struct Repository {

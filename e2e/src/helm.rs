@@ -1,11 +1,13 @@
 //! The real Helm client, and what its release records went through.
 
-use std::process::Command;
-use std::sync::Arc;
+use std::{process::Command, sync::Arc};
 
-use crate::process::{Process, run};
-use crate::tools::{HELM_3, HELM_4};
-use crate::{Cluster, Timestamp, text};
+use crate::{
+    Cluster, Timestamp,
+    process::{Process, run},
+    text,
+    tools::{HELM_3, HELM_4},
+};
 
 /// The path of the chart `e2e/charts/app`: a Deployment, its Secret, and a hook if asked for.
 pub const APP_CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/app");

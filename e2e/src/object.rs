@@ -1,8 +1,6 @@
 //! Names for kinds and objects, and the API paths that follow from them.
 
-use std::collections::BTreeSet;
-use std::fmt;
-use std::sync::Mutex;
+use std::{collections::BTreeSet, fmt, sync::Mutex};
 
 use serde_json::Value;
 

@@ -1,7 +1,9 @@
 //! Loopback ports that stay free for a server that has yet to start, or that will start again.
 
-use std::fmt;
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::{
+    fmt,
+    net::{Ipv4Addr, TcpListener, UdpSocket},
+};
 
 /// A reserved TCP port. It displays as `127.0.0.1:PORT`.
 pub struct Port {

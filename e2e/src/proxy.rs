@@ -1,13 +1,14 @@
 //! A plain-HTTP proxy between lull and the API server, in which a test can delay, change or refuse requests.
 
-use axum::body::{Body, to_bytes};
-use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
+use axum::{
+    body::{Body, to_bytes},
+    extract::Request,
+    response::{IntoResponse, Response},
+};
 use http::StatusCode;
 use tokio::net::TcpListener;
 
-use crate::api::Task;
-use crate::{Cluster, block_on};
+use crate::{Cluster, api::Task, block_on};
 
 /// The way on to the API server. Requests keep their own credentials.
 #[derive(Clone)]

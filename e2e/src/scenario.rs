@@ -1,15 +1,16 @@
 //! One test's share of a cluster, and the questions that it asks about pods, writes and Events.
 
-use std::ops::Deref;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::{
+    ops::Deref,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use serde_json::Value;
 
-use crate::audit::Request;
-use crate::cluster::Loan;
-use crate::kubelet::Gate;
-use crate::*;
+use crate::{audit::Request, cluster::Loan, kubelet::Gate, *};
 
 const SENTINEL: &str = "sentinel";
 

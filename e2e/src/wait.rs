@@ -1,7 +1,9 @@
 //! Waiting: for conditions, for the clock, and for futures on the harness's one runtime.
 
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 use tokio::runtime::{Builder, Runtime};
 

@@ -1,26 +1,19 @@
 //! The controller's own flags, and the configuration that all flags and variables add up to.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
-    path::PathBuf,
-    time::Duration,
-};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::{Args, builder::ArgAction};
+use clap::Args;
+use clap::builder::ArgAction;
 use strum::VariantArray;
 use tracing::level_filters::LevelFilter;
 
 use super::reloader::{self, Environment, List, ReloaderFlags, dns_label, switch};
-use crate::{
-    model::{
-        digest::Key,
-        notice::quote,
-        settings::{Scope, Settings, Strategy},
-    },
-    policy::{annotation, duration},
-    report::logging::Format,
-    service::Config,
-};
+use crate::model::{Key, Scope, Settings, Strategy, quote};
+use crate::policy::{annotation, duration};
+use crate::report::logging::Format;
+use crate::service::Config;
 
 #[derive(Args)]
 pub struct Flags {

@@ -4,18 +4,17 @@ mod commands;
 pub mod flags;
 pub mod reloader;
 
-use std::{
-    env,
-    ffi::OsString,
-    os::unix::process::CommandExt,
-    path::Path,
-    process::{Command, ExitCode},
-};
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::commands::Client;
-use crate::{report::logging, service};
+use crate::report::logging;
+use crate::service;
 
 /// The name under which kubectl finds the binary as a plugin.
 const PLUGIN: &str = "kubectl-lull";

@@ -2,21 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use clap::{Args, builder::ArgAction};
+use clap::Args;
+use clap::builder::ArgAction;
 
-use crate::{
-    model::{
-        id::SourceKind,
-        kind::WorkloadKind,
-        notice::quote,
-        settings::{AnnotationKeys, Scope, Settings},
-    },
-    policy::{
-        annotation::{self, go_bool},
-        selector,
-    },
-    report::alerts::{Alerts, Sink, Target},
-};
+use crate::model::{AnnotationKeys, Scope, Settings, SourceKind, WorkloadKind, quote};
+use crate::policy::annotation::go_bool;
+use crate::policy::{annotation, selector};
+use crate::report::alerts::{Alerts, Sink, Target};
 
 /// Looks up an environment variable.
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;

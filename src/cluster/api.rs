@@ -1,30 +1,25 @@
 //! The one way to the API server. Every call has a deadline and none is retried here; no body is ever logged.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use http::{Method, Request, Response, StatusCode, header};
-use kube::{Client, Config, client::Body};
+use kube::client::Body;
+use kube::{Client, Config};
 use serde_json::Value;
-use tokio::{sync::Notify, time::timeout};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
-use super::{
-    FIELD_MANAGER,
-    clock::Clock,
-    connect, decode,
-    outage::Outage,
-    paging::Page,
-    resources::{Path, api_version, is_optional},
-};
-use crate::{
-    deployers::{Found, Lookup, Query},
-    model::time::{Time, span},
-    protocol::{Failure, Resource},
-};
+use super::clock::Clock;
+use super::outage::Outage;
+use super::paging::Page;
+use super::resources::{Path, api_version, is_optional};
+use super::{FIELD_MANAGER, connect, decode};
+use crate::deployers::{Found, Lookup, Query};
+use crate::model::{Time, span};
+use crate::protocol::{Failure, Resource};
 
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 /// Admission webhooks may take ten seconds each.

@@ -1,12 +1,10 @@
 //! The API server's clock, estimated from the `Date` of its answers. Objects' timestamps come from that clock, so
 //! lull's own must not decide how they compare with now.
 
-use std::{
-    sync::atomic::{AtomicI64, Ordering},
-    time::{Duration, Instant},
-};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
 
-use crate::model::time::Time;
+use crate::model::Time;
 
 pub struct Clock {
     origin: Instant,

@@ -1,11 +1,11 @@
 //! Finds the cluster, as kubectl would.
 
-use std::{error::Error as StdError, path::PathBuf, time::Duration};
+use std::error::Error as StdError;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -8,16 +8,12 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{
-    FIELD_MANAGER,
-    api::{Api, JSON},
-    outage::backoff,
-    resources::{self, Path},
-};
-use crate::{
-    model::{notice::Notice, time::Time},
-    protocol::{Failure, Resource},
-};
+use super::FIELD_MANAGER;
+use super::api::{Api, JSON};
+use super::outage::backoff;
+use super::resources::{self, Path};
+use crate::model::{Notice, Time};
+use crate::protocol::{Failure, Resource};
 
 /// Room for one change that every workload of a large cluster reads.
 pub const QUEUE: usize = 10_000;

@@ -2,22 +2,12 @@
 
 use serde_json::Value;
 
-use super::{
-    api::{Api, Error},
-    decode::{self, Decoder, OwnedPod},
-    resources::Path,
-    shared_pod_list::SharedPodList,
-};
-use crate::{
-    model::{
-        Name,
-        id::WorkloadId,
-        kind::{CurrentRevision, Parent, PodsRow},
-        pod::Pod,
-        workload::Workload,
-    },
-    protocol::{Inspection, Object, Resource},
-};
+use super::api::{Api, Error};
+use super::decode::{self, Decoder, OwnedPod};
+use super::resources::Path;
+use super::shared_pod_list::SharedPodList;
+use crate::model::{CurrentRevision, Name, Parent, Pod, PodsRow, Workload, WorkloadId};
+use crate::protocol::{Inspection, Object, Resource};
 
 /// With `reread`, that object is read last, so that its resourceVersion is as young as it can be.
 pub async fn inspect(

@@ -3,24 +3,19 @@
 //! Every write is conditional, and expiry is counted on this machine's monotonic clock from when the record was last
 //! seen to change. A Lease fences nothing, so leadership is published as a deadline that each write checks.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
 
-use super::{
-    api::{Api, Error, JSON, Terms, found},
-    location::{LEASE_API, StateLocation},
-    outage::backoff,
-};
-use crate::{
-    model::{history::Watermark, id::WorkloadId},
-    protocol::{Resource, WatchId},
-};
+use super::api::{Api, Error, JSON, Terms, found};
+use super::location::{LEASE_API, StateLocation};
+use super::outage::backoff;
+use crate::model::{Watermark, WorkloadId};
+use crate::protocol::{Resource, WatchId};
 
 /// How long a standby waits for a silent leader.
 const DURATION: Duration = Duration::from_secs(15);
@@ -278,7 +273,7 @@ mod tests {
 
     #[test]
     fn a_watch_that_is_down_hides_only_the_workloads_in_its_reach() {
-        use crate::model::{id::SourceKind, kind::WorkloadKind};
+        use crate::model::{SourceKind, WorkloadKind};
         let behind = Behind::new(
             [
                 WatchId { resource: Resource::Source(SourceKind::Secret), namespace: Some("lost".into()) },

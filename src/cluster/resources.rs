@@ -2,10 +2,8 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{
-    model::id::{SourceKind, WorkloadId},
-    protocol::Resource,
-};
+use crate::model::{SourceKind, WorkloadId};
+use crate::protocol::Resource;
 
 const CSI: &str = "secrets-store.csi.x-k8s.io/v1";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');

@@ -3,18 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
-use super::{api::Api, decode::Decoder, resources::Path, watch::Watch};
-use crate::{
-    model::{
-        Name,
-        id::SourceKind,
-        pod::RELEASED_LABEL,
-        settings::{Scope, Settings},
-    },
-    protocol::{Input, Object, Resource, WatchEvent, WatchId},
-};
+use super::api::Api;
+use super::decode::Decoder;
+use super::resources::Path;
+use super::watch::Watch;
+use crate::model::{Name, RELEASED_LABEL, Scope, Settings, SourceKind};
+use crate::protocol::{Input, Object, Resource, WatchEvent, WatchId};
 
 /// The namespaced resources that lull watches.
 pub fn resources(settings: &Settings) -> Vec<Resource> {

@@ -1,19 +1,15 @@
 //! One list of pods for many workloads. The API server goes through a whole namespace for each list, whatever the
 //! selector, so a list for each reader of a shared source would cost the square of their number.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::{
-    api::{Api, Error},
-    decode::{self, OwnedPod},
-    resources::Path,
-};
-use crate::model::{id::WorkloadId, kind::WorkloadKind, workload::Workload};
+use super::api::{Api, Error};
+use super::decode::{self, OwnedPod};
+use super::resources::Path;
+use crate::model::{Workload, WorkloadId, WorkloadKind};
 
 /// Below this many workloads, their own narrow selectors are cheaper.
 const FEWEST: usize = 8;

@@ -1,30 +1,27 @@
 //! One watch: it lists, follows the changes from that list's version on, and lists again after any failure. It keeps
 //! track of the time up to which it can have missed nothing.
 
-use std::{convert::Infallible, io, time::Duration};
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use http::{Request, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde_json::{Value, value::RawValue};
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep, timeout},
-};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{
-    api::{Api, DISCOVERY_INTERVAL, Error, Terms},
-    connect,
-    decode::{Decoder, Identity},
-    outage::backoff,
-    paging::{self, Page},
-    resources::Path,
-};
-use crate::{
-    model::time::Time,
-    protocol::{Input, Object, WatchEvent, WatchId},
-};
+use super::api::{Api, DISCOVERY_INTERVAL, Error, Terms};
+use super::connect;
+use super::decode::{Decoder, Identity};
+use super::outage::backoff;
+use super::paging::{self, Page};
+use super::resources::Path;
+use crate::model::Time;
+use crate::protocol::{Input, Object, WatchEvent, WatchId};
 
 /// The server ends each stream after this long. lull reconnects after five more seconds of silence, and that has ten
 /// to succeed, so a dead connection is noticed in about a minute.

@@ -1,41 +1,28 @@
 //! The third step of every decision, and the only code that changes a workload's phase or record. Requests, Events
 //! and counts all follow from a [`Transition`].
 
-use super::{
-    case::{Finding, Next, Read},
-    deploy_cache::DeployCache,
-    episode::{Basis, Confirmed, Episode, Intent, Phase, PodSnapshot},
-    holds::debounce::DEBOUNCE,
-    jobs::Jobs,
-    notices,
-    outbox::Outbox,
-    plan::Plan,
-    rollout_queue::RolloutQueue,
-    state::WorkloadState,
+use super::case::{Finding, Next, Read};
+use super::deploy_cache::DeployCache;
+use super::episode::{Basis, Confirmed, Episode, Intent, Phase, PodSnapshot};
+use super::holds::debounce::DEBOUNCE;
+use super::jobs::Jobs;
+use super::notices;
+use super::outbox::Outbox;
+use super::plan::Plan;
+use super::rollout_queue::RolloutQueue;
+use super::state::WorkloadState;
+use crate::model::{
+    BUDGET, ChangeSeq, Held, JobRecord, Outcome, Pending, Pod, RETRY, Reason, Restart, Settings, Time,
+    VerifiedFresh, Wait, WaitsFor, Workload, list,
 };
-use crate::{
-    model::{
-        history::ChangeSeq,
-        hold::{BUDGET, RETRY, Wait, WaitsFor},
-        ledger::{Held, JobRecord, Outcome, Pending, Restart, VerifiedFresh},
-        notice::{Reason, list},
-        pod::Pod,
-        settings::Settings,
-        time::Time,
-        workload::Workload,
-    },
-    policy::{
-        annotation::APPROVED,
-        assess::Assessment,
-        overrides::RestartPolicy,
-        pacing,
-        pacing::Burst,
-        progress::Progress,
-        remedy::{Standing, template},
-        staleness,
-    },
-    protocol::{Action, Done, Failure, Output, Tally, Ticket, WriteFailure},
-};
+use crate::policy::annotation::APPROVED;
+use crate::policy::assess::Assessment;
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::pacing::Burst;
+use crate::policy::progress::Progress;
+use crate::policy::remedy::{Standing, template};
+use crate::policy::{pacing, staleness};
+use crate::protocol::{Action, Done, Failure, Output, Tally, Ticket, WriteFailure};
 
 /// Something that has happened to a workload.
 pub(super) enum Transition<'a> {

@@ -2,35 +2,21 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{
-    deploy_cache::DeployCache,
-    episode::{Confirmed, Intent},
-    rollout_queue::RolloutQueue,
-    sources::SourceIndex,
-    state::WorkloadState,
-    watch_health::WatchHealth,
-    workloads::Workloads,
+use super::deploy_cache::DeployCache;
+use super::episode::{Confirmed, Intent};
+use super::rollout_queue::RolloutQueue;
+use super::sources::SourceIndex;
+use super::state::WorkloadState;
+use super::watch_health::WatchHealth;
+use super::workloads::Workloads;
+use crate::model::{
+    Cause, DeployOwner, Digest, Hold, Key, Pod, Reason, Settings, Time, VerifiedFresh, Wait, WorkloadId, list,
 };
-use crate::{
-    model::{
-        digest::{Digest, Key},
-        hold::{Hold, Wait},
-        id::WorkloadId,
-        ledger::VerifiedFresh,
-        notice::{Cause, Reason, list},
-        owner::DeployOwner,
-        pod::Pod,
-        settings::Settings,
-        time::Time,
-    },
-    policy::{
-        assess::Assessment,
-        overrides::RestartPolicy,
-        pacing::Burst,
-        remedy::{Order, Write},
-        staleness::Verdict,
-    },
-};
+use crate::policy::assess::Assessment;
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::pacing::Burst;
+use crate::policy::remedy::{Order, Write};
+use crate::policy::staleness::Verdict;
 
 /// A read-only view of the controller around one workload.
 #[derive(Clone, Copy)]

@@ -1,20 +1,12 @@
 //! The latest reading of each deploy tool's object. Owners are read when a decision needs them and never watched,
 //! and workloads with one owner share its readings.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::outbox::Outbox;
-use crate::{
-    model::{
-        id::WorkloadId,
-        owner::{Activity, DeployOwner, Provenance, Reading, Stage},
-        time::Time,
-    },
-    protocol::{Failure, Output, Ticket},
-};
+use crate::model::{Activity, DeployOwner, Provenance, Reading, Stage, Time, WorkloadId};
+use crate::protocol::{Failure, Output, Ticket};
 
 /// An owner whose reads have failed for this long counts as out of sight, since every hold must end.
 const PATIENCE: Duration = Duration::from_secs(60);

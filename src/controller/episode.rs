@@ -11,19 +11,14 @@
 use std::time::Duration;
 
 use super::retry::Attempts;
-use crate::{
-    model::{
-        history::ChangeSeq,
-        hold::{Wait, WaitsFor},
-        ledger::Restart,
-        owner::DeployOwner,
-        pod::Pod,
-        time::Time,
-        workload::{Status, TemplateStamp, Workload},
-    },
-    policy::{assess::Assessment, overrides::RestartPolicy, pacing::Burst, remedy::Replacer},
-    protocol::{Action, Ticket},
+use crate::model::{
+    ChangeSeq, DeployOwner, Pod, Restart, Status, TemplateStamp, Time, Wait, WaitsFor, Workload,
 };
+use crate::policy::assess::Assessment;
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::pacing::Burst;
+use crate::policy::remedy::Replacer;
+use crate::protocol::{Action, Ticket};
 
 /// What the controller is doing about a workload.
 #[derive(Clone, Debug)]

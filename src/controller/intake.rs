@@ -1,21 +1,17 @@
 //! Takes watch events and reads into the controller's state, and marks the workloads that they concern.
 
-use super::{
-    Controller, apply::Transition, scheduler::Scheduler, sources::News, state::WorkloadState,
-    watch_health::Epoch,
+use super::Controller;
+use super::apply::Transition;
+use super::scheduler::Scheduler;
+use super::sources::News;
+use super::state::WorkloadState;
+use super::watch_health::Epoch;
+use crate::model::{
+    Name, Presence, Sighting, SourceId, SourceKind, Time, Workload, WorkloadId, WorkloadRecord,
 };
-use crate::{
-    model::{
-        Name,
-        history::{Presence, Sighting},
-        id::{SourceId, SourceKind, WorkloadId},
-        ledger::WorkloadRecord,
-        time::Time,
-        workload::Workload,
-    },
-    policy::{overrides::RestartPolicy, subscription::Sources},
-    protocol::{Failure, Inspection, Object, Output, Resource, Ticket, WatchEvent, WatchId},
-};
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::subscription::Sources;
+use crate::protocol::{Failure, Inspection, Object, Output, Resource, Ticket, WatchEvent, WatchId};
 
 impl Controller {
     pub(super) fn on_watch(&mut self, watch: &WatchId, event: WatchEvent, now: Time) {

@@ -2,16 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{outbox::Outbox, retry::Attempts};
-use crate::{
-    model::{
-        id::WorkloadId,
-        ledger::JobRecord,
-        notice::{Notice, Reason},
-        time::Time,
-    },
-    protocol::{Action, Failure, Output, Tally, Ticket, WriteFailure},
-};
+use super::outbox::Outbox;
+use super::retry::Attempts;
+use crate::model::{JobRecord, Notice, Reason, Time, WorkloadId};
+use crate::protocol::{Action, Failure, Output, Tally, Ticket, WriteFailure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {

@@ -26,35 +26,25 @@ mod state;
 mod watch_health;
 mod workloads;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use self::{
-    apply::Transition,
-    case::Context,
-    mounts::Mounts,
-    rollout_queue::RolloutQueue,
-    scheduler::Scheduler,
-    sources::SourceIndex,
-    state::WorkloadState,
-    watch_health::{Epoch, WatchHealth},
+use self::apply::Transition;
+use self::case::Context;
+use self::mounts::Mounts;
+use self::rollout_queue::RolloutQueue;
+use self::scheduler::Scheduler;
+use self::sources::SourceIndex;
+use self::state::WorkloadState;
+use self::watch_health::{Epoch, WatchHealth};
+use crate::model::{
+    Key, Ledger, Name, Settings, SourceKind, Time, Updates, Watermark, WorkloadId, WorkloadRecord,
 };
-use crate::{
-    model::{
-        Name,
-        digest::Key,
-        history::Watermark,
-        id::{SourceKind, WorkloadId},
-        ledger::{Ledger, Updates, WorkloadRecord},
-        settings::Settings,
-        time::Time,
-    },
-    policy::{
-        assess::{Facts, assess},
-        overrides::RestartPolicy,
-        remedy::template,
-    },
-    protocol::{Input, Output, Resource, StatusSnapshot, WatchId},
-};
+use crate::policy::assess::{Facts, assess};
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::remedy::template;
+use crate::protocol::{Input, Output, Resource, StatusSnapshot, WatchId};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -321,7 +311,7 @@ impl Controller {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::id::SourceId;
+    use crate::model::SourceId;
 
     #[test]
     fn a_standby_keeps_no_list_of_what_to_store() {

@@ -2,21 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    sources::{News, SourceIndex},
-    watch_health::Epoch,
-};
-use crate::{
-    model::{
-        Name,
-        history::{Sighting, Watermark},
-        id::SourceId,
-        source::{Source, SourceAnnotations},
-        time::Time,
-    },
-    policy::subscription::Sources,
-    protocol::WatchId,
-};
+use super::sources::{News, SourceIndex};
+use super::watch_health::Epoch;
+use crate::model::{Name, Sighting, Source, SourceAnnotations, SourceId, Time, Watermark};
+use crate::policy::subscription::Sources;
+use crate::protocol::WatchId;
 
 #[derive(Default)]
 pub(super) struct Mounts {

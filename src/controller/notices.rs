@@ -2,24 +2,17 @@
 
 use std::time::Duration;
 
-use super::{
-    case::{Context, Warning, fingerprint},
-    outbox::Outbox,
-    state::WorkloadState,
+use super::case::{Context, Warning, fingerprint};
+use super::outbox::Outbox;
+use super::state::WorkloadState;
+use crate::model::{
+    Cause, Held, Hold, Notice, Outcome, Reason, Reference, Reported, Restart, Settings, Step, Time, list,
+    span,
 };
-use crate::{
-    model::{
-        hold::{Hold, Reported},
-        ledger::{Held, Outcome, Restart},
-        notice::{Cause, Notice, Reason, list},
-        pod::Step,
-        settings::Settings,
-        time::{Time, span},
-        workload::Reference,
-    },
-    policy::{assess::Assessment, overrides::RestartPolicy, subscription::Sources},
-    protocol::{Failure, Output, Tally},
-};
+use crate::policy::assess::Assessment;
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::subscription::Sources;
+use crate::protocol::{Failure, Output, Tally};
 
 /// The most warnings remembered for one episode, and the most annotation problems reported for one workload.
 const MOST_TOLD: usize = 32;

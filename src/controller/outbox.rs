@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{
-    model::{Name, id::WorkloadId, time::Time},
-    protocol::{Action, Output, Tally, Ticket},
-};
+use crate::model::{Name, Time, WorkloadId};
+use crate::protocol::{Action, Output, Tally, Ticket};
 
 /// A write that could not start within this long is decided again: a deploy may have begun meanwhile.
 const DECISION_LIFETIME: Duration = Duration::from_secs(2);

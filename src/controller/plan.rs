@@ -1,29 +1,15 @@
 //! The second step of every decision: what to do about an assessment. It changes nothing and sends nothing.
 
-use super::{
-    case::{Case, Context, Finding, Goal, Next, Read},
-    episode::{Intent, Phase},
-    holds,
-    state::WorkloadState,
-};
-use crate::{
-    model::{
-        history::History,
-        ledger::{Restart, VerifiedFresh},
-        limits,
-        pod::{Pod, Step},
-        time::Time,
-        workload::Workload,
-    },
-    policy::{
-        assess::Assessment,
-        remedy::{Choice, Replacer, Write, evict},
-        staleness,
-        staleness::Verdict,
-        subscription,
-    },
-    protocol::Action,
-};
+use super::case::{Case, Context, Finding, Goal, Next, Read};
+use super::episode::{Intent, Phase};
+use super::holds;
+use super::state::WorkloadState;
+use crate::model::{History, Pod, Restart, Step, Time, VerifiedFresh, Workload, limits};
+use crate::policy::assess::Assessment;
+use crate::policy::remedy::{Choice, Replacer, Write, evict};
+use crate::policy::staleness::Verdict;
+use crate::policy::{staleness, subscription};
+use crate::protocol::Action;
 
 #[derive(Debug)]
 pub(super) struct Plan {

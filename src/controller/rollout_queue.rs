@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Name, hold::WaitsFor, id::WorkloadId, time::Time};
+use crate::model::{Name, Time, WaitsFor, WorkloadId};
 
 #[derive(Default)]
 pub(super) struct RolloutQueue {
@@ -84,7 +84,7 @@ impl RolloutQueue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::kind::WorkloadKind;
+    use crate::model::WorkloadKind;
 
     fn id(namespace: usize, name: usize) -> WorkloadId {
         WorkloadId::new(namespace.to_string(), WorkloadKind::DEPLOYMENT, name.to_string())

@@ -1,28 +1,20 @@
 //! The workloads, with when each is decided on next. Every transition goes through here, so that timers, queues and the
 //! list of what to store always follow from it.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::{
-    apply::{Effects, Transition, apply},
-    deploy_cache::DeployCache,
-    holds::staged::STAGED,
-    jobs::Jobs,
-    outbox::Outbox,
-    rollout_queue::RolloutQueue,
-    state::WorkloadState,
-    workloads::Workloads,
-};
-use crate::{
-    model::{
-        Name,
-        id::WorkloadId,
-        ledger::{Restart, WorkloadRecord},
-        settings::Settings,
-        time::Time,
-    },
-    protocol::Ticket,
-};
+use super::apply::{Effects, Transition, apply};
+use super::deploy_cache::DeployCache;
+use super::holds::staged::STAGED;
+use super::jobs::Jobs;
+use super::outbox::Outbox;
+use super::rollout_queue::RolloutQueue;
+use super::state::WorkloadState;
+use super::workloads::Workloads;
+use crate::model::{Name, Restart, Settings, Time, WorkloadId, WorkloadRecord};
+use crate::protocol::Ticket;
 
 #[derive(Default)]
 pub(super) struct Scheduler {

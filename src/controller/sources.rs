@@ -1,24 +1,15 @@
 //! Every source in scope, with its history and who follows it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::watch_health::{Epoch, WatchHealth};
-use crate::{
-    model::{
-        Name,
-        history::{ChangeSeq, History, Sighting, Watermark},
-        id::{SourceId, SourceKind},
-        ledger::SourceRecord,
-        owner::Provenance,
-        source::{Source, SourceAnnotations},
-        time::Time,
-    },
-    policy::subscription::Sources,
-    protocol::{Resource, WatchId},
+use crate::model::{
+    ChangeSeq, History, Name, Provenance, Sighting, Source, SourceAnnotations, SourceId, SourceKind,
+    SourceRecord, Time, Watermark,
 };
+use crate::policy::subscription::Sources;
+use crate::protocol::{Resource, WatchId};
 
 /// How long a deleted source that nothing follows is remembered, in case it comes back or gets a reader.
 const TOMBSTONE: Duration = Duration::from_secs(3600);

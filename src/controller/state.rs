@@ -1,22 +1,13 @@
 //! All that the controller holds about one workload. Watches update the object; only `apply` changes the rest.
 
-use super::{
-    episode::{Episode, Phase, PodSnapshot},
-    watch_health::Epoch,
+use super::episode::{Episode, Phase, PodSnapshot};
+use super::watch_health::Epoch;
+use crate::model::{
+    Annotations, Digest, Held, Hold, Name, Settings, SourceId, TemplateStamp, Time, Workload, WorkloadId,
+    WorkloadRecord,
 };
-use crate::{
-    model::{
-        Name,
-        digest::Digest,
-        hold::Hold,
-        id::{SourceId, WorkloadId},
-        ledger::{Held, WorkloadRecord},
-        settings::Settings,
-        time::Time,
-        workload::{Annotations, TemplateStamp, Workload},
-    },
-    policy::{assess::Assessment, interest::Interest},
-};
+use crate::policy::assess::Assessment;
+use crate::policy::interest::Interest;
 
 /// How many former templates are remembered: a Deployment's default revision history.
 const FORMER_TEMPLATES: usize = 10;

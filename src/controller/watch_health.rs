@@ -1,11 +1,10 @@
 //! How current each watch is, and what that allows lull to claim.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::{
-    model::{Name, history::Watermark, time::Time},
-    protocol::{Resource, WatchId},
-};
+use crate::model::{Name, Time, Watermark};
+use crate::protocol::{Resource, WatchId};
 
 /// How long a watch on one namespace or one workload kind may hold the watermark back for all the others.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -191,7 +190,7 @@ impl WatchHealth {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{id::SourceKind, kind::WorkloadKind};
+    use crate::model::{SourceKind, WorkloadKind};
 
     fn secrets(namespace: &str) -> WatchId {
         WatchId { resource: Resource::Source(SourceKind::Secret), namespace: Some(namespace.into()) }

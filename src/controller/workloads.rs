@@ -3,13 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::state::WorkloadState;
-use crate::model::{
-    Name,
-    id::{SourceId, WorkloadId},
-    kind::WorkloadKind,
-    settings::Settings,
-    workload::Workload,
-};
+use crate::model::{Name, Settings, SourceId, Workload, WorkloadId, WorkloadKind};
 
 /// Something whose change concerns a workload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

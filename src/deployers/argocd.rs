@@ -3,15 +3,8 @@
 use serde_json::Value;
 
 use super::reader::{Kind, Labelled, Query, Reader, is_name, items, last_write, text, time};
-use crate::{
-    model::{
-        id::WorkloadId,
-        kind::WorkloadKind,
-        owner::{Activity, DeployOwner, Operation, Stage, Tool},
-        time::Time,
-    },
-    protocol::Failure,
-};
+use crate::model::{Activity, DeployOwner, Operation, Stage, Time, Tool, WorkloadId, WorkloadKind};
+use crate::protocol::Failure;
 
 const APPLICATION: Kind = ("argoproj.io/v1alpha1", "applications");
 

@@ -1,21 +1,15 @@
 //! Flux. `Reconciling` is set on every run, with or without work, so the reason and the message decide; and an object
 //! that has a new revision queued shows nothing at all, so its source is read too.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{
-    helm,
-    reader::{Kind, Labelled, Reader, condition, is_name, items, last_write, text, time},
-};
-use crate::{
-    model::{
-        owner::{Activity, Address, DeployOwner, Operation, Stage},
-        time::Time,
-    },
-    protocol::Failure,
-};
+use super::helm;
+use super::reader::{Kind, Labelled, Reader, condition, is_name, items, last_write, text, time};
+use crate::model::{Activity, Address, DeployOwner, Operation, Stage, Time};
+use crate::protocol::Failure;
 
 const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io/v1", "kustomizations");
 const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io/v2", "helmreleases");

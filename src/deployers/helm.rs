@@ -5,15 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::reader::{Labelled, Query, Reader, condition, is_name, last_write, text, time};
-use crate::{
-    model::{
-        id::SourceKind,
-        kind::WorkloadKind,
-        owner::{Activity, Address, Operation, Stage},
-        time::Time,
-    },
-    protocol::Failure,
-};
+use crate::model::{Activity, Address, Operation, SourceKind, Stage, Time, WorkloadKind};
+use crate::protocol::Failure;
 
 /// Scripts run one Helm command after another, and a restart should not fall between two of them.
 const AFTER_SUCCESS: Duration = Duration::from_secs(2);

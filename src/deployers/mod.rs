@@ -8,14 +8,8 @@ mod reader;
 
 use self::reader::Reader;
 pub use self::reader::{Found, Labelled, Lookup, Query};
-use crate::{
-    model::{
-        owner::{DeployOwner, Reading},
-        settings::Scope,
-        time::Time,
-    },
-    protocol::Failure,
-};
+use crate::model::{DeployOwner, Reading, Scope, Time};
+use crate::protocol::Failure;
 
 /// The owners that an object's labels and annotations lead to. `identity` is `<Kind>:<namespace>/<name>`.
 pub fn owners(object: &impl Labelled, identity: &str) -> Box<[DeployOwner]> {

@@ -5,10 +5,8 @@ use std::sync::OnceLock;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use crate::{
-    model::{owner::Tool, settings::Scope, time::Time},
-    protocol::Failure,
-};
+use crate::model::{Scope, Time, Tool};
+use crate::protocol::Failure;
 
 /// What an object says about who deploys it.
 pub trait Labelled {

@@ -1,16 +1,14 @@
 //! A source's recent past: today's digests, and a log that undoes each change.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Name,
-    digest::Digest,
-    is_default, limits,
-    source::{Data, Source},
-    time::Time,
-};
+use super::digest::Digest;
+use super::source::{Data, Source};
+use super::time::Time;
+use super::{Name, is_default, limits};
 
 /// How late a live watch can deliver an event: a dead connection takes about a minute to notice.
 const WATCH_LAG: Duration = Duration::from_secs(70);

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::{Name, kind::WorkloadKind};
+use super::Name;
+use super::kind::WorkloadKind;
 
 /// The kinds that hold config.
 #[derive(

@@ -1,6 +1,8 @@
 //! The kinds of workload, each as one row of data. All that lull does differently for a kind follows from its row.
 
-use std::{fmt, ops::Deref, sync::OnceLock};
+use std::fmt;
+use std::ops::Deref;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 

@@ -6,17 +6,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::{
-    Name,
-    digest::Digest,
-    history::{ChangeSeq, History, Watermark},
-    id::{SourceId, WorkloadId},
-    is_default,
-    notice::Cause,
-    source::SourceAnnotations,
-    time::Time,
-    workload::TemplateStamp,
-};
+use super::digest::Digest;
+use super::history::{ChangeSeq, History, Watermark};
+use super::id::{SourceId, WorkloadId};
+use super::notice::Cause;
+use super::source::SourceAnnotations;
+use super::time::Time;
+use super::workload::TemplateStamp;
+use super::{Name, is_default};
 
 /// A source that some workload follows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

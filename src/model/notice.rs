@@ -3,12 +3,9 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::{
-    Name,
-    id::{SourceId, WorkloadId},
-    is_default,
-    time::Time,
-};
+use super::id::{SourceId, WorkloadId};
+use super::time::Time;
+use super::{Name, is_default};
 
 /// An Event's reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display, VariantArray)]

@@ -4,7 +4,9 @@ use std::fmt;
 
 use strum::{Display, IntoStaticStr};
 
-use super::{Name, id::WorkloadId, time::Time};
+use super::Name;
+use super::id::WorkloadId;
+use super::time::Time;
 
 /// A deploy tool, as recognised from a field manager's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Display)]

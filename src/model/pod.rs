@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Name, time::Time};
+use super::Name;
+use super::time::Time;
 
 /// The label on a pod that lull has taken out of its ReplicaSet. Its value is the Deployment's UID.
 pub const RELEASED_LABEL: &str = "lull.dev/released";

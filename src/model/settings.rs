@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::{id::SourceKind, kind::WorkloadKind};
+use super::id::SourceKind;
+use super::kind::WorkloadKind;
 
 /// How a user asks for restarts to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Serialize, Deserialize, Display, VariantArray)]

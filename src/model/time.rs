@@ -1,6 +1,7 @@
 //! Instants on the API server's clock, with arithmetic that cannot overflow.
 
-use std::{fmt, ops, time::Duration};
+use std::time::Duration;
+use std::{fmt, ops};
 
 use serde::{Deserialize, Serialize};
 

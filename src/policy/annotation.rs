@@ -1,6 +1,6 @@
 //! The keys of lull's own annotations, and the plain values that annotations and flags hold.
 
-use crate::model::notice::quote;
+use crate::model::quote;
 
 pub const DEBOUNCE: &str = "lull.dev/debounce";
 pub const MAX_HOLD: &str = "lull.dev/max-hold";

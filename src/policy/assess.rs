@@ -3,23 +3,14 @@
 
 use std::time::Duration;
 
-use super::{
-    interest::Interest,
-    progress::Progress,
-    remedy::{self, Choice, Observed, Wishes, template},
-    staleness,
-    staleness::{Evidence, StaleInterval, Verdict},
-    subscription,
-    subscription::{Sources, Subscription, TooManySources},
-};
+use super::interest::Interest;
+use super::progress::Progress;
+use super::remedy::{self, Choice, Observed, Wishes, template};
+use super::staleness::{Evidence, StaleInterval, Verdict};
+use super::subscription::{Sources, Subscription, TooManySources};
+use super::{staleness, subscription};
 use crate::model::{
-    digest::Key,
-    history::ChangeSeq,
-    ledger::{Restart, VerifiedFresh, WorkloadRecord},
-    pod::Pod,
-    settings::Settings,
-    time::Time,
-    workload::{TemplateStamp, Workload},
+    ChangeSeq, Key, Pod, Restart, Settings, TemplateStamp, Time, VerifiedFresh, Workload, WorkloadRecord,
 };
 
 /// How many generations back a marker is recognised. Each scaling since the patch adds one.

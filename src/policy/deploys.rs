@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{
-    owner::{DeployOwner, Operation, Provenance, Stage, Tool},
-    time::Time,
-    workload::Workload,
-};
+use crate::model::{DeployOwner, Operation, Provenance, Stage, Time, Tool, Workload};
 
 /// A tool that gives no sign of having stopped writing is taken to have stopped after this long without a write.
 pub const QUIET: Duration = Duration::from_secs(10);
@@ -77,7 +73,7 @@ pub fn settle(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::owner::{Address, Tool, ToolWrite};
+    use crate::model::{Address, Tool, ToolWrite};
 
     const PERIOD: Duration = Duration::from_secs(15);
 

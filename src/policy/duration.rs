@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{limits, notice::quote};
+use crate::model::{limits, quote};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

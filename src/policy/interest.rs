@@ -1,13 +1,10 @@
 //! Which sources a workload has opted in to, by Reloader's rules.
 
-use super::{annotation, annotation::go_bool, near_miss, overrides::Overrides, patterns::Patterns};
-use crate::model::{
-    Name,
-    id::{SourceKind, WorkloadId},
-    settings::Settings,
-    source::SourceAnnotations,
-    workload::{Annotations, Workload},
-};
+use super::annotation::go_bool;
+use super::overrides::Overrides;
+use super::patterns::Patterns;
+use super::{annotation, near_miss};
+use crate::model::{Annotations, Name, Settings, SourceAnnotations, SourceKind, Workload, WorkloadId};
 
 /// How much of a source a workload follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

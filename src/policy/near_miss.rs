@@ -3,12 +3,7 @@
 use strum::VariantArray;
 
 use super::annotation;
-use crate::model::{
-    id::SourceKind,
-    notice::quote,
-    settings::AnnotationKeys,
-    workload::{Annotations, CONFIG_HASH, LAST_RELOADED_FROM},
-};
+use crate::model::{AnnotationKeys, Annotations, CONFIG_HASH, LAST_RELOADED_FROM, SourceKind, quote};
 
 /// The most edits that count as a typing slip.
 const SLIP: usize = 3;

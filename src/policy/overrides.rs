@@ -4,22 +4,13 @@ use std::time::Duration;
 
 use strum::VariantArray;
 
-use super::{
-    annotation::{
-        AFTER, DEBOUNCE, IGNORE_KEYS, MAX_HOLD, MODE, ROLLOUT_STRATEGY, STAGED, STRATEGY, WINDOW, items,
-        one_of,
-    },
-    duration, near_miss,
-    window::Window,
+use super::annotation::{
+    AFTER, DEBOUNCE, IGNORE_KEYS, MAX_HOLD, MODE, ROLLOUT_STRATEGY, STAGED, STRATEGY, WINDOW, items, one_of,
 };
+use super::window::Window;
+use super::{duration, near_miss};
 use crate::model::{
-    Name,
-    id::WorkloadId,
-    kind::WorkloadKind,
-    notice::quote,
-    settings::{AnnotationKeys, Mode, Strategy},
-    source::SourceAnnotations,
-    workload::Annotations,
+    AnnotationKeys, Annotations, Mode, Name, SourceAnnotations, Strategy, WorkloadId, WorkloadKind, quote,
 };
 
 /// An annotation that forbids restarts. If it cannot be read, nobody knows what it forbids, so the error is kept.

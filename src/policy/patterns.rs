@@ -2,7 +2,7 @@
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::model::{limits, notice::quote};
+use crate::model::{limits, quote};
 
 /// Compiled bytes that an expression may take however long its list is: enough for an everyday one.
 const LEAST_ROOM: usize = 8 * 1024;

@@ -4,12 +4,7 @@
 use std::time::Duration;
 
 use super::remedy::{self, Observed, Remedy, Replacer, Standing, template};
-use crate::model::{
-    history::ChangeSeq,
-    ledger::{Outcome, Restart, VerifiedFresh},
-    time::Time,
-    workload::Workload,
-};
+use crate::model::{ChangeSeq, Outcome, Restart, Time, VerifiedFresh, Workload};
 
 pub(crate) struct Progress {
     /// The restart as it is to be recorded now.

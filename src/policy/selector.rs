@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::notice::quote;
+use crate::model::quote;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0} is not a label requirement; write key=value, key!=value, key, !key, or key in (a,b)")]

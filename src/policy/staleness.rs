@@ -5,18 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::subscription::{self, Subscription};
 use crate::model::{
-    Name,
-    digest::Digest,
-    history::{Change, ChangeSeq, Presence, Stamp},
-    id::SourceId,
-    kind::WorkloadKind,
-    ledger::VerifiedFresh,
-    notice::Cause,
-    owner::Tool,
-    pod::Pod,
-    settings::Settings,
-    time::Time,
-    workload::{TemplateStamp, Use, Workload},
+    Cause, Change, ChangeSeq, Digest, Name, Pod, Presence, Settings, SourceId, Stamp, TemplateStamp, Time,
+    Tool, Use, VerifiedFresh, Workload, WorkloadKind,
 };
 
 /// A span of time in which a source differed from today's in a way that matters to a workload.

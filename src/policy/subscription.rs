@@ -4,15 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::interest::{Follows, Interest};
 use crate::model::{
-    Name,
-    digest::{Digest, Key},
-    history::{Change, ChangeSeq, History, Presence},
-    id::{SourceId, WorkloadId},
-    ledger::SourceRecord,
-    limits,
-    settings::{Scope, Settings},
-    source::SourceAnnotations,
-    workload::{Template, Use},
+    Change, ChangeSeq, Digest, History, Key, Name, Presence, Scope, Settings, SourceAnnotations, SourceId,
+    SourceRecord, Template, Use, WorkloadId, limits,
 };
 
 /// The sources that are known, in order.

@@ -1,21 +1,22 @@
 //! Alerts to a chat or a webhook. They leave through a bounded queue and a task of their own, so a dead sink delays
 //! nothing. A sink's URL is a credential, and appears in no message.
 
-use std::{error::Error, io, sync::Arc, time::Duration};
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use http::{Request, Uri, header};
 use kube::{Client, Config};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use tokio::{
-    sync::mpsc,
-    task::JoinHandle,
-    time::{sleep, timeout},
-};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
 
 use super::metrics::Metrics;
-use crate::model::notice::{Notice, Reason};
+use crate::model::{Notice, Reason};
 
 const QUEUE: usize = 1000;
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,21 +1,19 @@
 //! The HTTP port: metrics and probes. It accepts no command.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::{
-    Router,
-    extract::State,
-    http::{StatusCode, header},
-    response::IntoResponse,
-    routing::get,
-};
-use tokio::{
-    net::TcpListener,
-    sync::{mpsc, oneshot},
-};
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
 
 use super::metrics::Metrics;
-use crate::{model::time::span, protocol::StatusSnapshot};
+use crate::model::span;
+use crate::protocol::StatusSnapshot;
 
 /// The controller answers between two batches of work, so silence for this long means that it hangs.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,19 +1,18 @@
 //! Prometheus metrics. Counters are kept here; gauges are made from the controller's state at each scrape.
 
-use std::{collections::BTreeMap, sync::atomic::AtomicU64};
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 
-use prometheus_client::{
-    encoding::text::encode_registry,
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::Registry,
-};
+use prometheus_client::encoding::text::encode_registry;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 use strum::VariantArray;
 
-use crate::{
-    controller::holds,
-    model::{id::WorkloadId, ledger::Outcome},
-    protocol::{StatusSnapshot, Tally, WriteFailure},
-};
+use crate::controller::holds;
+use crate::model::{Outcome, WorkloadId};
+use crate::protocol::{StatusSnapshot, Tally, WriteFailure};
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;

@@ -1,31 +1,18 @@
 //! What outlasts a session: the connection, the settings, and where reports go.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::{
-    sync::{mpsc, watch},
-    time::sleep,
-};
+use tokio::sync::{mpsc, watch};
+use tokio::time::sleep;
 
-use crate::{
-    cluster::{
-        api::{Api, Error},
-        ledger::Store,
-        location::StateLocation,
-        outage::backoff,
-    },
-    model::{
-        digest::Key,
-        ledger::Ledger,
-        notice::{Notice, Reason},
-        settings::Settings,
-        time::Time,
-    },
-    report::{
-        alerts::{AlertSender, Alerts, Message},
-        metrics::Metrics,
-    },
-};
+use crate::cluster::api::{Api, Error};
+use crate::cluster::ledger::Store;
+use crate::cluster::location::StateLocation;
+use crate::cluster::outage::backoff;
+use crate::model::{Key, Ledger, Notice, Reason, Settings, Time};
+use crate::report::alerts::{AlertSender, Alerts, Message};
+use crate::report::metrics::Metrics;
 
 /// Where notices and counts go.
 pub(super) struct Reporter {

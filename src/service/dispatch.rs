@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use tokio::{
-    sync::{Semaphore, watch},
-    task::JoinSet,
-};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
 
 use super::context::Context;
-use crate::{
-    cluster::{decode::Decoder, inspect::inspect, lease::Leadership, shared_pod_list::SharedPodLists, write},
-    deployers,
-    protocol::{Failure, Input, Output},
-    report::alerts::Message,
-};
+use crate::cluster::decode::Decoder;
+use crate::cluster::inspect::inspect;
+use crate::cluster::lease::Leadership;
+use crate::cluster::shared_pod_list::SharedPodLists;
+use crate::cluster::write;
+use crate::deployers;
+use crate::protocol::{Failure, Input, Output};
+use crate::report::alerts::Message;
 
 /// Requests of each sort that are under way at once. Writes and owners have their own, so that a decision is carried
 /// out while it is young, however many inspections are waiting.

@@ -1,24 +1,19 @@
 //! Keeps the ledger while this replica leads: reads it at the start of each term, then stores what the controller
 //! learns, and lets the watermark advance only behind what is stored.
 
-use std::{cell::Cell, time::Duration};
+use std::cell::Cell;
+use std::time::Duration;
 
-use tokio::{
-    sync::{mpsc, oneshot, watch},
-    time::{Instant, sleep},
-};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep};
 
 use super::context::Context;
-use crate::{
-    cluster::{
-        api::Error,
-        lease::Leadership,
-        ledger::{SaveError, Store},
-        outage::backoff,
-    },
-    model::{digest::Key, history::Watermark, ledger::Updates},
-    protocol::Input,
-};
+use crate::cluster::api::Error;
+use crate::cluster::lease::Leadership;
+use crate::cluster::ledger::{SaveError, Store};
+use crate::cluster::outage::backoff;
+use crate::model::{Key, Updates, Watermark};
+use crate::protocol::Input;
 
 /// What lull learns is stored within two seconds: one of waiting, and one for the writes.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);

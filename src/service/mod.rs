@@ -5,25 +5,24 @@ mod dispatch;
 mod ledger_writer;
 mod session;
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::{mpsc, watch},
-    time::timeout,
-};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use self::context::{Context, Reporter};
-use crate::{
-    cluster::{api::Api, connect, events, location::StateLocation},
-    model::settings::Settings,
-    report::{
-        alerts::{AlertSender, Alerts, Target},
-        http,
-        metrics::Metrics,
-    },
-};
+use crate::cluster::api::Api;
+use crate::cluster::location::StateLocation;
+use crate::cluster::{connect, events};
+use crate::model::Settings;
+use crate::report::alerts::{AlertSender, Alerts, Target};
+use crate::report::http;
+use crate::report::metrics::Metrics;
 
 /// How long queued Events and alerts may delay a stop.
 const DRAIN: Duration = Duration::from_secs(3);

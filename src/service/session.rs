@@ -1,24 +1,22 @@
 //! The loop that feeds the controller. One session lasts as long as one key, which is usually for ever.
 
-use std::{cell::Cell, pin::pin, time::Duration};
+use std::cell::Cell;
+use std::pin::pin;
+use std::time::Duration;
 
-use tokio::{
-    sync::{mpsc, watch},
-    task::JoinSet,
-    time::{Instant, sleep, sleep_until, timeout},
-};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{context::Context, dispatch::Dispatcher, ledger_writer::LedgerWriter};
-use crate::{
-    cluster::{
-        decode::Decoder,
-        lease::{Behind, Elector},
-        scope,
-    },
-    controller::Controller,
-    protocol::{Input, StatusSnapshot},
-    report::http::Question,
-};
+use super::context::Context;
+use super::dispatch::Dispatcher;
+use super::ledger_writer::LedgerWriter;
+use crate::cluster::decode::Decoder;
+use crate::cluster::lease::{Behind, Elector};
+use crate::cluster::scope;
+use crate::controller::Controller;
+use crate::protocol::{Input, StatusSnapshot};
+use crate::report::http::Question;
 
 /// Watch events that may wait for the controller. A full queue slows the watches down, and loses nothing.
 const QUEUE: usize = 256;

@@ -1,9 +1,7 @@
 //! Waiting for a deploy tool, and the end that every such wait has.
 
-use lull::{
-    model::owner::{Activity, Operation, Stage},
-    protocol::Failure,
-};
+use lull::model::{Activity, Operation, Stage};
+use lull::protocol::Failure;
 
 use crate::kit::*;
 

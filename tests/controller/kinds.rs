@@ -1,6 +1,6 @@
 //! One restart for each kind of workload.
 
-use lull::model::kind::{KindRow, PodsRow, WorkloadKind};
+use lull::model::{KindRow, PodsRow, WorkloadKind};
 
 use crate::kit::*;
 
@@ -25,14 +25,25 @@ fn each_kind_that_keeps_pods_running_is_patched_once_and_followed_to_the_end() {
 #[test]
 fn a_kind_that_is_not_compiled_in_needs_only_its_row() {
     let pods = Some(PodsRow { exact_status: false, ..PodsRow::USUAL });
-    let row = KindRow { name: "Queue", api: "example.com/v1", plural: "queues", paused: "/halted", pods, ..KindRow::USUAL };
+    let row = KindRow {
+        name: "Queue",
+        api: "example.com/v1",
+        plural: "queues",
+        paused: "/halted",
+        pods,
+        ..KindRow::USUAL
+    };
     let queue = WorkloadKind::register(row).unwrap();
-    assert_eq!((WorkloadKind::register(row), WorkloadKind::parse("queues.example.com")), (Some(queue), Some(queue)));
+    assert_eq!(
+        (WorkloadKind::register(row), WorkloadKind::parse("queues.example.com")),
+        (Some(queue), Some(queue))
+    );
     assert_eq!(WorkloadKind::register(KindRow { name: "Deployment", ..row }), None);
 
     let mut settings = no_hold_events();
     settings.scope.workloads = vec![queue];
-    let (mut kit, db, [orders]) = started(settings, [workload("Queue", "orders").spec(json!({"halted": true}))]);
+    let (mut kit, db, [orders]) =
+        started(settings, [workload("Queue", "orders").spec(json!({"halted": true}))]);
     kit.set(db, "password", "two");
     kit.pass(5);
     kit.restart();

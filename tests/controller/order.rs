@@ -1,6 +1,7 @@
 //! `lull.dev/after`.
 
-use lull::{model::kind::WorkloadKind, protocol::Resource};
+use lull::model::WorkloadKind;
+use lull::protocol::Resource;
 
 use crate::kit::*;
 

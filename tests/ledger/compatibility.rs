@@ -3,13 +3,9 @@
 
 use std::sync::Arc;
 
-use lull::{
-    cluster::{
-        decode::Decoder,
-        ledger::format::{Contents, ShardSet, StoredShard},
-    },
-    model::{id::SourceKind, ledger::Updates, time::Time},
-};
+use lull::cluster::decode::Decoder;
+use lull::cluster::ledger::format::{Contents, ShardSet, StoredShard};
+use lull::model::{SourceKind, Time, Updates};
 use serde_json::{Value, json};
 
 use crate::shelf::key;

@@ -1,16 +1,13 @@
 //! A ledger that cannot be trusted whole is refused, with the reason.
 
-use lull::{
-    cluster::ledger::format::{Contents, Flaw},
-    model::digest::Key,
-};
-use proptest::{prelude::*, sample::Index};
+use lull::cluster::ledger::format::{Contents, Flaw};
+use lull::model::Key;
+use proptest::prelude::*;
+use proptest::sample::Index;
 
-use crate::{
-    generate::{sized, updates},
-    seeded,
-    shelf::{Shelf, mark},
-};
+use crate::generate::{sized, updates};
+use crate::seeded;
+use crate::shelf::{Shelf, mark};
 
 proptest! {
     #![proptest_config(seeded(256))]

@@ -1,24 +1,15 @@
 //! Random entries for the ledger.
 
-use lull::{
-    controller::holds,
-    model::{
-        Name,
-        digest::Digest,
-        history::{Change, ChangeSeq, History, Presence, Stamp},
-        id::{Id, SourceKind, WorkloadId},
-        kind::WorkloadKind,
-        ledger::{
-            Held, JobRecord, Outcome, Pace, Patch, Pending, Restart, SourceRecord, Updates, VerifiedFresh,
-            WorkloadRecord,
-        },
-        notice::Cause,
-        source::SourceAnnotations,
-        time::Time,
-        workload::TemplateStamp,
-    },
+use lull::controller::holds;
+use lull::model::{
+    Cause, Change, ChangeSeq, Digest, Held, History, Id, JobRecord, Name, Outcome, Pace, Patch, Pending,
+    Presence, Restart, SourceAnnotations, SourceKind, SourceRecord, Stamp, TemplateStamp, Time, Updates,
+    VerifiedFresh, WorkloadId, WorkloadKind, WorkloadRecord,
 };
-use proptest::{collection::vec, option, prelude::*, sample::select};
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
 use strum::VariantArray;
 
 /// Any characters, and often those that JSON escapes.

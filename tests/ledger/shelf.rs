@@ -1,15 +1,7 @@
 //! The ledger's ConfigMaps, in memory.
 
-use lull::{
-    cluster::ledger::format::{Contents, Flaw, ShardSet, StoredShard, VERSION},
-    model::{
-        digest::Key,
-        history::Watermark,
-        ledger::{Ledger, Updates},
-        settings::Settings,
-        time::Time,
-    },
-};
+use lull::cluster::ledger::format::{Contents, Flaw, ShardSet, StoredShard, VERSION};
+use lull::model::{Key, Ledger, Settings, Time, Updates, Watermark};
 
 pub fn key() -> Key {
     Key::new(&[7; Key::LENGTH])

@@ -1,16 +1,13 @@
 //! What is written is what is read, however it is spread over shards and wherever the writer dies.
 
-use lull::model::{
-    ledger::{Ledger, Updates},
-    limits,
-};
-use proptest::{collection::vec, prelude::*, sample::select};
+use lull::model::{Ledger, Updates, limits};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 
-use crate::{
-    generate::{sized, updates},
-    seeded,
-    shelf::{Shelf, mark},
-};
+use crate::generate::{sized, updates};
+use crate::seeded;
+use crate::shelf::{Shelf, mark};
 
 /// Each Job's size in KiB, which tells its versions apart and prints well.
 fn sizes(ledger: &Ledger) -> Vec<(String, usize)> {

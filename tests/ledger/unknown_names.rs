@@ -1,15 +1,11 @@
 //! A ledger of a later lull may name kinds, holds and strategies that this one does not know.
 
-use lull::{
-    cluster::ledger::format::{Contents, Flaw},
-    model::{id::WorkloadId, kind::WorkloadKind},
-};
+use lull::cluster::ledger::format::{Contents, Flaw};
+use lull::model::{WorkloadId, WorkloadKind};
 use serde_json::{Value, json};
 
-use crate::{
-    generate::sized,
-    shelf::{Shelf, mark},
-};
+use crate::generate::sized;
+use crate::shelf::{Shelf, mark};
 
 const WEB: &str = "workload/shop/Deployment/web";
 
@@ -61,7 +57,10 @@ fn entries_of_an_unknown_kind_are_named_once_and_outlive_later_writes() {
     let contents = Contents::read(&shelf.shards).unwrap();
     assert_eq!(contents.settings.scope.workloads, [WorkloadKind::DEPLOYMENT]);
     let summary = contents.skipped.summary().unwrap();
-    assert!(summary.contains(r#"(entry "freeze", kind "Loom", kind "Vault", strategy "teleport")"#), "{summary}");
+    assert!(
+        summary.contains(r#"(entry "freeze", kind "Loom", kind "Vault", strategy "teleport")"#),
+        "{summary}"
+    );
 
     let mut shards = shelf.open();
     shards.apply(sized([(1, 1)]));

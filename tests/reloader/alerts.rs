@@ -1,23 +1,13 @@
 //! What each sink is sent, and how a sink's failures are borne.
 
-use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpListener,
-    sync::Arc,
-};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
 
-use lull::{
-    model::{
-        id::{SourceId, SourceKind, WorkloadId},
-        kind::WorkloadKind,
-        notice::{Notice, Reason},
-    },
-    protocol::StatusSnapshot,
-    report::{
-        alerts::{AlertSender, Message, Sink, Target},
-        metrics::Metrics,
-    },
-};
+use lull::model::{Notice, Reason, SourceId, SourceKind, WorkloadId, WorkloadKind};
+use lull::protocol::StatusSnapshot;
+use lull::report::alerts::{AlertSender, Message, Sink, Target};
+use lull::report::metrics::Metrics;
 use serde_json::{Value, json};
 
 const TEXT: &str = "*db* of type *SECRET* in namespace *shop* has changed, so lull is restarting \

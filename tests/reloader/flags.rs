@@ -1,13 +1,8 @@
 //! Reloader's 29 flags and its variables, in the spellings that its chart produces.
 
-use lull::{
-    model::{
-        id::SourceKind,
-        kind::WorkloadKind,
-        settings::{Scope, Settings, Strategy},
-    },
-    report::{alerts::Sink, logging::Format},
-};
+use lull::model::{Scope, Settings, SourceKind, Strategy, WorkloadKind};
+use lull::report::alerts::Sink;
+use lull::report::logging::Format;
 use tracing::level_filters::LevelFilter;
 
 use crate::support::*;

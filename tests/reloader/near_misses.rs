@@ -1,6 +1,7 @@
 //! Annotations that were meant to work and do not: each is told once, with its fix.
 
-use lull::{model::settings::Settings, policy::overrides};
+use lull::model::Settings;
+use lull::policy::overrides;
 
 use crate::support::*;
 

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use lull::{
-    cli::reloader::list,
-    model::{limits, settings::Settings},
-    policy::{duration, selector},
-};
+use lull::cli::reloader::list;
+use lull::model::{Settings, limits};
+use lull::policy::{duration, selector};
 
 use crate::support::*;
 

@@ -2,17 +2,13 @@
 
 use std::time::Duration;
 
-use lull::{
-    cli::reloader::list,
-    model::settings::Settings,
-    policy::{duration, selector},
-};
-use proptest::{
-    collection::vec,
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngSeed},
-};
+use lull::cli::reloader::list;
+use lull::model::Settings;
+use lull::policy::{duration, selector};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
 
 use crate::support::*;
 

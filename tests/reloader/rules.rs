@@ -1,16 +1,8 @@
 //! Reloader's decision for one source and one workload: its rules in order, and their combinations.
 
-use lull::{
-    model::{
-        id::{SourceKind, WorkloadId},
-        kind::WorkloadKind,
-        settings::Settings,
-    },
-    policy::{
-        interest::{Follows, Interest},
-        overrides,
-    },
-};
+use lull::model::{Settings, SourceKind, WorkloadId, WorkloadKind};
+use lull::policy::interest::{Follows, Interest};
+use lull::policy::overrides;
 
 use crate::support::*;
 

@@ -1,11 +1,11 @@
 //! Short ways to put annotations and command lines to the library.
 
 use clap::Parser;
-use lull::{
-    cli::{Cli, flags::Resolved},
-    model::{id::WorkloadId, kind::WorkloadKind, settings::Settings, workload::Annotations},
-    policy::{interest::Interest, patterns::Patterns},
-};
+use lull::cli::Cli;
+use lull::cli::flags::Resolved;
+use lull::model::{Annotations, Settings, WorkloadId, WorkloadKind};
+use lull::policy::interest::Interest;
+use lull::policy::patterns::Patterns;
 
 pub type Pairs<'a> = &'a [(&'a str, &'a str)];
 

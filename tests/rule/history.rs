@@ -1,11 +1,6 @@
 //! What a history records of each sighting.
 
-use lull::model::{
-    digest::Digest,
-    history::{ChangeSeq, History, Presence, Sighting},
-    limits,
-    source::Source,
-};
+use lull::model::{ChangeSeq, Digest, History, Presence, Sighting, Source, limits};
 
 use crate::{after_gap_from, at, secret, watched};
 

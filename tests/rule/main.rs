@@ -1,15 +1,12 @@
-//! The rule, case by case: what a source's history records, and which pods that makes stale.
+//! The rule, case by case: what a source's history records, which pods that makes stale, and when they restart.
 
+mod digest;
 mod history;
+mod pacing;
 mod staleness;
+mod window;
 
-use lull::model::{
-    digest::Digest,
-    history::{ChangeSeq, History, Sighting, Watermark},
-    id::{SourceId, SourceKind},
-    source::Source,
-    time::Time,
-};
+use lull::model::{ChangeSeq, Digest, History, Sighting, Source, SourceId, SourceKind, Time, Watermark};
 
 fn at(second: i64) -> Time {
     Time::from_seconds(second)

@@ -1,19 +1,11 @@
 //! Which pods are stale: the ordinary cases, the traps and the ties.
 
-use lull::{
-    model::{
-        history::{ChangeSeq, History, Sighting},
-        owner::Tool,
-        pod::Pod,
-        settings::Settings,
-        source::{Source, SourceAnnotations},
-        workload::{TemplateStamp, Use},
-    },
-    policy::{
-        staleness::{self, Evidence, StaleInterval, Verdict},
-        subscription::Subscription,
-    },
+use lull::model::{
+    ChangeSeq, History, Pod, Settings, Sighting, Source, SourceAnnotations, TemplateStamp, Tool, Use,
 };
+use lull::policy::staleness;
+use lull::policy::staleness::{Evidence, StaleInterval, Verdict};
+use lull::policy::subscription::Subscription;
 
 use crate::{after_gap_from, at, secret, version, watched};
 

@@ -1,9 +1,12 @@
 //! Simulated time: what is due when, the dice that decide delays, and the trace.
 
-use std::{collections::BTreeMap, fmt, ops::Range, time::Duration};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
 
 use fastrand::Rng;
-use lull::model::time::Time;
+use lull::model::Time;
 
 use crate::process::Chore;
 

@@ -1,25 +1,14 @@
 //! The model cluster as lull's cluster layer would present it: decoded objects out, writes with preconditions in.
 
-use lull::{
-    model::{
-        Name,
-        digest::Digest,
-        id::{SourceId, SourceKind, WorkloadId},
-        kind::WorkloadKind,
-        owner::{Address, DeployOwner, Provenance, Tool, ToolWrite},
-        pod,
-        pod::Step,
-        source::{Source, SourceAnnotations},
-        time::Time,
-        workload::{Annotations, Reference, Spec, Template, Use, Workload},
-    },
-    protocol::{Action, Done, Failure, Inspection, Object, WatchEvent},
+use lull::model::{
+    Address, Annotations, DeployOwner, Digest, Name, Provenance, Reference, Source, SourceAnnotations,
+    SourceId, SourceKind, Spec, Step, Template, Time, Tool, ToolWrite, Use, Workload, WorkloadId,
+    WorkloadKind,
 };
+use lull::protocol::{Action, Done, Failure, Inspection, Object, WatchEvent};
 
-use crate::{
-    cluster::{Cluster, Event, Manager, Phase, Pod},
-    script::{Kind, Read, SOURCES},
-};
+use crate::cluster::{Cluster, Event, Manager, Phase, Pod};
+use crate::script::{Kind, Read, SOURCES};
 
 const NAMESPACE: &str = "shop";
 const KEYS: [&str; 2] = ["a", "b"];
@@ -179,7 +168,7 @@ impl Cluster {
         let at_rest = known.status.updated == known.status.total && sets.len() == known.status.total as usize;
         let only = sets.first().filter(|first| at_rest && sets.iter().all(|set| set == *first));
         let current = only.or(self.apps[app].revisions.last().filter(|_| known.status.updated > 0));
-        let show = |pod: &Pod| pod::Pod {
+        let show = |pod: &Pod| lull::model::Pod {
             name: pod.number.to_string().into(),
             uid: pod.number.to_string().into(),
             version: Some(pod.version),

@@ -1,11 +1,9 @@
 //! Scripts that are too long or too particular for a seed to draw.
 
-use lull::model::{limits, workload::UpdateStyle};
+use lull::model::{UpdateStyle, limits};
 
-use crate::{
-    script::{App, Op, Read, Script, Setup, Step},
-    world::{Report, play},
-};
+use crate::script::{App, Op, Read, Script, Setup, Step};
+use crate::world::{Report, play};
 
 /// One app that reads one key, under `evict`.
 fn one_app() -> Setup {

@@ -1,17 +1,10 @@
 //! The model API server: objects, one resourceVersion counter, and field managers' times in whole seconds. It forgets
 //! nothing, so that the promises can be judged from what really happened.
 
-use lull::model::{
-    Name,
-    pod::Detached,
-    time::Time,
-    workload::{Status, UpdateStyle, Workload},
-};
+use lull::model::{Detached, Name, Status, Time, UpdateStyle, Workload};
 
-use crate::{
-    agenda::{Agenda, Task},
-    script::{App, Read, SOURCES, Setup, Values},
-};
+use crate::agenda::{Agenda, Task};
+use crate::script::{App, Read, SOURCES, Setup, Values};
 
 /// When a write happened, exactly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

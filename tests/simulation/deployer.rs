@@ -3,16 +3,11 @@
 
 use std::time::Duration;
 
-use lull::model::{
-    owner::{Activity, Operation, Stage},
-    time::Time,
-};
+use lull::model::{Activity, Operation, Stage, Time};
 
-use crate::{
-    agenda::Task,
-    cluster::{Cluster, Manager, Template},
-    script::{App, Deploy, SOURCES, Values},
-};
+use crate::agenda::Task;
+use crate::cluster::{Cluster, Manager, Template};
+use crate::script::{App, Deploy, SOURCES, Values};
 
 /// `helm --wait --timeout`.
 const TIMEOUT: Duration = Duration::from_secs(40);

@@ -1,12 +1,10 @@
 //! A pod's life, with a record of what each container really read.
 
-use lull::model::pod::Detached;
+use lull::model::Detached;
 
-use crate::{
-    agenda::Task,
-    cluster::{Cluster, Event, Moment, Phase, Pod, Start},
-    script::{BROKEN, SOURCES, Values},
-};
+use crate::agenda::Task;
+use crate::cluster::{Cluster, Event, Moment, Phase, Pod, Start};
+use crate::script::{BROKEN, SOURCES, Values};
 
 impl Cluster {
     pub fn create_pod(&mut self, app: usize, set: usize) {

@@ -25,13 +25,11 @@ mod world;
 
 use std::collections::BTreeMap;
 
-use self::{
-    promises::{Promise, Tally},
-    sabotage::Sabotage,
-    script::Script,
-    shrink::{narrate, shrink},
-    world::play,
-};
+use self::promises::{Promise, Tally};
+use self::sabotage::Sabotage;
+use self::script::Script;
+use self::shrink::{narrate, shrink};
+use self::world::play;
 
 const SEEDS: u64 = 2_000;
 

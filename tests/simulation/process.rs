@@ -1,30 +1,18 @@
 //! One lull process: the real controller, inside a model of the loop, the watches and the ledger keeper around it.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
+use std::time::Duration;
 
-use lull::{
-    controller::Controller,
-    model::{
-        digest::Key,
-        history::Watermark,
-        id::WorkloadId,
-        kind::WorkloadKind,
-        ledger::Updates,
-        owner::{DeployOwner, Reading},
-        time::Time,
-        workload::Workload,
-    },
-    protocol::{Action, Failure, Input, Output, Resource, Ticket, WatchEvent, WatchId},
-};
+use lull::controller::Controller;
+use lull::model::{DeployOwner, Key, Reading, Time, Updates, Watermark, Workload, WorkloadId, WorkloadKind};
+use lull::protocol::{Action, Failure, Input, Output, Resource, Ticket, WatchEvent, WatchId};
 
-use crate::{
-    agenda::Task,
-    api::{SOURCE_KINDS, number},
-    cluster::Event,
-    promises::{Gap, Grounds, Sight},
-    script::{Kind, Mishap, SOURCES},
-    world::World,
-};
+use crate::agenda::Task;
+use crate::api::{SOURCE_KINDS, number};
+use crate::cluster::Event;
+use crate::promises::{Gap, Grounds, Sight};
+use crate::script::{Kind, Mishap, SOURCES};
+use crate::world::World;
 
 /// Something that is due for one process.
 pub enum Chore {

@@ -2,17 +2,13 @@
 
 use std::time::Duration;
 
-use lull::{
-    model::{pod::Step, time::Time},
-    protocol::Action,
-};
+use lull::model::{Step, Time};
+use lull::protocol::Action;
 
-use crate::{
-    api::number,
-    cluster::{Cluster, Pod},
-    deployer::Deployer,
-    script::{Kind, SOURCES},
-};
+use crate::api::number;
+use crate::cluster::{Cluster, Pod};
+use crate::deployer::Deployer;
+use crate::script::{Kind, SOURCES};
 
 /// The longest that a write may follow the read of the release that allowed it.
 const INSTANT: Duration = Duration::from_secs(1);

@@ -1,11 +1,9 @@
 //! The model Deployment and ReplicaSet controllers. They act a moment after each change, as the real ones do.
 
-use lull::model::workload::{Status, UpdateStyle};
+use lull::model::{Status, UpdateStyle};
 
-use crate::{
-    agenda::Task,
-    cluster::{Cluster, Phase, Pod, ReplicaSet},
-};
+use crate::agenda::Task;
+use crate::cluster::{Cluster, Phase, Pod, ReplicaSet};
 
 impl Cluster {
     pub fn nudge(&mut self, app: usize) {

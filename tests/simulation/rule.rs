@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use lull::model::time::Time;
+use lull::model::Time;
 
-use crate::{
-    cluster::{Cluster, Edition, Manager, Moment, Pod, Template},
-    promises::{Gap, Grounds, Referee},
-    script::{Kind, Read, SOURCES},
-};
+use crate::cluster::{Cluster, Edition, Manager, Moment, Pod, Template};
+use crate::promises::{Gap, Grounds, Referee};
+use crate::script::{Kind, Read, SOURCES};
 
 /// How late lull must assume a watch event to be, when the object gives no time for it.
 const WATCH_LAG: Duration = Duration::from_secs(70);

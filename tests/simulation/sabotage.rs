@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use lull::{
-    model::{ledger::Ledger, owner::Activity},
-    protocol::{Input, Resource, WatchEvent},
-};
+use lull::model::{Activity, Ledger};
+use lull::protocol::{Input, Resource, WatchEvent};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Sabotage {

@@ -1,7 +1,7 @@
 //! What happens in one run, drawn from a seed. Every step is valid in any state, so any part of a script is a script.
 
 use fastrand::Rng;
-use lull::model::workload::UpdateStyle;
+use lull::model::UpdateStyle;
 
 /// A Secret and a ConfigMap, in the order in which Helm writes them.
 pub const SOURCES: usize = 2;

@@ -1,11 +1,9 @@
 //! Cuts a failing script down to the few steps that matter, and tells what happened in it.
 
-use crate::{
-    promises::Promise,
-    sabotage::Sabotage,
-    script::{Deploy, Op, Script},
-    world::play,
-};
+use crate::promises::Promise;
+use crate::sabotage::Sabotage;
+use crate::script::{Deploy, Op, Script};
+use crate::world::play;
 
 /// The smallest script found that breaks the same promise.
 pub fn shrink(mut script: Script, sabotage: Option<Sabotage>, promise: Promise) -> Script {

@@ -1,27 +1,20 @@
 //! One run: plays a script against the cluster and lull, lets everything come to rest, and asks the referee.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use lull::{
-    controller::Controller,
-    model::{
-        ledger::{Ledger, Updates},
-        settings::{Settings, Strategy},
-        time::Time,
-    },
-    protocol::Input,
-};
+use lull::controller::Controller;
+use lull::model::{Ledger, Settings, Strategy, Time, Updates};
+use lull::protocol::Input;
 
-use crate::{
-    agenda::{Agenda, START, Task},
-    api::number,
-    cluster::{Cluster, Manager, Phase},
-    deployer::Deployer,
-    process::{Chore, Process},
-    promises::{Breach, Referee, Tally},
-    sabotage::Sabotage,
-    script::{BROKEN, Deploy, Mishap, Op, SOURCES, Script},
-};
+use crate::agenda::{Agenda, START, Task};
+use crate::api::number;
+use crate::cluster::{Cluster, Manager, Phase};
+use crate::deployer::Deployer;
+use crate::process::{Chore, Process};
+use crate::promises::{Breach, Referee, Tally};
+use crate::sabotage::Sabotage;
+use crate::script::{BROKEN, Deploy, Mishap, Op, SOURCES, Script};
 
 /// By now the apps are installed and lull has stored its baseline, and the script begins.
 const PROLOGUE_MS: u64 = 12_000;

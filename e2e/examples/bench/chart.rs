@@ -2,8 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::measure::Results;
-use crate::report::Row;
+use crate::{measure::Results, report::Row};
 
 const COLUMNS: usize = 2;
 const PANEL_WIDTH: usize = 410;

@@ -1,12 +1,8 @@
 //! A controller under measurement, as the kernel and the audit log see it.
 
-use std::path::PathBuf;
-use std::process::Command;
-use std::sync::Arc;
+use std::{path::PathBuf, process::Command, sync::Arc};
 
-use lull_e2e::api::Verb;
-use lull_e2e::process::Process;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, process::Process, *};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Program {

@@ -3,9 +3,7 @@
 use std::fmt;
 
 use futures::{StreamExt, stream};
-use lull_e2e::api::Verb;
-use lull_e2e::process::progress;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, process::progress, *};
 
 const NAMESPACES_AT_SCALE_1: f64 = 100.0;
 /// In each namespace.

@@ -12,13 +12,14 @@ mod report;
 use std::path::PathBuf;
 
 use clap::Parser;
-use lull_e2e::process::progress;
-use lull_e2e::{Cluster, ClusterOptions};
+use lull_e2e::{Cluster, ClusterOptions, process::progress};
 
-use self::contender::{Contender, Program};
-use self::load::Load;
-use self::measure::Bench;
-use self::observer::Observer;
+use self::{
+    contender::{Contender, Program},
+    load::Load,
+    measure::Bench,
+    observer::Observer,
+};
 
 /// Measures lull, and any peer that is named, on one loaded control plane. Linux only.
 #[derive(Parser)]

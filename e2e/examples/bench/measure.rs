@@ -1,15 +1,17 @@
 //! The measurements. Each starts on a cluster at rest, and every contender gets the same.
 
-use std::fmt;
-use std::time::{Duration, Instant};
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
 
-use lull_e2e::api::Verb;
-use lull_e2e::process::progress;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, process::progress, *};
 
-use crate::contender::{Contender, Program};
-use crate::load::{App, KEYS, Load, send_all};
-use crate::observer::{Observer, PATIENCE};
+use crate::{
+    contender::{Contender, Program},
+    load::{App, KEYS, Load, send_all},
+    observer::{Observer, PATIENCE},
+};
 
 pub const SAMPLES: usize = 100;
 pub const UNREAD_EDITS: usize = 1000;

@@ -1,11 +1,12 @@
 //! A watch on all Deployments: when each template was written, and whether its rollout is over.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Condvar, Mutex};
-use std::time::{Duration, Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Condvar, Mutex},
+    time::{Duration, Instant},
+};
 
-use lull_e2e::api::Task;
-use lull_e2e::*;
+use lull_e2e::{api::Task, *};
 
 /// Wave restarts every workload when it starts, which takes minutes at a large scale.
 pub const PATIENCE: Duration = Duration::from_secs(1800);

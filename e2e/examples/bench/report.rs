@@ -1,7 +1,9 @@
 //! The results as rows, and as a Markdown table.
 
-use crate::load::Load;
-use crate::measure::{Results, UNREAD_EDITS};
+use crate::{
+    load::Load,
+    measure::{Results, UNREAD_EDITS},
+};
 
 /// One measure, for each contender. Less is better.
 pub struct Row {

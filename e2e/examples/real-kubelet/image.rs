@@ -1,12 +1,16 @@
 //! Builds images with buildah, from local files alone, as archives that containerd can load.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::Result;
-use lull_e2e::process::{run, scratch_dir, scratch_path};
-use lull_e2e::repository;
+use lull_e2e::{
+    process::{run, scratch_dir, scratch_path},
+    repository,
+};
 
 pub const BUSYBOX: &str = "/bin/busybox";
 /// Serves as the pods' sandbox and as the app.

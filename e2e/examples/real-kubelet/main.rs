@@ -8,18 +8,23 @@ mod network;
 mod node;
 mod scenario;
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use lull_e2e::process::{Process, progress, scratch_dir};
-use lull_e2e::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD, HELM_4, KUBELET, SCHEDULER, Toolbox};
-use lull_e2e::{block_on, eventually, repository};
+use lull_e2e::{
+    block_on, eventually,
+    process::{Process, progress, scratch_dir},
+    repository,
+    tools::{API_SERVER, CONTROLLER_MANAGER, ETCD, HELM_4, KUBELET, SCHEDULER, Toolbox},
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Builds lull's image, installs its chart on a real kubelet, and changes a Secret. Needs root.

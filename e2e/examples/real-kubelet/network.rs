@@ -1,12 +1,12 @@
 //! The node's network, which exists only in its own namespace: a bridge, and stand-ins for kube-proxy and DNS.
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::process::Command;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    process::Command,
+};
 
 use anyhow::Result;
-use lull_e2e::api::Task;
-use lull_e2e::process::run;
-use lull_e2e::{Value, block_on, json};
+use lull_e2e::{Value, api::Task, block_on, json, process::run};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 
 /// The pods' gateway, their DNS server, and the answer to every name.

@@ -1,15 +1,16 @@
 //! A cluster of one real node: containerd, a kubelet and a scheduler beside the harness's control plane.
 
-use std::fs;
-use std::path::Path;
-use std::process::Command;
-use std::sync::Arc;
+use std::{fs, path::Path, process::Command, sync::Arc};
 
 use anyhow::Result;
-use lull_e2e::api::Task;
-use lull_e2e::process::{Process, run, scratch_dir};
-use lull_e2e::tools::{KUBELET, SCHEDULER};
-use lull_e2e::{Cluster, ClusterOptions, NODE, Value, eventually, items, json, text};
+use lull_e2e::{
+    Cluster, ClusterOptions, NODE, Value,
+    api::Task,
+    eventually, items, json,
+    process::{Process, run, scratch_dir},
+    text,
+    tools::{KUBELET, SCHEDULER},
+};
 
 use crate::{image, network};
 

@@ -1,16 +1,11 @@
 //! What a user would do: install the chart with Helm, change a Secret, and see the app print the new value.
 
-use std::fs;
-use std::path::Path;
-use std::sync::mpsc;
+use std::{fs, path::Path, sync::mpsc};
 
 use anyhow::{Result, ensure};
-use lull_e2e::process::progress;
-use lull_e2e::wait::patience;
-use lull_e2e::*;
+use lull_e2e::{process::progress, wait::patience, *};
 
-use crate::node::Node;
-use crate::{image, network};
+use crate::{image, network, node::Node};
 
 const IMAGE_LIMIT: u64 = 15_000_000;
 

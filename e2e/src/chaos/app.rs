@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::audit::Request;
-use crate::helm::APP_CHART;
-use crate::*;
+use crate::{audit::Request, helm::APP_CHART, *};
 
 pub struct App {
     pub workload: Object,

@@ -1,13 +1,17 @@
 //! Two replicas of lull, each behind a fault proxy, and what is done to them.
 
-use std::collections::BTreeMap;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use fastrand::Rng;
 
-use crate::fault_proxy::{Fault, FaultProxy, Link};
-use crate::{Api, LEASE, Lull, Scenario};
+use crate::{
+    Api, LEASE, Lull, Scenario,
+    fault_proxy::{Fault, FaultProxy, Link},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mishap {

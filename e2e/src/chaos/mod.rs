@@ -6,14 +6,15 @@ mod app;
 mod faults;
 mod report;
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use fastrand::Rng;
 
-pub use self::app::App;
 use self::faults::Replicas;
-pub use self::report::Report;
+pub use self::{app::App, report::Report};
 use crate::*;
 
 const PLAIN_APPS: usize = 5;

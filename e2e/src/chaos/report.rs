@@ -1,14 +1,14 @@
 //! What a chaos run came to, by the pods and the audit log.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
 
-use super::App;
-use super::faults::Mishap;
-use crate::audit::Request;
-use crate::{Pod, Scenario};
+use super::{App, faults::Mishap};
+use crate::{Pod, Scenario, audit::Request};
 
 #[derive(Default)]
 pub struct Report {

@@ -1,14 +1,19 @@
 //! What an administrator does to etcd: compacting, backing up and restoring. Only for private clusters.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use serde_json::{Value, json};
 
 use super::Cluster;
-use crate::process::{Process, run, scratch_path};
-use crate::{block_on, eventually, text};
+use crate::{
+    block_on, eventually,
+    process::{Process, run, scratch_path},
+    text,
+};
 
 impl Cluster {
     /// Drops all of etcd's history, so that no watch can resume from an earlier version.

@@ -4,10 +4,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::turns::{Turn, Turns};
-use super::{Cluster, ClusterOptions};
-use crate::api::Verb;
-use crate::*;
+use super::{
+    Cluster, ClusterOptions,
+    turns::{Turn, Turns},
+};
+use crate::{api::Verb, *};
 
 static TURNS: Turns = Turns::new(3);
 static IDLE: Mutex<Vec<Arc<Cluster>>> = Mutex::new(Vec::new());

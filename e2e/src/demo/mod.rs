@@ -5,9 +5,7 @@ mod timeline;
 use std::io::{self, Write};
 
 use self::timeline::{Actor, Entry};
-use crate::api::Verb;
-use crate::helm::APP_CHART;
-use crate::*;
+use crate::{api::Verb, helm::APP_CHART, *};
 
 struct Act {
     title: &'static str,

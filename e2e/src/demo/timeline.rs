@@ -1,7 +1,6 @@
 //! Merges the audit log, Helm's records, the pods' history and lull's log into one timeline.
 
-use crate::audit::Request;
-use crate::*;
+use crate::{audit::Request, *};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Actor {

@@ -1,7 +1,6 @@
 //! Every pod that a namespace has had, and how many of each workload's were ready when.
 
-use std::collections::BTreeSet;
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde_json::Value;
 

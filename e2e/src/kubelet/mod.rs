@@ -9,19 +9,26 @@ mod history;
 mod reading;
 mod status;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 pub use history::Pod;
 pub use reading::{Reading, data};
 use serde_json::{Value, json};
 
-use self::history::History;
-use self::reading::Sources;
-use self::status::{Starts, State};
-use crate::api::{Task, Verb};
-use crate::{Api, ApiError, Change, NODE, Object, POD, Timestamp, block_on, manifest, text};
+use self::{
+    history::History,
+    reading::Sources,
+    status::{Starts, State},
+};
+use crate::{
+    Api, ApiError, Change, NODE, Object, POD, Timestamp,
+    api::{Task, Verb},
+    block_on, manifest, text,
+};
 
 /// A pod annotation: how long the pod takes to start and read its config, as if pulling an image. Like `1.5s`.
 pub const START_AFTER: &str = "stand-in.test/start-after";

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::api::Verb;
-use crate::{Api, ApiError, CONFIG_MAP, Kind, Object, SECRET, items, text};
+use crate::{Api, ApiError, CONFIG_MAP, Kind, Object, SECRET, api::Verb, items, text};
 
 /// One value that a pod has read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,9 +1,11 @@
 //! Builds the `lull` binary, so that a test or the demo needs no step before it.
 
-use std::env;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::LazyLock;
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
 
 use anyhow::{Context, Result};
 use serde_json::Value;

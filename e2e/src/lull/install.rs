@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::api::Verb;
-use crate::kubelet::data;
-use crate::{Api, CONFIG_MAP, Kind, Object, SECRET, eventually, items, text};
+use crate::{Api, CONFIG_MAP, Kind, Object, SECRET, api::Verb, eventually, items, kubelet::data, text};
 
 const APPLIED: [&str; 7] =
     ["ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "Secret", "ConfigMap"];

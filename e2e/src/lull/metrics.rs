@@ -1,8 +1,10 @@
 //! Reads lull's HTTP port.
 
-use std::io::{self, Read, Write};
-use std::net::TcpStream;
-use std::time::Duration;
+use std::{
+    io::{self, Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
 
 /// The status code and body of a GET.
 pub fn http_get(address: &str, path: &str) -> io::Result<(u16, String)> {

@@ -4,10 +4,12 @@ mod binary;
 mod install;
 mod metrics;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::process::{Command, ExitStatus};
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    process::{Command, ExitStatus},
+    sync::Arc,
+};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 pub use binary::{binary, build};
@@ -15,10 +17,14 @@ pub use install::Install;
 pub use metrics::{Metrics, http_get};
 use serde_json::{Value, json};
 
-use crate::audit::Request;
-use crate::port::Port;
-use crate::process::{Process, read_lossy, scratch_path};
-use crate::{Cluster, Helm, HelmVersion, Manifest, Object, eventually, parse_yaml, repository, text};
+use crate::{
+    Cluster, Helm, HelmVersion, Manifest, Object,
+    audit::Request,
+    eventually, parse_yaml,
+    port::Port,
+    process::{Process, read_lossy, scratch_path},
+    repository, text,
+};
 
 /// How to install and start lull. See [`Scenario::lull`](crate::Scenario::lull).
 #[derive(Clone)]

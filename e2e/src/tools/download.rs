@@ -1,9 +1,11 @@
 //! Fetches a program from its makers' releases, and keeps it only if its checksum is right.
 
-use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::process::Command;
+use std::{
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};

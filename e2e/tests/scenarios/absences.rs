@@ -1,10 +1,14 @@
 //! An API server that is away for minutes. These tests mostly wait, and the module's name makes them start first.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
-use lull_e2e::fault_proxy::{FaultProxy, Link};
-use lull_e2e::*;
+use lull_e2e::{
+    fault_proxy::{FaultProxy, Link},
+    *,
+};
 
 use crate::faults::{Reader, is_ready};
 

@@ -1,12 +1,13 @@
 //! The harness itself. Every other test trusts its judgement, so it is checked without lull.
 
-use std::path::Path;
-use std::process::Command;
+use std::{path::Path, process::Command};
 
-use lull_e2e::api::Verb;
-use lull_e2e::kubelet::{EXIT_CODE, STOP_AFTER};
-use lull_e2e::process::{Process, scratch_dir};
-use lull_e2e::*;
+use lull_e2e::{
+    api::Verb,
+    kubelet::{EXIT_CODE, STOP_AFTER},
+    process::{Process, scratch_dir},
+    *,
+};
 
 #[test]
 fn the_kubelet_stand_in_knows_what_each_pod_has_read() {

@@ -1,9 +1,6 @@
 //! Never in Helm's way. Every case runs on Helm 3 and on Helm 4, in both scopes.
 
-use lull_e2e::helm::APP_CHART;
-use lull_e2e::kubelet::Gate;
-use lull_e2e::process::Process;
-use lull_e2e::*;
+use lull_e2e::{helm::APP_CHART, kubelet::Gate, process::Process, *};
 
 /// The release `web` of the chart `e2e/charts/app`, and a lull that watches it.
 struct Release {

@@ -1,11 +1,14 @@
 //! The process: starting, probes and stopping.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
-use lull_e2e::port::Port;
-use lull_e2e::*;
+use lull_e2e::{port::Port, *};
 
 #[test]
 fn lull_is_live_at_once_but_ready_only_when_every_watch_is_current() {

@@ -1,7 +1,6 @@
 //! What lull says about its work: Events, metrics and logs.
 
-use lull_e2e::helm::APP_CHART;
-use lull_e2e::*;
+use lull_e2e::{helm::APP_CHART, *};
 
 #[test]
 fn a_restart_is_reported_with_its_source_and_keys() {

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lull_e2e::process::scratch_path;
-use lull_e2e::*;
+use lull_e2e::{process::scratch_path, *};
 use sha2::{Digest, Sha256, Sha512};
 
 /// Writes the Secret with kubectl, which also copies the value into an annotation.

@@ -1,13 +1,13 @@
 //! How the harness provides its programs, tried against a local server in the makers' place.
 
-use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::{fs, path::Path, process::Command};
 
 use axum::routing::get;
-use lull_e2e::process::{run, scratch_dir};
-use lull_e2e::tools::{HELM_3, Release, Tool, Toolbox};
-use lull_e2e::*;
+use lull_e2e::{
+    process::{run, scratch_dir},
+    tools::{HELM_3, Release, Tool, Toolbox},
+    *,
+};
 use sha2::{Digest, Sha256};
 
 const SCRIPT: &str = "#!/bin/sh\necho it runs\n";

@@ -1,24 +1,19 @@
 //! `lull approve`: puts the token of the config that lull announced on the workload, with the user's own rights.
 
-use http::{Method, header::CONTENT_TYPE};
+use http::Method;
+use http::header::CONTENT_TYPE;
 use serde_json::json;
 
-use super::{
-    explain,
-    fleet_report::{Depth, FleetReport},
-    page::{self, Page, Warnings},
-    report::Report,
-    selection::{Selection, Targets},
-    session::{Error, Exit, Session},
-};
-use crate::{
-    cluster::{
-        api::{Api, MERGE_PATCH},
-        resources::Path,
-    },
-    model::notice::{list, quote},
-    policy::annotation::APPROVED,
-};
+use super::explain;
+use super::fleet_report::{Depth, FleetReport};
+use super::page::{self, Page, Warnings};
+use super::report::Report;
+use super::selection::{Selection, Targets};
+use super::session::{Error, Exit, Session};
+use crate::cluster::api::{Api, MERGE_PATCH};
+use crate::cluster::resources::Path;
+use crate::model::{list, quote};
+use crate::policy::annotation::APPROVED;
 
 /// Not the controller's, whose next apply would take the annotation for its own.
 const FIELD_MANAGER: &str = "lull-approve";

@@ -6,26 +6,17 @@ use serde::Serialize;
 use serde_json::Value;
 use strum::{Display, VariantArray};
 
-use super::{
-    fleet_report::{Depth, FleetReport},
-    instance::{self, Instance, Liveness},
-    page::{Cell, Format, Page, Tone},
-    report::{Report, State},
-    rights::{self, Account, TOOL_APIS, ToolApi},
-    selection::Selection,
-    session::{Error, Exit, Session},
-};
-use crate::{
-    cluster::{
-        api::{Api, allowed, found},
-        resources::Path,
-        scope,
-    },
-    model::{
-        limits,
-        notice::{count, list},
-    },
-};
+use super::fleet_report::{Depth, FleetReport};
+use super::instance::{self, Instance, Liveness};
+use super::page::{Cell, Format, Page, Tone};
+use super::report::{Report, State};
+use super::rights::{self, Account, TOOL_APIS, ToolApi};
+use super::selection::Selection;
+use super::session::{Error, Exit, Session};
+use crate::cluster::api::{Api, allowed, found};
+use crate::cluster::resources::Path;
+use crate::cluster::scope;
+use crate::model::{count, limits, list};
 
 #[derive(clap::Args)]
 #[command(after_help = "Without -n, every namespace is checked. The exit code is 1 if a check fails.")]

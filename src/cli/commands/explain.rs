@@ -1,19 +1,12 @@
 //! `lull explain`: all that lull knows of a workload, and what happens next.
 
-use super::{
-    fleet_report::{Depth, FleetReport},
-    page::{self, Cell, Format, Page, Warnings},
-    report::{Moment, Read, Report, State},
-    selection::Selection,
-    session::{Error, Exit, Session},
-};
-use crate::{
-    controller::holds,
-    model::{
-        notice::{count, list},
-        time::Time,
-    },
-};
+use super::fleet_report::{Depth, FleetReport};
+use super::page::{self, Cell, Format, Page, Warnings};
+use super::report::{Moment, Read, Report, State};
+use super::selection::Selection;
+use super::session::{Error, Exit, Session};
+use crate::controller::holds;
+use crate::model::{Time, count, list};
 
 /// How many pods are listed, stale ones first.
 const PODS: usize = 20;

@@ -4,25 +4,19 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{
-    instance::{self, Instance, Liveness},
-    report::Report,
-    selection::{Selection, Target},
-    session::{Error, PARALLEL, Session},
-    subject::Subject,
-};
-use crate::{
-    cluster::{
-        api::{self, Api, allowed, found},
-        decode::{Decoder, Identity},
-        inspect,
-        location::StateLocation,
-        resources::{self, Path},
-    },
-    model::{digest::Key, id::WorkloadId, kind::WorkloadKind, time::Time},
-    policy::overrides::RestartPolicy,
-    protocol::{Object, Resource},
-};
+use super::instance::{self, Instance, Liveness};
+use super::report::Report;
+use super::selection::{Selection, Target};
+use super::session::{Error, PARALLEL, Session};
+use super::subject::Subject;
+use crate::cluster::api::{Api, allowed, found};
+use crate::cluster::decode::{Decoder, Identity};
+use crate::cluster::location::StateLocation;
+use crate::cluster::resources::Path;
+use crate::cluster::{api, inspect, resources};
+use crate::model::{Key, Time, WorkloadId, WorkloadKind};
+use crate::policy::overrides::RestartPolicy;
+use crate::protocol::{Object, Resource};
 
 /// How much is read about each workload.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,22 +1,21 @@
 //! Finds the instances of lull in a cluster, and reads what each has stored.
 
-use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::session::{Error, PARALLEL, Session};
-use crate::{
-    cluster::{
-        api::{Api, allowed, found},
-        decode::Identity,
-        lease,
-        ledger::format::{Contents, Flaw},
-        location::{INSTANCE_LABEL, StateLocation},
-        resources::Path,
-    },
-    model::{ledger::Ledger, settings::Settings, time::Time},
-};
+use crate::cluster::api::{Api, allowed, found};
+use crate::cluster::decode::Identity;
+use crate::cluster::lease;
+use crate::cluster::ledger::format::{Contents, Flaw};
+use crate::cluster::location::{INSTANCE_LABEL, StateLocation};
+use crate::cluster::resources::Path;
+use crate::model::{Ledger, Settings, Time};
 
 /// Where lull is looked for by a user who may not search every namespace.
 const LIKELY_NAMESPACES: [&str; 4] = ["lull", "lull-system", "reloader", "kube-system"];

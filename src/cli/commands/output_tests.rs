@@ -5,20 +5,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::{
-    doctor::{self, Finding, Grade},
-    explain,
-    instance::{Instance, Liveness},
-    page::{Format, Page},
-    report::{Report, State},
-    status::Columns,
-    subject::Subject,
-    wait,
-};
-use crate::{
-    cluster::{decode::Decoder, location::StateLocation},
-    model::{digest::Key, id::SourceKind, kind::WorkloadKind, ledger::Ledger, pod::Pod, time::Time},
-};
+use super::doctor::{self, Finding, Grade};
+use super::instance::{Instance, Liveness};
+use super::page::{Format, Page};
+use super::report::{Report, State};
+use super::status::Columns;
+use super::subject::Subject;
+use super::{explain, wait};
+use crate::cluster::decode::Decoder;
+use crate::cluster::location::StateLocation;
+use crate::model::{Key, Ledger, Pod, SourceKind, Time, WorkloadKind};
 
 const NOW: Time = Time::from_seconds(1_780_000_000);
 

@@ -1,9 +1,7 @@
 //! All that the commands print goes through here, so no text from a cluster can steer the terminal.
 
-use std::{
-    io::{self, IsTerminal, Write},
-    time::Duration,
-};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;

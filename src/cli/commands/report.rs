@@ -4,9 +4,7 @@ use serde::{Serialize, Serializer};
 use strum::Display;
 
 use super::page::Tone;
-use crate::model::{
-    Name, id::WorkloadId, kind::WorkloadKind, ledger::Outcome, notice::Cause, settings::Mode, time::Time,
-};
+use crate::model::{Cause, Mode, Name, Outcome, Time, WorkloadId, WorkloadKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]

@@ -1,24 +1,20 @@
 //! The permissions that the controller and the commands need, and whether someone has them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{instance::Instance, session::PARALLEL};
-use crate::{
-    cluster::{
-        api::{Api, Error, JSON},
-        location::LEASE_API,
-        resources::{self, Path},
-    },
-    model::{id::SourceKind, kind::WorkloadKind},
-    protocol::Resource,
-};
+use super::instance::Instance;
+use super::session::PARALLEL;
+use crate::cluster::api::{Api, Error, JSON};
+use crate::cluster::location::LEASE_API;
+use crate::cluster::resources;
+use crate::cluster::resources::Path;
+use crate::model::{SourceKind, WorkloadKind};
+use crate::protocol::Resource;
 
 /// A deploy tool, an API and a resource.
 pub type ToolApi = (&'static str, &'static str, &'static str);

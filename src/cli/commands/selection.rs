@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args};
 
 use super::session::{Error, Session};
-use crate::model::{kind::WorkloadKind, notice::quote};
+use crate::model::{WorkloadKind, quote};
 
 #[derive(Args, Default)]
 pub struct Filter {

@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cluster::{
-    api::{self, Api},
-    connect,
-};
+use crate::cluster::api::{self, Api};
+use crate::cluster::connect;
 
 /// How many requests a command has under way at once.
 pub const PARALLEL: usize = 8;

@@ -1,15 +1,14 @@
 //! `lull status`: one row for each workload.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use super::{
-    fleet_report::{Depth, FleetReport},
-    page::{self, Cell, Format, Page, Warnings},
-    report::Report,
-    selection::{Filter, Selection},
-    session::{Error, Exit, Session},
-};
-use crate::model::{notice::list, time::Time};
+use super::fleet_report::{Depth, FleetReport};
+use super::page::{self, Cell, Format, Page, Warnings};
+use super::report::Report;
+use super::selection::{Filter, Selection};
+use super::session::{Error, Exit, Session};
+use crate::model::{Time, list};
 
 /// The ledger is written no more often.
 const POLL: Duration = Duration::from_secs(2);

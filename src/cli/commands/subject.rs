@@ -3,35 +3,23 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    instance::Instance,
-    report::{Approval, Changed, Counts, Holding, LastRestart, Moment, Plan, PodState, Read, Report, State},
+use super::instance::Instance;
+use super::report::{
+    Approval, Changed, Counts, Holding, LastRestart, Moment, Plan, PodState, Read, Report, State,
 };
-use crate::{
-    controller::holds::{debounce::DEBOUNCE, policy::APPROVAL},
-    model::{
-        Name,
-        history::{Change, Presence},
-        id::{SourceKind, WorkloadId},
-        ledger::{Outcome, WorkloadRecord},
-        notice::list,
-        owner::DeployOwner,
-        pod::Pod,
-        source::SourceAnnotations,
-        time::Time,
-        workload::{Reference, TemplateStamp, Use, Workload},
-    },
-    policy::{
-        annotation,
-        assess::{Assessment, Facts, assess},
-        interest::Interest,
-        overrides::RestartPolicy,
-        remedy::Choice,
-        staleness,
-        staleness::Verdict,
-        subscription::Subscription,
-    },
+use crate::controller::holds::debounce::DEBOUNCE;
+use crate::controller::holds::policy::APPROVAL;
+use crate::model::{
+    Change, DeployOwner, Name, Outcome, Pod, Presence, Reference, SourceAnnotations, SourceKind,
+    TemplateStamp, Time, Use, Workload, WorkloadId, WorkloadRecord, list,
 };
+use crate::policy::assess::{Assessment, Facts, assess};
+use crate::policy::interest::Interest;
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::remedy::Choice;
+use crate::policy::staleness::Verdict;
+use crate::policy::subscription::Subscription;
+use crate::policy::{annotation, staleness};
 
 /// How many of a source's latest changes are shown.
 const CHANGES: usize = 3;

@@ -1,26 +1,19 @@
 //! `lull wait`: tells a pipeline whether new config came up.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::{
-    explain,
-    fleet_report::{Depth, FleetReport},
-    instance::{Instance, Liveness},
-    page::{self, Page, Warnings},
-    report::{Report, State},
-    selection::{Selection, Targets},
-    session::{Error, Exit, Session},
-};
-use crate::{
-    model::{
-        id::WorkloadId,
-        notice::list,
-        time::{Time, span},
-    },
-    policy::duration,
-};
+use super::explain;
+use super::fleet_report::{Depth, FleetReport};
+use super::instance::{Instance, Liveness};
+use super::page::{self, Page, Warnings};
+use super::report::{Report, State};
+use super::selection::{Selection, Targets};
+use super::session::{Error, Exit, Session};
+use crate::model::{Time, WorkloadId, list, span};
+use crate::policy::duration;
 
 const POLL: Duration = Duration::from_secs(1);
 /// The API server tells its time in whole seconds, and an edit takes a moment to reach lull.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::model::{digest::Key, settings::Settings};
+use crate::model::{Key, Settings};
 
 /// serde's messages can quote a value, so only the kind of fault and its place are kept.
 #[derive(Debug, thiserror::Error)]

@@ -1,20 +1,16 @@
 //! An object's metadata, borrowed from its JSON. It has no `Debug`: kubectl copies a Secret's data into an annotation.
 
-use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::decoder::Error;
-use crate::{
-    deployers::{self, Labelled},
-    model::{
-        Name,
-        owner::{Provenance, Tool, ToolWrite},
-        settings::AnnotationKeys,
-        time::Time,
-        workload::Annotations,
-    },
-};
+use crate::deployers;
+use crate::deployers::Labelled;
+use crate::model::{AnnotationKeys, Annotations, Name, Provenance, Time, Tool, ToolWrite};
 
 /// API servers' clocks differ a little. A write time further ahead than this was supplied by a client.
 const CLOCK_SKEW: Duration = Duration::from_secs(30);

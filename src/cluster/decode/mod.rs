@@ -8,18 +8,10 @@ mod source;
 mod template;
 mod workload;
 
-pub use self::{
-    decoder::{Decoder, Error, Identity},
-    pod::{OwnedPod, pod},
-};
-use crate::{
-    model::{
-        id::{SourceKind, WorkloadId},
-        kind::WorkloadKind,
-        time::Time,
-    },
-    protocol::{Object, Resource},
-};
+pub use self::decoder::{Decoder, Error, Identity};
+pub use self::pod::{OwnedPod, pod};
+use crate::model::{SourceKind, Time, WorkloadId, WorkloadKind};
+use crate::protocol::{Object, Resource};
 
 impl Decoder {
     /// `None` is an object that lull has no use for. Write times later than `now` are not believed.

@@ -2,18 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{
-    decoder::Error,
-    meta::{self, Meta},
-};
-use crate::{
-    deployers::Labelled,
-    model::{
-        kind::WorkloadKind,
-        pod::{Detached, Pod, RELEASED_FROM, RELEASED_LABEL},
-        time::Time,
-    },
-};
+use super::decoder::Error;
+use super::meta::{self, Meta};
+use crate::deployers::Labelled;
+use crate::model::{Detached, Pod, RELEASED_FROM, RELEASED_LABEL, Time, WorkloadKind};
 
 #[derive(Deserialize, Default)]
 #[serde(default, bound(deserialize = "'de: 'a"))]

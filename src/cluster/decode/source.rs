@@ -1,26 +1,16 @@
 //! ConfigMaps, Secrets and the CSI driver's objects.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
-use super::{
-    decoder::{Decoder, Error},
-    meta::{self, Fields, Meta, Owns, TextMap, entries},
-};
-use crate::{
-    cluster::location::INSTANCE_LABEL,
-    deployers::Labelled,
-    model::{
-        Name,
-        digest::Digest,
-        id::{SourceId, SourceKind},
-        settings::HELM_RECORD_PREFIX,
-        source::{Data, Source},
-        time::Time,
-    },
-    policy::overrides,
-    protocol::Object,
-};
+use super::decoder::{Decoder, Error};
+use super::meta::{self, Fields, Meta, Owns, TextMap, entries};
+use crate::cluster::location::INSTANCE_LABEL;
+use crate::deployers::Labelled;
+use crate::model::{Data, Digest, HELM_RECORD_PREFIX, Name, Source, SourceId, SourceKind, Time};
+use crate::policy::overrides;
+use crate::protocol::Object;
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]

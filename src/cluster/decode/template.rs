@@ -6,9 +6,7 @@ use serde_json::Value;
 
 use super::decoder::Decoder;
 use crate::model::{
-    Name,
-    id::SourceKind,
-    workload::{CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Reference, Template, Use},
+    CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name, Reference, SourceKind, Template, Use,
 };
 
 pub(super) fn items(value: &Value) -> &[Value] {

@@ -7,22 +7,14 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    decoder::{Decoder, Error},
-    meta::{self, Fields, Meta},
-    template::{items, text},
-};
-use crate::{
-    cluster::FIELD_MANAGER,
-    deployers::Labelled,
-    model::{
-        digest::Digest,
-        id::WorkloadId,
-        kind::{CurrentRevision, PodsRow, WorkloadKind},
-        owner::Tool,
-        time::Time,
-        workload::{Exemption, Fragility, Spec, Status, Template, UpdateStyle, Workload},
-    },
+use super::decoder::{Decoder, Error};
+use super::meta::{self, Fields, Meta};
+use super::template::{items, text};
+use crate::cluster::FIELD_MANAGER;
+use crate::deployers::Labelled;
+use crate::model::{
+    CurrentRevision, Digest, Exemption, Fragility, PodsRow, Spec, Status, Template, Time, Tool, UpdateStyle,
+    Workload, WorkloadId, WorkloadKind,
 };
 
 #[derive(Deserialize, Default)]

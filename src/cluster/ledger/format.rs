@@ -9,15 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::unknown::Skipped;
-use crate::model::{
-    digest::{Digest, Key},
-    history::Watermark,
-    id::Id,
-    ledger::{Ledger, Updates},
-    limits,
-    settings::Settings,
-    time::Time,
-};
+use crate::model::{Digest, Id, Key, Ledger, Settings, Time, Updates, Watermark, limits};
 
 pub const VERSION: u32 = 1;
 pub const FORMAT_KEY: &str = "format";

@@ -4,23 +4,16 @@
 pub mod format;
 mod unknown;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use http::Method;
 use serde_json::{Value, json};
 
 use self::format::{Contents, Flaw, ShardSet, StoredShard};
-use super::{
-    api::{Api, Error, JSON, allowed, found},
-    lease,
-    location::{INSTANCE_LABEL, StateLocation},
-};
-use crate::model::{
-    digest::Key,
-    history::Watermark,
-    ledger::{Ledger, Updates},
-    limits,
-    settings::Settings,
-};
+use super::api::{Api, Error, JSON, allowed, found};
+use super::lease;
+use super::location::{INSTANCE_LABEL, StateLocation};
+use crate::model::{Key, Ledger, Settings, Updates, Watermark, limits};
 
 impl StateLocation {
     fn shard(&self, object: &Value) -> Option<StoredShard> {

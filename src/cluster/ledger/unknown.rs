@@ -6,17 +6,9 @@ use std::collections::BTreeSet;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{
-    controller::holds,
-    model::{
-        id::SourceKind,
-        kind::WorkloadKind,
-        ledger::Outcome,
-        notice::{list, quote},
-        settings::Strategy,
-    },
-    policy::remedy,
-};
+use crate::controller::holds;
+use crate::model::{Outcome, SourceKind, Strategy, WorkloadKind, list, quote};
+use crate::policy::remedy;
 
 /// A field, or each item of a list, that depends on a name.
 struct Part {

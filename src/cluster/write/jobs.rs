@@ -4,16 +4,12 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::template::{child, put_marker};
-use crate::{
-    cluster::{
-        FIELD_MANAGER,
-        api::{Api, Error, JSON, MERGE_PATCH, found},
-        resources::Path,
-    },
-    model::{Name, id::WorkloadId, ledger::JobRecord, limits, workload::CONFIG_HASH},
-    policy::annotation,
-    protocol::{Failure, Marker},
-};
+use crate::cluster::FIELD_MANAGER;
+use crate::cluster::api::{Api, Error, JSON, MERGE_PATCH, found};
+use crate::cluster::resources::Path;
+use crate::model::{CONFIG_HASH, JobRecord, Name, WorkloadId, limits};
+use crate::policy::annotation;
+use crate::protocol::{Failure, Marker};
 
 /// The labels that the API server gives a Job, which tie it to one UID.
 const GENERATED_LABELS: [&str; 4] =

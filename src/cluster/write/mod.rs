@@ -7,20 +7,12 @@ use http::Method;
 use serde_json::json;
 
 use self::template::put_marker;
-use super::{
-    api::{Api, Error, JSON, MERGE_PATCH},
-    decode::Identity,
-    resources::{self, Path},
-};
-use crate::{
-    model::{
-        id::WorkloadId,
-        kind::WorkloadKind,
-        pod::{RELEASED_FROM, RELEASED_LABEL, Step},
-    },
-    policy::annotation,
-    protocol::{Action, Done, Failure, Marker, Resource},
-};
+use super::api::{Api, Error, JSON, MERGE_PATCH};
+use super::decode::Identity;
+use super::resources::{self, Path};
+use crate::model::{RELEASED_FROM, RELEASED_LABEL, Step, WorkloadId, WorkloadKind};
+use crate::policy::annotation;
+use crate::protocol::{Action, Done, Failure, Marker, Resource};
 
 pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> Result<Done, Failure> {
     match action {

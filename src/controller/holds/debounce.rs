@@ -1,13 +1,8 @@
 //! Waits for changes to stop coming.
 
-use crate::{
-    controller::case::{Case, Context, Goal, Ruling},
-    model::{
-        hold::{Hold, Reported, WaitsFor},
-        time::span,
-    },
-    policy::remedy::Replacer,
-};
+use crate::controller::case::{Case, Context, Goal, Ruling};
+use crate::model::{Hold, Reported, WaitsFor, span};
+use crate::policy::remedy::Replacer;
 
 pub(crate) const DEBOUNCE: Hold = Hold::new(
     "debounce",

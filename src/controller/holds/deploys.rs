@@ -2,20 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    controller::{
-        case::{Case, Context, Finding, Next, Read, Ruling, Warning},
-        deploy_cache::Known,
-        episode::{Confirmed, Phase},
-    },
-    model::{
-        hold::{Hold, Reported, WaitsFor},
-        notice::Reason,
-        owner::{Activity, DeployOwner, Provenance, Tool},
-        time::{Time, span},
-    },
-    policy::deploys::{self, Circumstances, Clearance},
-};
+use crate::controller::case::{Case, Context, Finding, Next, Read, Ruling, Warning};
+use crate::controller::deploy_cache::Known;
+use crate::controller::episode::{Confirmed, Phase};
+use crate::model::{Activity, DeployOwner, Hold, Provenance, Reason, Reported, Time, Tool, WaitsFor, span};
+use crate::policy::deploys;
+use crate::policy::deploys::{Circumstances, Clearance};
 
 const HELM: Hold = Hold::new(
     "helm",

@@ -13,12 +13,9 @@ pub(super) mod staged;
 
 use std::collections::BTreeSet;
 
-use super::case::{
-    Case,
-    Goal::{self, *},
-    Ruling,
-};
-use crate::model::hold::{BUDGET, Hold, MANUAL, RETRY, ROLLOUT};
+use super::case::Goal::{self, *};
+use super::case::{Case, Ruling};
+use crate::model::{BUDGET, Hold, MANUAL, RETRY, ROLLOUT};
 
 pub(super) struct Rule {
     /// It applies while lull has one of these goals.

@@ -1,19 +1,11 @@
 //! `lull.dev/after`: waits for the workloads that go first.
 
-use super::{pacing::until_listed, sources::IMMUTABLE};
-use crate::{
-    controller::{
-        case::{Case, Ruling},
-        state::WorkloadState,
-    },
-    model::{
-        hold::{Hold, Reported, WaitsFor},
-        id::WorkloadId,
-        ledger::Restart,
-        notice::Reason,
-    },
-    policy::pacing::path,
-};
+use super::pacing::until_listed;
+use super::sources::IMMUTABLE;
+use crate::controller::case::{Case, Ruling};
+use crate::controller::state::WorkloadState;
+use crate::model::{Hold, Reason, Reported, Restart, WaitsFor, WorkloadId};
+use crate::policy::pacing::path;
 
 pub(super) const AFTER: Hold = Hold::new(
     "after",

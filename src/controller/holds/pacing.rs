@@ -2,15 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    controller::case::{Case, Context, Ruling},
-    model::{
-        hold::{Hold, Reported, Wait, WaitsFor},
-        notice::Reason,
-        time::span,
-    },
-    policy::pacing,
-};
+use crate::controller::case::{Case, Context, Ruling};
+use crate::model::{Hold, Reason, Reported, Wait, WaitsFor, span};
+use crate::policy::pacing;
 
 pub(super) const LOOP_BREAKER: Hold = Hold::new(
     "loop-breaker",

@@ -1,17 +1,11 @@
 //! What people have said about when a workload may restart: its mode, its pause period and its window.
 
-use crate::{
-    controller::{
-        case::{Case, Finding, Ruling, Warning},
-        state::WorkloadState,
-    },
-    model::{
-        hold::{Hold, Reported, WaitsFor},
-        notice::Reason,
-        settings::Mode,
-    },
-    policy::{annotation::APPROVED, overrides::RestartPolicy, subscription},
-};
+use crate::controller::case::{Case, Finding, Ruling, Warning};
+use crate::controller::state::WorkloadState;
+use crate::model::{Hold, Mode, Reason, Reported, WaitsFor};
+use crate::policy::annotation::APPROVED;
+use crate::policy::overrides::RestartPolicy;
+use crate::policy::subscription;
 
 pub(super) const BAD_ANNOTATION: Hold = Hold::new(
     "bad-annotation",
@@ -60,7 +54,7 @@ pub(super) fn readable(case: &Case<'_>) -> Ruling {
     let read = read_with_pods(case);
     if read.or(case.context.namespace).is_none() && case.context.watches.has_namespaces() {
         let detail = "its namespace, which may set a mode or a window, has not been read yet";
-        return Ruling::wait(crate::model::hold::RETRY.because(detail));
+        return Ruling::wait(crate::model::RETRY.because(detail));
     }
     let Some(error) = in_force(case).errors().next().cloned() else { return Ruling::PASS };
     // An error on the workload or on a watched namespace had its Event when it was first seen.

@@ -1,12 +1,8 @@
 //! Holds that come from lull's own requests: one has failed, one has to come first, or none may be made.
 
-use crate::{
-    controller::{
-        case::{Case, Goal, Ruling},
-        episode::Phase,
-    },
-    model::hold::{Hold, Reported, WaitsFor},
-};
+use crate::controller::case::{Case, Goal, Ruling};
+use crate::controller::episode::Phase;
+use crate::model::{Hold, Reported, WaitsFor};
 
 pub(super) const LEDGER: Hold =
     Hold::new("ledger", WaitsFor::Event, Reported::IfLong, "lull tries again shortly");

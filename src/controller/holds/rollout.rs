@@ -1,20 +1,10 @@
 //! Waits for the workload's own controller, and for a person where that controller will do nothing.
 
-use crate::{
-    controller::case::{Case, Ruling},
-    model::{
-        hold::{Hold, MANUAL, ROLLOUT, Reported, WaitsFor},
-        kind::Replacement,
-        ledger::Outcome,
-        notice::Reason,
-        workload::Workload,
-    },
-    policy::{
-        assess::Assessment,
-        progress::Progress,
-        remedy::{Replacer, Standing},
-    },
-};
+use crate::controller::case::{Case, Ruling};
+use crate::model::{Hold, MANUAL, Outcome, ROLLOUT, Reason, Replacement, Reported, WaitsFor, Workload};
+use crate::policy::assess::Assessment;
+use crate::policy::progress::Progress;
+use crate::policy::remedy::{Replacer, Standing};
 
 pub(super) const PAUSED: Hold =
     Hold::new("paused", WaitsFor::Event, Reported::IfLong, "lull restarts it when it is resumed");

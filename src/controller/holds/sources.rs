@@ -1,15 +1,8 @@
 //! Holds for sources with which a restart would do no good.
 
-use crate::{
-    controller::case::{Case, Finding, Goal, Ruling},
-    model::{
-        hold::{Hold, Reported, WaitsFor},
-        id::SourceId,
-        notice::{Reason, list},
-        workload::Workload,
-    },
-    policy::subscription,
-};
+use crate::controller::case::{Case, Finding, Goal, Ruling};
+use crate::model::{Hold, Reason, Reported, SourceId, WaitsFor, Workload, list};
+use crate::policy::subscription;
 
 pub(super) const MISSING: Hold = Hold::new(
     "missing-source",

@@ -2,23 +2,12 @@
 
 use std::time::Duration;
 
-use super::{
-    debounce::DEBOUNCE,
-    pacing::{MAX_CONCURRENT, until_listed},
-};
-use crate::{
-    controller::{
-        case::{Case, Ruling},
-        state::WorkloadState,
-    },
-    model::{
-        history::ChangeSeq,
-        hold::{Hold, ROLLOUT, Reported, Wait, WaitsFor},
-        id::SourceId,
-        ledger::{Outcome, Restart},
-    },
-    policy::pacing::{Reader, Turn, turn},
-};
+use super::debounce::DEBOUNCE;
+use super::pacing::{MAX_CONCURRENT, until_listed};
+use crate::controller::case::{Case, Ruling};
+use crate::controller::state::WorkloadState;
+use crate::model::{ChangeSeq, Hold, Outcome, ROLLOUT, Reported, Restart, SourceId, Wait, WaitsFor};
+use crate::policy::pacing::{Reader, Turn, turn};
 
 pub(in crate::controller) const STAGED: Hold = Hold::new(
     "staged",

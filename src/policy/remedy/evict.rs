@@ -4,18 +4,11 @@
 use std::time::Duration;
 
 use super::interface::{Order, Remedy, Replacer, Wishes, by_pods};
-use crate::{
-    model::{
-        hold::{MANUAL, ROLLOUT, Wait},
-        kind::Replacement,
-        pod::{Detached, Pod, Step},
-        settings::Strategy,
-        time::Time,
-        workload::{UpdateStyle, Workload},
-    },
-    policy::staleness::Verdict,
-    protocol::Action,
+use crate::model::{
+    Detached, MANUAL, Pod, ROLLOUT, Replacement, Step, Strategy, Time, UpdateStyle, Wait, Workload,
 };
+use crate::policy::staleness::Verdict;
+use crate::protocol::Action;
 
 /// A replacement that has not started after this long may need the old pod's place: its node, port or volume.
 const START_PATIENCE: Duration = Duration::from_secs(30);

@@ -1,25 +1,13 @@
 //! What a remedy is given, and what it has to answer.
 
-use crate::{
-    model::{
-        Name,
-        digest::Key,
-        hold::Wait,
-        id::WorkloadId,
-        ledger::{Outcome, Patch, Restart},
-        notice::{Cause, count, list},
-        pod::Pod,
-        settings::Strategy,
-        time::Time,
-        workload::{TemplateStamp, Workload},
-    },
-    policy::{
-        overrides::Overrides,
-        staleness::{StaleInterval, Verdict},
-        subscription::Subscription,
-    },
-    protocol::Action,
+use crate::model::{
+    Cause, Key, Name, Outcome, Patch, Pod, Restart, Strategy, TemplateStamp, Time, Wait, Workload,
+    WorkloadId, count, list,
 };
+use crate::policy::overrides::Overrides;
+use crate::policy::staleness::{StaleInterval, Verdict};
+use crate::policy::subscription::Subscription;
+use crate::protocol::Action;
 
 /// One way of getting a workload's pods onto today's config.
 #[derive(Debug)]

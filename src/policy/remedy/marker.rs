@@ -1,16 +1,9 @@
 //! What goes into a pod template: lull's own marker, or Reloader's where one of its strategies is asked for by name.
 
 use super::interface::Order;
-use crate::{
-    model::{
-        Name,
-        id::SourceId,
-        settings::Strategy,
-        workload::{CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX},
-    },
-    policy::subscription,
-    protocol::Marker,
-};
+use crate::model::{CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name, SourceId, Strategy};
+use crate::policy::subscription;
+use crate::protocol::Marker;
 
 pub(super) fn hash(order: &Order<'_>, salt: i64) -> Name {
     let config = subscription::config_digest(order.key, order.subscriptions);

@@ -1,10 +1,9 @@
 //! Running a Job again. This write only copies it; the controller replaces it once that copy is in the ledger.
 
-use super::{
-    interface::{Remedy, Replacer, Standing, Write},
-    marker,
-};
-use crate::{model::notice::list, protocol::Action};
+use super::interface::{Remedy, Replacer, Standing, Write};
+use super::marker;
+use crate::model::list;
+use crate::protocol::Action;
 
 pub(super) const REMEDY: Remedy = Remedy {
     name: "recreate",

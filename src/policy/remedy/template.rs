@@ -2,19 +2,10 @@
 
 use std::time::Duration;
 
-use super::{
-    interface::{Observed, Order, Remedy, Replacer, Standing, Write},
-    marker,
-};
-use crate::{
-    model::{
-        hold::Wait,
-        ledger::{Outcome, Patch, Restart},
-        settings::Strategy,
-        workload::Workload,
-    },
-    protocol::{Action, Done},
-};
+use super::interface::{Observed, Order, Remedy, Replacer, Standing, Write};
+use super::marker;
+use crate::model::{Outcome, Patch, Restart, Strategy, Wait, Workload};
+use crate::protocol::{Action, Done};
 
 /// How long the watch may take to show lull's own write. Past it, the store has lost that write.
 const ECHO: Duration = Duration::from_secs(90);

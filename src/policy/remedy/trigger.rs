@@ -1,10 +1,9 @@
 //! Running a CronJob once.
 
-use super::{
-    interface::{Order, Remedy, Replacer, Standing, Write},
-    marker,
-};
-use crate::{model::notice::list, protocol::Action};
+use super::interface::{Order, Remedy, Replacer, Standing, Write};
+use super::marker;
+use crate::model::list;
+use crate::protocol::Action;
 
 /// A Job's name becomes a label value.
 const JOB_NAME_BYTES: usize = 63;

@@ -1,15 +1,11 @@
 //! Answers the controller's requests from the kit's cluster, and notes its writes and Events.
 
-use lull::{
-    cluster::decode,
-    model::{
-        owner::{Activity, Reading},
-        pod::Step,
-    },
-    protocol::{Action, Done, Failure, Input, Inspection, Object, Output, Tally},
-};
+use lull::cluster::decode;
+use lull::model::{Activity, Reading, Step};
+use lull::protocol::{Action, Done, Failure, Input, Inspection, Object, Output, Tally};
 
-use super::{Fault, Kit, Ref, expect::Seen, name};
+use super::expect::Seen;
+use super::{Fault, Kit, Ref, name};
 
 impl Kit {
     pub(super) fn answer(&mut self, output: Output) {

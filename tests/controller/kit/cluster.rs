@@ -2,16 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use lull::{
-    model::{id::WorkloadId, time::Time},
-    protocol::{Action, Done, Failure, Marker, Resource},
-};
+use lull::model::{Time, WorkloadId};
+use lull::protocol::{Action, Done, Failure, Marker, Resource};
 use serde_json::{Value, json};
 
-use super::{
-    manifest::{Manifest, Ref, merge, template},
-    pods::Pods,
-};
+use super::manifest::{Manifest, Ref, merge, template};
+use super::pods::Pods;
 
 #[derive(Default)]
 pub(super) struct Cluster {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lull::{model::time::Time, protocol::StatusSnapshot};
+use lull::model::Time;
+use lull::protocol::StatusSnapshot;
 
 use super::{Kit, Ref, name};
 

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use lull::{model::owner::Activity, protocol::Failure};
+use lull::model::Activity;
+use lull::protocol::Failure;
 use serde_json::{Value, json};
 
-use super::{
-    Fault, Kit,
-    cluster::Cluster,
-    manifest::{Manifest, Ref, merge, template},
-    seconds,
-};
+use super::cluster::Cluster;
+use super::manifest::{Manifest, Ref, merge, template};
+use super::{Fault, Kit, seconds};
 
 impl Kit {
     /// Makes a change, and lets the controller react. What came before must have been expected by now.

@@ -1,10 +1,8 @@
 //! The ledger's ConfigMaps, in their real stored form.
 
-use lull::{
-    cluster::ledger::format::{Contents, ShardSet, StoredShard, VERSION},
-    controller::Controller,
-    model::{digest::Key, ledger::Ledger, settings::Settings, time::Time},
-};
+use lull::cluster::ledger::format::{Contents, ShardSet, StoredShard, VERSION};
+use lull::controller::Controller;
+use lull::model::{Key, Ledger, Settings, Time};
 
 #[derive(Default)]
 pub struct StoredLedger {

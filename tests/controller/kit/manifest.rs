@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use lull::{
-    model::{id::SourceKind, kind::WorkloadKind},
-    protocol::Resource,
-};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use lull::model::{SourceKind, WorkloadKind};
+use lull::protocol::Resource;
 use serde_json::{Value, json};
 
 /// The namespace of every object that names no other.

@@ -28,24 +28,23 @@ mod ledger;
 mod manifest;
 mod pods;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
 
-pub use lull::model::settings::Settings;
-use lull::{
-    cluster::{decode::Decoder, ledger::format::ShardSet},
-    controller::Controller,
-    model::{digest::Key, owner::Activity, time::Time},
-    protocol::{Failure, Input, Object, Resource, WatchEvent, WatchId},
-};
+use lull::cluster::decode::Decoder;
+use lull::cluster::ledger::format::ShardSet;
+use lull::controller::Controller;
+pub use lull::model::Settings;
+use lull::model::{Activity, Key, Time};
+use lull::protocol::{Failure, Input, Object, Resource, WatchEvent, WatchId};
 use serde_json::Value;
 pub use serde_json::json;
 
+use self::cluster::Cluster;
+use self::expect::Seen;
+use self::ledger::StoredLedger;
 pub use self::manifest::{Manifest, Ref, SHOP, config_map, deployment, secret, workload};
-use self::{cluster::Cluster, expect::Seen, ledger::StoredLedger};
 
 /// When lull first starts, on a Monday. What a test has created by then is an hour old.
 const FIRST_START: &str = "2027-03-22T12:00:00Z";

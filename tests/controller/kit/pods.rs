@@ -2,16 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use lull::{
-    model::{pod::Step, time::Time},
-    protocol::{Failure, Resource},
-};
+use lull::model::{Step, Time};
+use lull::protocol::{Failure, Resource};
 use serde_json::{Value, json};
 
-use super::{
-    cluster::Cluster,
-    manifest::{Ref, merge},
-};
+use super::cluster::Cluster;
+use super::manifest::{Ref, merge};
 
 /// One workload's pods.
 #[derive(Default)]

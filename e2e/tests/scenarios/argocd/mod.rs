@@ -3,9 +3,7 @@
 mod rollouts;
 mod server;
 
-use lull_e2e::api::Verb;
-use lull_e2e::git::Repository;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, git::Repository, *};
 
 use self::server::{APPLICATION, HOME, SERVER};
 use crate::eviction::assert_replaced_once;

@@ -5,10 +5,12 @@
 
 use std::sync::{LazyLock, RwLock};
 
-use lull_e2e::api::{Task, Verb};
-use lull_e2e::process::{Process, scratch_dir};
-use lull_e2e::tools::{ARGOCD, REDIS, SOCAT};
-use lull_e2e::*;
+use lull_e2e::{
+    api::{Task, Verb},
+    process::{Process, scratch_dir},
+    tools::{ARGOCD, REDIS, SOCAT},
+    *,
+};
 use tokio::net::{TcpStream, UnixListener};
 
 pub const HOME: &str = "argocd";

@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use lull_e2e::api::Verb;
-use lull_e2e::process::{run, scratch_dir};
-use lull_e2e::*;
+use lull_e2e::{
+    api::Verb,
+    process::{run, scratch_dir},
+    *,
+};
 
-use super::EVERYTHING;
-use super::render::*;
+use super::{EVERYTHING, render::*};
 
 #[test]
 fn helm_3_and_4_lint_each_example_and_render_it_alike() {

@@ -1,7 +1,6 @@
 //! Values that Reloader's chart installs, which this one must install too.
 
-use lull_e2e::api::Verb;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, *};
 
 use super::render::*;
 

@@ -2,8 +2,10 @@
 
 use std::fs;
 
-use lull_e2e::process::{run, scratch_path};
-use lull_e2e::*;
+use lull_e2e::{
+    process::{run, scratch_path},
+    *,
+};
 
 pub const HELMS: [HelmVersion; 2] = [HelmVersion::V3, HelmVersion::V4];
 

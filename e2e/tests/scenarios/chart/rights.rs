@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lull_e2e::api::Verb;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, *};
 
 use super::render::*;
 

@@ -1,10 +1,8 @@
 //! The chart in Reloader's place among a parent chart's dependencies.
 
-use std::fs;
-use std::path::Path;
+use std::{fs, path::Path};
 
-use lull_e2e::process::scratch_dir;
-use lull_e2e::*;
+use lull_e2e::{process::scratch_dir, *};
 
 use super::render::*;
 

@@ -1,7 +1,6 @@
 //! Runs lull's commands, and checks what they say against the pods.
 
-use std::collections::BTreeMap;
-use std::process::Command;
+use std::{collections::BTreeMap, process::Command};
 
 use lull_e2e::*;
 

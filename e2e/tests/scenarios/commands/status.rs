@@ -3,9 +3,11 @@
 use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lull_e2e::api::Verb;
-use lull_e2e::process::{Process, scratch_dir};
-use lull_e2e::*;
+use lull_e2e::{
+    api::Verb,
+    process::{Process, scratch_dir},
+    *,
+};
 
 use super::cli::{Ran, assert_shown, command, run};
 

@@ -1,7 +1,6 @@
 //! `wait` and its exit codes.
 
-use lull_e2e::process::Process;
-use lull_e2e::*;
+use lull_e2e::{process::Process, *};
 
 use super::cli::{assert_shown, command, run};
 

@@ -1,16 +1,21 @@
 //! What existing alerts rest on: the sinks, the webhook mode, and Reloader's Event reasons and counters.
 
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    net::TcpListener,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use axum::extract::Request;
-use axum::response::IntoResponse;
+use axum::{extract::Request, response::IntoResponse};
 use lull_e2e::*;
 
-use super::app;
-use super::scope::assert_never_reads;
-use super::sink::{CREDENTIAL, Sink};
+use super::{
+    app,
+    scope::assert_never_reads,
+    sink::{CREDENTIAL, Sink},
+};
 
 fn alerting(t: &Scenario, sink: &str, url: &str) -> LullBuilder {
     let variables = json!({"ALERT_ON_RELOAD": "true", "ALERT_SINK": sink, "ALERT_WEBHOOK_URL": url});

@@ -2,8 +2,7 @@
 
 use lull_e2e::*;
 
-use super::stand_ins::*;
-use super::{deploy_all, wait_restart};
+use super::{deploy_all, stand_ins::*, wait_restart};
 
 #[test]
 fn a_rotation_costs_one_rollout_however_many_pods_report_it_and_also_after_downtime() {

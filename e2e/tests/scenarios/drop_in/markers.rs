@@ -1,7 +1,6 @@
 //! Reloader's two markers: written when asked for by name, and harmless when Reloader has left them.
 
-use lull_e2e::api::Verb;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, *};
 
 use super::deploy_all;
 

@@ -1,10 +1,8 @@
 //! Each way of narrowing lull, under the chart's rights for it. Any 403 fails a test that does not expect one.
 
-use lull_e2e::api::Verb;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, *};
 
-use super::app;
-use super::batch::wait_runs;
+use super::{app, batch::wait_runs};
 
 /// lull has asked for nothing outside these namespaces, but for its own state and a list of namespaces.
 #[track_caller]

@@ -2,8 +2,7 @@
 
 use lull_e2e::*;
 
-use super::deploy_all;
-use super::markers::LAST_RELOADED_FROM;
+use super::{deploy_all, markers::LAST_RELOADED_FROM};
 
 #[test]
 fn a_trial_reports_only_what_reloader_missed_and_the_switch_restarts_only_that() {

@@ -2,12 +2,15 @@
 
 use lull_e2e::*;
 
-use super::alerts::restart_text;
-use super::markers::LAST_RELOADED_FROM;
-use super::scope::{assert_never_reads, assert_stays_in};
-use super::sink::Sink;
-use super::stand_ins::*;
-use super::{app, deploy_all, wait_restart};
+use super::{
+    alerts::restart_text,
+    app, deploy_all,
+    markers::LAST_RELOADED_FROM,
+    scope::{assert_never_reads, assert_stays_in},
+    sink::Sink,
+    stand_ins::*,
+    wait_restart,
+};
 
 fn example(t: &Scenario, name: &str) -> LullBuilder {
     let values = std::fs::read_to_string(repository().join(format!("deploy/examples/{name}.yaml"))).unwrap();

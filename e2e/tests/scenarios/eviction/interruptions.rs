@@ -1,7 +1,9 @@
 //! Whatever happens in the middle of an eviction, no old pod is left.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
 
 use lull_e2e::kubelet::Gate;
 

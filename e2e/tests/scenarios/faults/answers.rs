@@ -2,9 +2,11 @@
 
 use std::time::Instant;
 
-use lull_e2e::fault_proxy::{Call, Fault, FaultProxy};
-use lull_e2e::process::scratch_path;
-use lull_e2e::*;
+use lull_e2e::{
+    fault_proxy::{Call, Fault, FaultProxy},
+    process::scratch_path,
+    *,
+};
 
 use super::{Reader, assert_pauses};
 

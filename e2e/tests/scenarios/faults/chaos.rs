@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use lull_e2e::chaos::{self, App};
-use lull_e2e::*;
+use lull_e2e::{
+    chaos::{self, App},
+    *,
+};
 
 #[test]
 fn a_short_chaos_run_breaks_no_promise() {

@@ -1,10 +1,14 @@
 //! lull dies, and what happened meanwhile is judged when it is back.
 
-use std::thread::{self, sleep};
-use std::time::Duration;
+use std::{
+    thread::{self, sleep},
+    time::Duration,
+};
 
-use lull_e2e::chaos::{App, wait_remembered};
-use lull_e2e::*;
+use lull_e2e::{
+    chaos::{App, wait_remembered},
+    *,
+};
 
 use super::Reader;
 

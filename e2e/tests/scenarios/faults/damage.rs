@@ -1,7 +1,6 @@
 //! A ledger or a key that has been deleted, damaged or replaced.
 
-use lull_e2e::chaos::wait_remembered;
-use lull_e2e::*;
+use lull_e2e::{chaos::wait_remembered, *};
 
 use super::{Reader, state, wait_log};
 

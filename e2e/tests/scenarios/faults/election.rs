@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use lull_e2e::audit::Request;
-use lull_e2e::chaos::wait_remembered;
-use lull_e2e::fault_proxy::{Fault, FaultProxy};
-use lull_e2e::*;
+use lull_e2e::{
+    audit::Request,
+    chaos::wait_remembered,
+    fault_proxy::{Fault, FaultProxy},
+    *,
+};
 
 use super::{Reader, is_ready, state};
 

@@ -1,7 +1,6 @@
 //! Large objects are handled, and one that is past a limit is refused alone.
 
-use lull_e2e::chaos::wait_remembered;
-use lull_e2e::*;
+use lull_e2e::{chaos::wait_remembered, *};
 
 use super::{Reader, state, wait_log};
 

@@ -9,8 +9,7 @@ mod limits;
 mod refusals;
 mod watches;
 
-use lull_e2e::fault_proxy::Call;
-use lull_e2e::*;
+use lull_e2e::{fault_proxy::Call, *};
 
 /// An opted-in Deployment, and the Secret of the same name that it reads.
 pub struct Reader {

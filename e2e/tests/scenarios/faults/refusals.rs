@@ -1,7 +1,6 @@
 //! Writes that the API server refuses until someone steps in.
 
-use lull_e2e::api::Verb;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, *};
 
 use super::Reader;
 

@@ -2,9 +2,11 @@
 
 use std::time::Instant;
 
-use lull_e2e::chaos::wait_remembered;
-use lull_e2e::fault_proxy::{Call, Fault, FaultProxy, Link};
-use lull_e2e::*;
+use lull_e2e::{
+    chaos::wait_remembered,
+    fault_proxy::{Call, Fault, FaultProxy, Link},
+    *,
+};
 
 use super::{Reader, assert_pauses, is_ready, wait_log};
 

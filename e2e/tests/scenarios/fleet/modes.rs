@@ -1,8 +1,12 @@
 //! `lull.dev/mode`, and `lull approve`.
 
-use std::io::{Read, Write};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    io::{Read, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use axum::response::IntoResponse;
 use lull_e2e::*;

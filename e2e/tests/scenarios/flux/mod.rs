@@ -8,11 +8,12 @@ mod stand_in;
 mod valve;
 mod visibility;
 
-use std::path::PathBuf;
-use std::sync::{LazyLock, Once};
+use std::{
+    path::PathBuf,
+    sync::{LazyLock, Once},
+};
 
-use lull_e2e::api::Verb;
-use lull_e2e::*;
+use lull_e2e::{api::Verb, *};
 
 use self::valve::Valve;
 

@@ -1,14 +1,13 @@
 //! Flux's real controllers, one set for all tests of this process.
 
-use std::fs;
-use std::path::Path;
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::{fs, path::Path, sync::OnceLock, time::Duration};
 
-use lull_e2e::git::Repository;
-use lull_e2e::helm::APP_CHART;
-use lull_e2e::port::Port;
-use lull_e2e::process::{Process, run, scratch_dir};
+use lull_e2e::{
+    git::Repository,
+    helm::APP_CHART,
+    port::Port,
+    process::{Process, run, scratch_dir},
+};
 
 use super::*;
 

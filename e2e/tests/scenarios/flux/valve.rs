@@ -1,7 +1,6 @@
 //! Stops Flux just before one of its writes, for as long as a test likes.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::{collections::BTreeMap, sync::Mutex};
 
 use lull_e2e::{Object, eventually};
 

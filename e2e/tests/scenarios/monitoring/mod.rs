@@ -5,8 +5,10 @@ mod promtool;
 
 use std::fs;
 
-use lull_e2e::process::{run, scratch_path};
-use lull_e2e::*;
+use lull_e2e::{
+    process::{run, scratch_path},
+    *,
+};
 use prometheus::Prometheus;
 use promtool::promtool;
 use regex::Regex;

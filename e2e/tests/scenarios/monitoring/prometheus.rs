@@ -1,13 +1,14 @@
 //! A real Prometheus, with one target and lull's alert rules.
 
-use std::fs;
-use std::process::Command;
+use std::{fs, process::Command};
 
-use lull_e2e::lull::http_get;
-use lull_e2e::port::Port;
-use lull_e2e::process::{Process, scratch_dir};
-use lull_e2e::tools::PROMETHEUS;
-use lull_e2e::*;
+use lull_e2e::{
+    lull::http_get,
+    port::Port,
+    process::{Process, scratch_dir},
+    tools::PROMETHEUS,
+    *,
+};
 
 pub struct Prometheus {
     port: Port,

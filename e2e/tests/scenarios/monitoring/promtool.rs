@@ -1,13 +1,17 @@
 //! Provides promtool, without root. conda-forge does not have it, so the harness's usual order does not serve.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::LazyLock;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
 
 use anyhow::{Context, Result, bail};
-use lull_e2e::process::{progress, run};
-use lull_e2e::tools::{PROMTOOL, Toolbox};
+use lull_e2e::{
+    process::{progress, run},
+    tools::{PROMTOOL, Toolbox},
+};
 
 /// promtool: from the user's folder, else unpacked from the system's package, else from its makers' releases.
 pub fn promtool() -> Command {

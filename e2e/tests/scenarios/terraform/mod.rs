@@ -1,11 +1,12 @@
 //! OpenTofu with the real Kubernetes provider, and no `ignore_changes`.
 
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
-use lull_e2e::process::{run, scratch_dir};
-use lull_e2e::tools::{OPENTOFU, provider_mirror};
-use lull_e2e::*;
+use lull_e2e::{
+    process::{run, scratch_dir},
+    tools::{OPENTOFU, provider_mirror},
+    *,
+};
 
 use crate::eviction::assert_replaced_once;
 

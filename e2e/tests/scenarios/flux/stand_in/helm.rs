@@ -1,7 +1,6 @@
 //! helm-controller's writes, for the chart `e2e/charts/app`. No action times out, so none is ever remediated.
 
-use lull_e2e::helm::APP_CHART;
-use lull_e2e::process::scratch_path;
+use lull_e2e::{helm::APP_CHART, process::scratch_path};
 
 use super::*;
 
