@@ -60,7 +60,7 @@ async fn mark(
                 return Err(Failure::Conflict);
             }
             object
-                .pointer_mut("/spec/template")
+                .pointer_mut(&format!("/spec{}", id.kind.template))
                 .into_iter()
                 .for_each(|template| put_marker(template, marker));
             return Ok(api.write(Method::PUT, &path, JSON, &object).await?);
@@ -74,7 +74,9 @@ async fn mark(
         // With a UID, an apply cannot create a workload that has just been deleted.
         metadata["uid"] = uid.into();
     }
-    let body = json!({ "apiVersion": resources::api_version(resource), "kind": id.kind, "metadata": metadata, "spec": { "template": template } });
+    let spec = id.kind.template.rsplit('/').filter(|field| !field.is_empty());
+    let spec = spec.fold(template, |inner, field| json!({ field: inner }));
+    let body = json!({ "apiVersion": resources::api_version(resource), "kind": id.kind, "metadata": metadata, "spec": spec });
     // Forced, since `rollout undo` and Terraform come to own the marker by writing it back.
     Ok(api.write(Method::PATCH, &path.with("force", "true"), "application/apply-patch+yaml", &body).await?)
 }
