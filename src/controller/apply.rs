@@ -1,5 +1,5 @@
-//! The third step of every decision, and the only code that changes a workload's phase or record. Requests, Events
-//! and counts all follow from a [`Transition`].
+//! The third step of every decision, and the only code that changes a workload's phase or record after a takeover.
+//! Requests, Events and counts all follow from a [`Transition`].
 
 use super::case::{Finding, Next, Read};
 use super::deploy_cache::DeployCache;

@@ -1,4 +1,4 @@
-//! All that the controller holds about one workload. Watches update the object; only `apply` changes the rest.
+//! All that the controller holds about one workload. Watches update the object; takeovers and `apply` the rest.
 
 use super::episode::{Episode, Phase, PodSnapshot};
 use super::watch_health::Epoch;

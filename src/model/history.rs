@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::common::{Name, is_default};
 use super::digest::Digest;
+use super::limits;
 use super::source::{Data, Source};
 use super::time::Time;
-use super::{Name, is_default, limits};
 
 /// How late a live watch can deliver an event: a dead connection takes about a minute to notice.
 const WATCH_LAG: Duration = Duration::from_secs(70);

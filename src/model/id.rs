@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::Name;
+use super::common::Name;
 use super::kind::WorkloadKind;
 
 /// The kinds that hold config.

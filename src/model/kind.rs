@@ -197,7 +197,7 @@ const BUILT_IN: &[KindRow] = &[
     },
 ];
 
-/// The rows that were registered while lull runs. A row is never changed or removed.
+/// The rows that were registered at start. A row is never changed or removed.
 static REGISTERED: [OnceLock<KindRow>; 64] = [const { OnceLock::new() }; 64];
 
 /// A kind, as the position of its row. It dereferences to that row. The default sorts before all others.

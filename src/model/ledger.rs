@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
+use super::common::{Name, is_default};
 use super::digest::Digest;
 use super::history::{ChangeSeq, History, Watermark};
 use super::id::{SourceId, WorkloadId};
@@ -13,7 +14,6 @@ use super::notice::Cause;
 use super::source::SourceAnnotations;
 use super::time::Time;
 use super::workload::TemplateStamp;
-use super::{Name, is_default};
 
 /// A source that some workload follows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Plain types that the rest of lull shares. Nothing here performs I/O or knows the Kubernetes client.
 
+mod common;
 mod digest;
 mod history;
 mod hold;
@@ -15,6 +16,7 @@ mod source;
 mod time;
 mod workload;
 
+pub use self::common::*;
 pub use self::digest::*;
 pub use self::history::*;
 pub use self::hold::*;
@@ -28,11 +30,3 @@ pub use self::settings::*;
 pub use self::source::*;
 pub use self::time::*;
 pub use self::workload::*;
-
-/// A name from the cluster. Shared, since one name sits in several indexes.
-pub type Name = std::sync::Arc<str>;
-
-/// Lets serde leave defaults out of the ledger.
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

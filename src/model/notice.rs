@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
+use super::common::{Name, is_default};
 use super::id::{SourceId, WorkloadId};
 use super::time::Time;
-use super::{Name, is_default};
 
 /// An Event's reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display, VariantArray)]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use strum::{Display, IntoStaticStr};
 
-use super::Name;
+use super::common::Name;
 use super::id::WorkloadId;
 use super::time::Time;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Name;
+use super::common::Name;
 use super::time::Time;
 
 /// The label on a pod that lull has taken out of its ReplicaSet. Its value is the Deployment's UID.

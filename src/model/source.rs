@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::common::{Name, is_default};
 use super::digest::Digest;
 use super::id::SourceId;
 use super::owner::Provenance;
 use super::time::Time;
-use super::{Name, is_default};
 
 /// A digest for each key, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
+use super::common::{Name, is_default};
 use super::digest::Digest;
 use super::id::{SourceKind, WorkloadId};
 use super::owner::{DeployOwner, Provenance, Tool};
 use super::pod::Pod;
 use super::settings::Settings;
 use super::time::Time;
-use super::{Name, is_default};
 
 /// The pod-template annotation that causes a rollout.
 pub const CONFIG_HASH: &str = "lull.dev/config-hash";
