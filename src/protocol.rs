@@ -7,8 +7,8 @@ use serde_json::Value;
 use strum::{Display, VariantArray};
 
 use crate::model::{
-    Annotations, DeployOwner, JobRecord, Ledger, Name, Notice, Outcome, Pod, Reading, Source,
-    SourceAnnotations, SourceId, SourceKind, Step, Time, Workload, WorkloadId, WorkloadKind,
+    Annotations, DeployOwner, JobRecord, Ledger, Name, Notice, Outcome, Pod, PodsAtWrite, Reading, Refused,
+    Source, SourceAnnotations, SourceId, SourceKind, Step, Time, Workload, WorkloadId, WorkloadKind,
 };
 
 /// What a watch is on.
@@ -103,6 +103,8 @@ pub struct Inspection {
     pub workload: Option<Box<Workload>>,
     /// The namespace's annotations, where namespaces are not watched.
     pub namespace: Option<Annotations>,
+    /// One list for each resourceVersion that was asked for.
+    pub earlier_pods: Vec<PodsAtWrite>,
 }
 
 /// What goes into a pod template to cause a rollout.
@@ -166,6 +168,10 @@ pub enum Input {
     Acted(WorkloadId, Ticket, Result<Done, Failure>),
     /// All updates taken so far are in the ledger.
     Saved,
+    /// The ledger has no room for the whole of these entries.
+    NoRoom(Refused),
+    /// The API server answers again. It had last done so at this time.
+    Reconnected(Time),
 }
 
 /// The kinds of failed write.
@@ -206,6 +212,8 @@ pub enum Output {
         ticket: Ticket,
         workload: Box<Workload>,
         reread: Option<WorkloadId>,
+        /// Also list which pods existed as of each of these resourceVersions.
+        as_of: Vec<u64>,
     },
     /// With `hooks`, also look whether one of Helm's is running.
     ReadOwner {

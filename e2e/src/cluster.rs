@@ -4,12 +4,11 @@ mod backup;
 mod pool;
 mod turns;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::{Arc, LazyLock, Mutex},
-};
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
@@ -17,16 +16,13 @@ use serde_json::{Value, json};
 
 pub(crate) use self::pool::Loan;
 use self::turns::{Turn, Turns};
-use crate::{
-    Api,
-    api::Verb,
-    audit::Audit,
-    block_on, eventually,
-    kubelet::Kubelet,
-    port::Port,
-    process::{Process, scratch_dir, scratch_path},
-    tools::{API_SERVER, CONTROLLER_MANAGER, ETCD},
-};
+use crate::api::Verb;
+use crate::audit::Audit;
+use crate::kubelet::Kubelet;
+use crate::port::Port;
+use crate::process::{Process, scratch_dir, scratch_path};
+use crate::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD};
+use crate::{Api, Timestamp, block_on, eventually};
 
 /// Starting a control plane is the dearest thing that a test can do, so only this many private ones run at once.
 static PRIVATE_CLUSTERS: Turns = Turns::new(3);
@@ -51,6 +47,8 @@ pub struct Cluster {
     pub kubeconfig: PathBuf,
     controller_manager: Process,
     api_server: Mutex<Option<Process>>,
+    /// From each later start of the API server until it was ready.
+    starts: Mutex<Vec<Range<Timestamp>>>,
     etcd: Process,
     setup: Setup,
     _turn: Option<Turn>,
@@ -94,6 +92,7 @@ impl Cluster {
             kubeconfig: setup.kubeconfig(&setup.url(), Some(&setup.token("deployer")), "default"),
             controller_manager: setup.controller_manager(),
             api_server: Mutex::new(Some(api_server)),
+            starts: Mutex::default(),
             api,
             kubelet,
             etcd,
@@ -142,8 +141,22 @@ impl Cluster {
     /// Starts the API server again, on the same port and with these further flags, and waits until it is ready.
     pub fn start_api_server(&self, flags: &[&str]) {
         self.stop_api_server();
+        let began = Timestamp::now();
         let process = self.setup.api_server(flags);
         *self.api_server.lock().unwrap() = Some(process);
+        self.starts.lock().unwrap().push(began..Timestamp::now());
+    }
+
+    /// Whether the API server was not ready yet. Until it has read the Roles, it refuses what they allow.
+    pub fn was_starting_at(&self, time: Timestamp) -> bool {
+        self.starts.lock().unwrap().iter().any(|start| start.contains(&time))
+    }
+
+    /// Replaces the controller manager with one that runs until it is dropped. Only for private clusters.
+    #[must_use]
+    pub fn restart_controller_manager(&self) -> Process {
+        self.controller_manager.signal("KILL");
+        self.setup.controller_manager()
     }
 
     pub fn etcd(&self) -> &Process {

@@ -43,6 +43,7 @@ pub mod scenario;
 pub mod scope;
 pub mod tools;
 pub mod wait;
+pub mod webhook;
 
 pub use api::{Api, ApiError, Change};
 pub use cluster::{Cluster, ClusterOptions};

@@ -1,6 +1,8 @@
 //! Names for kinds and objects, and the API paths that follow from them.
 
-use std::{collections::BTreeSet, fmt, sync::Mutex};
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -26,7 +28,7 @@ pub const CRON_JOB: Kind = Kind::new("batch/v1", "CronJob");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease");
 pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 
-const CLUSTER_SCOPED: [&str; 8] = [
+const CLUSTER_SCOPED: [&str; 9] = [
     "Namespace",
     "Node",
     "ClusterRole",
@@ -35,6 +37,7 @@ const CLUSTER_SCOPED: [&str; 8] = [
     "SubjectAccessReview",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
 ];
 
 impl Kind {

@@ -35,6 +35,9 @@ pub struct Flags {
     /// When a rollout without progress counts as stuck, for workloads that set no deadline of their own
     #[arg(long, env = "LULL_PROGRESS_DEADLINE", default_value = "10m", value_name = "DURATION", value_parser = duration::parse)]
     progress_deadline: Duration,
+    /// How long kubelets are given to catch up after the API server was away; 0s is not at all
+    #[arg(long, env = "LULL_OUTAGE_GRACE", default_value = "90s", value_name = "DURATION", value_parser = duration::parse)]
+    outage_grace: Duration,
     /// How to restart: auto, template, evict, env-vars or annotations
     #[arg(long, env = "LULL_RELOAD_STRATEGY", default_value = "auto", value_name = "STRATEGY", value_parser = strategy)]
     reload_strategy: Strategy,
@@ -127,6 +130,7 @@ impl Flags {
             max_hold: self.max_hold,
             hold_notice: self.hold_notice,
             progress_deadline: self.progress_deadline,
+            outage_grace: self.outage_grace,
             strategy: self.reload_strategy,
             max_concurrent: self.max_concurrent,
             dry_run: self.dry_run,

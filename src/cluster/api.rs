@@ -157,6 +157,11 @@ impl Api {
         &self.shared.config.default_namespace
     }
 
+    /// When the API server had last answered before an outage that has ended since the last call.
+    pub fn take_outage(&self) -> Option<Time> {
+        self.shared.outage.take_ended().map(|ago| self.now() - ago)
+    }
+
     /// Waits until a request is worth trying.
     pub async fn reachable(&self) {
         self.shared.outage.wait().await;
@@ -267,10 +272,25 @@ impl Api {
         &self,
         path: &Path,
         metadata_only: bool,
+        keep: impl FnMut(&str) -> Result<Option<T>, Error>,
+    ) -> Result<Vec<T>, Error> {
+        self.list_as_of(path, None, metadata_only, keep).await
+    }
+
+    /// With a resourceVersion, the list is of the objects as they were then.
+    pub async fn list_as_of<T>(
+        &self,
+        path: &Path,
+        version: Option<u64>,
+        metadata_only: bool,
         mut keep: impl FnMut(&str) -> Result<Option<T>, Error>,
     ) -> Result<Vec<T>, Error> {
+        let exact = |version: u64| {
+            path.with("resourceVersion", &version.to_string()).with("resourceVersionMatch", "Exact")
+        };
+        let first = version.map_or(path.clone(), exact);
         let accept = if metadata_only { METADATA_LIST } else { JSON };
-        let (mut kept, mut next) = (Vec::new(), Some(path.with("limit", &PAGE.to_string())));
+        let (mut kept, mut next) = (Vec::new(), Some(first.with("limit", &PAGE.to_string())));
         while let Some(request) = next {
             let text = self.call(Method::GET, &request, (header::ACCEPT, accept), String::new()).await?;
             let page: Page<'_> = serde_json::from_str(&text)?;

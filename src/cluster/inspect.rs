@@ -6,7 +6,7 @@ use super::api::{Api, Error};
 use super::decode::{self, Decoder, OwnedPod};
 use super::resources::Path;
 use super::shared_pod_list::SharedPodList;
-use crate::model::{CurrentRevision, Name, Parent, Pod, PodsRow, Workload, WorkloadId};
+use crate::model::{CurrentRevision, Name, Parent, Pod, PodsAtWrite, PodsRow, Workload, WorkloadId};
 use crate::protocol::{Inspection, Object, Resource};
 
 /// With `reread`, that object is read last, so that its resourceVersion is as young as it can be.
@@ -15,6 +15,7 @@ pub async fn inspect(
     decoder: &Decoder,
     workload: &Workload,
     reread: Option<&WorkloadId>,
+    as_of: &[u64],
     shared: Option<&SharedPodList>,
 ) -> Result<Inspection, Error> {
     let namespace = async {
@@ -40,14 +41,15 @@ pub async fn inspect(
         };
         if let Some(pods) = picked { Ok(pods) } else { pods(api, workload).await }
     };
-    let (pods, namespace) = futures::try_join!(pods, namespace)?;
+    let earlier = futures::future::try_join_all(as_of.iter().map(|version| pods_at(api, workload, *version)));
+    let (pods, namespace, earlier_pods) = futures::try_join!(pods, namespace, earlier)?;
     let workload = match reread {
         Some(id) => {
             Some(Box::new(decoder.workload(id.kind, &api.get(&Path::workload(id)).await?, api.now())?))
         }
         None => None,
     };
-    Ok(Inspection { pods, workload, namespace })
+    Ok(Inspection { pods, workload, namespace, earlier_pods })
 }
 
 /// The workload's pods that have not finished. Jobs and CronJobs are judged without any.
@@ -66,6 +68,22 @@ pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
         };
     }
     Ok(own_pods(workload, found, &revisions))
+}
+
+/// The pods that existed as of a resourceVersion. A Job or CronJob is judged by its own creation, so it is listed itself.
+async fn pods_at(api: &Api, workload: &Workload, version: u64) -> Result<PodsAtWrite, Error> {
+    let WorkloadId { namespace, kind, name } = &workload.id;
+    let path = match kind.pods {
+        Some(_) => selected(workload, "v1", "pods"),
+        None => Path::collection(kind.api, kind.plural, Some(namespace))
+            .with("fieldSelector", &format!("metadata.name={name}")),
+    };
+    let pods = match api.list_as_of(&path, Some(version), true, |json| Ok(Some(decode::birth(json)?))).await {
+        // The API server has compacted that version, or cannot serve old ones. The tie then stays undecided.
+        Err(error) if error.code().is_some_and(|code| code != 429) => None,
+        other => Some(other?),
+    };
+    Ok(PodsAtWrite::new(version, pods))
 }
 
 /// A workload's pods out of many workloads', if it is at rest and so needs no further request.

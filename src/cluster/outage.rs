@@ -10,6 +10,9 @@ use tokio::time::Instant;
 /// Failures in a row, by anyone, that make an outage.
 const THRESHOLD: u32 = 3;
 
+/// Kubelets were seen to keep up through a shorter absence of the API server than this.
+const NOTABLE: Duration = Duration::from_secs(5);
+
 /// Delays that double from `first` to `most`, with jitter, and never run out.
 pub fn backoff(first: Duration, most: Duration) -> ExponentialBackoff {
     ExponentialBuilder::new()
@@ -25,12 +28,22 @@ struct State {
     next_probe: Instant,
     delays: ExponentialBackoff,
     cause: String,
+    last_answer: Instant,
+    /// When an outage began that has ended, and that the controller has yet to be told of.
+    unreported: Option<Instant>,
 }
 
 impl Default for State {
     fn default() -> Self {
         let delays = backoff(Duration::from_secs(1), Duration::from_secs(4));
-        Self { failures: 0, next_probe: Instant::now(), delays, cause: String::new() }
+        Self {
+            failures: 0,
+            next_probe: Instant::now(),
+            delays,
+            cause: String::new(),
+            last_answer: Instant::now(),
+            unreported: None,
+        }
     }
 }
 
@@ -71,12 +84,21 @@ impl Outage {
         });
     }
 
+    /// How long ago an outage began that has ended since the last call.
+    pub fn take_ended(&self) -> Option<Duration> {
+        let mut began = None;
+        self.0.send_if_modified(|state| {
+            began = state.unreported.take();
+            false
+        });
+        began.map(|began| began.elapsed())
+    }
+
     pub fn answered(&self) {
         self.0.send_if_modified(|state| {
             let ended = state.failures >= THRESHOLD;
-            if state.failures > 0 {
-                *state = State::default();
-            }
+            let began = Some(state.last_answer).filter(|began| ended && began.elapsed() >= NOTABLE);
+            *state = State { unreported: state.unreported.or(began), ..State::default() };
             if ended {
                 tracing::info!("the API server is answering again");
             }

@@ -12,8 +12,8 @@ use super::plan::Plan;
 use super::rollout_queue::RolloutQueue;
 use super::state::WorkloadState;
 use crate::model::{
-    BUDGET, ChangeSeq, Held, JobRecord, Outcome, Pending, Pod, RETRY, Reason, Restart, Settings, Time,
-    VerifiedFresh, Wait, WaitsFor, Workload, list,
+    BUDGET, ChangeSeq, Held, JobRecord, Outcome, Pending, Pod, PodsAtWrite, RETRY, Reason, Restart, Settings,
+    Time, VerifiedFresh, Wait, WaitsFor, Workload, list,
 };
 use crate::policy::annotation::APPROVED;
 use crate::policy::assess::Assessment;
@@ -21,7 +21,7 @@ use crate::policy::overrides::RestartPolicy;
 use crate::policy::pacing::Burst;
 use crate::policy::progress::Progress;
 use crate::policy::remedy::{Standing, template};
-use crate::policy::{pacing, staleness};
+use crate::policy::{intervals, pacing};
 use crate::protocol::{Action, Done, Failure, Output, Tally, Ticket, WriteFailure};
 
 /// Something that has happened to a workload.
@@ -34,9 +34,11 @@ pub(super) enum Transition<'a> {
     Assessed(&'a Assessment<'a>, Vec<(Reason, String)>),
     /// With the latest change that lull knows of.
     Planned(&'a Assessment<'a>, Plan, ChangeSeq),
-    /// The answer to the request of the present phase. The pods come with the namespace's mode and window, if read.
-    PodsRead(Result<(Vec<Pod>, Option<RestartPolicy>), Failure>),
+    /// The answer to the request of the present phase. With the pods come the namespace's mode and window and any earlier lists.
+    PodsRead(Result<(Vec<Pod>, Option<RestartPolicy>, Vec<PodsAtWrite>), Failure>),
     Written(Result<Done, Failure>),
+    /// The ledger has no room for this entry of the workload's.
+    Unstored(&'a str),
 }
 
 /// What a transition can touch beside the workload's own state.
@@ -68,8 +70,9 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
             change.assessed(assessment, phase)
         }
         (Transition::Planned(assessment, plan, seq), phase) => change.planned(assessment, plan, seq, phase),
-        (Transition::PodsRead(Ok((pods, namespace))), Phase::ReadingPods(_, basis)) => {
+        (Transition::PodsRead(Ok((pods, namespace, earlier_pods))), Phase::ReadingPods(_, basis)) => {
             change.episode().needs_reread = false;
+            change.state.record.earlier_pods.extend(earlier_pods);
             let snapshot =
                 PodSnapshot { basis, pods, namespace, at: change.effects.now, waits_for: WaitsFor::Event };
             Phase::Checking(snapshot, Confirmed { owners: Vec::new(), after: change.effects.out.ticket() })
@@ -80,6 +83,10 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
         (Transition::Written(Ok(done)), Phase::Writing(_, intent)) => change.written(*intent, done),
         (Transition::Written(Err(failure)), Phase::Writing(ticket, intent)) => {
             change.not_written(*intent, &failure, ticket)
+        }
+        (Transition::Unstored(entry), phase) => {
+            change.effects.out.tell(change.state, Reason::LimitExceeded, notices::no_room(entry), None);
+            phase
         }
         // An answer to a request that this phase did not make.
         (Transition::PodsRead(_) | Transition::Written(_), phase) => phase,
@@ -114,16 +121,16 @@ impl Applier<'_, '_> {
         self.store_evidence(assessment, true);
         let verdict = assessment.verdict.as_ref().filter(|_| self.state.can_go_by(&phase, assessment, now));
         let lingers = assessment.lingering(&self.state.workload).is_some();
-        let changed = assessment.intervals.iter().map(|interval| interval.until.latest).max();
+        let changed = assessment.intervals.iter().map(|interval| interval.change.at()).max();
         let since = changed.unwrap_or(now).min(now);
         let pending =
             self.state.record.pending.get_or_insert_with(|| Pending { since, ..Pending::default() });
         let stale = verdict.map(|verdict| verdict.stale().count());
         match verdict {
             Some(verdict) if !verdict.intervals.is_empty() => {
-                pending.causes = staleness::causes(&verdict.intervals)
+                pending.causes = intervals::causes(&verdict.intervals)
             }
-            _ if pending.stale_pods.is_none() => pending.causes = staleness::causes(&assessment.intervals),
+            _ if pending.stale_pods.is_none() => pending.causes = intervals::causes(&assessment.intervals),
             _ => {}
         }
         let in_doubt = verdict.filter(|_| lingers && stale == Some(0)).map(|verdict| verdict.live().count());
@@ -133,9 +140,11 @@ impl Applier<'_, '_> {
         let overtaken =
             stale == Some(0) && phase.snapshot().is_some_and(|it| it.basis.seq < assessment.latest);
         let newest = assessment.subscriptions.iter().filter_map(|it| Some(it.latest_change()?.seq)).max();
+        // Under any other hold the last burst is over, and what changes now deserves a quiet period of its own.
+        let goes_on = !overtaken && (self.state.held().is_none() || self.state.is_held_by(&[&DEBOUNCE]));
         let episode = self.episode();
         if overtaken || newest > Some(episode.noticed) {
-            let first = episode.burst.filter(|_| !overtaken).map_or(now, |burst| burst.first);
+            let first = episode.burst.filter(|_| goes_on).map_or(now, |burst| burst.first);
             (episode.burst, episode.noticed) = (Some(Burst { first, last: now }), newest.unwrap_or_default());
         }
         if overtaken { Phase::Waiting(None) } else { phase }
@@ -144,6 +153,9 @@ impl Applier<'_, '_> {
     /// What decides a tie has to outlive this process for as long as it is `needed`.
     fn store_evidence(&mut self, assessment: &Assessment<'_>, needed: bool) {
         let WorkloadState { record, stamp, .. } = &mut *self.state;
+        record.earlier_pods.retain(|listed| {
+            needed && assessment.intervals.iter().any(|it| it.until.by == Some(listed.version))
+        });
         (record.template, record.versions_agree) =
             (needed.then_some(*stamp), needed && assessment.versions_agree);
     }
@@ -156,9 +168,14 @@ impl Applier<'_, '_> {
         match plan.next {
             Next::Fresh(verified) => self.fresh(assessment, verified),
             Next::Wait(wait) => self.wait(assessment, wait, phase),
-            Next::Read(Read::Pods { reread }) => {
+            Next::Read(Read::Pods { reread, as_of }) => {
                 let ticket = out.ticket();
-                out.push(Output::Inspect { ticket, workload: Box::new(state.workload.clone()), reread });
+                out.push(Output::Inspect {
+                    ticket,
+                    workload: Box::new(state.workload.clone()),
+                    reread,
+                    as_of,
+                });
                 Phase::ReadingPods(
                     ticket,
                     Basis { seq, stamp: state.stamp, status: status.clone(), generation: *generation },
@@ -246,15 +263,13 @@ impl Applier<'_, '_> {
             }
             other => other,
         };
-        let is_fresh = assessment.verdict.as_ref().is_some_and(|verdict| verdict.stale().next().is_none());
-        if matches!(hold.waits_for, WaitsFor::Deploy | WaitsFor::Source) || (is_fresh && *hold != DEBOUNCE) {
-            // What changes after this deserves a quiet period of its own.
-            self.episode().burst = None;
-        }
         let Self { state, effects: Effects { settings, out, queue, now, .. } } = self;
         let (id, was) = (state.id().clone(), state.held().cloned());
         let Some(pending) = &mut state.record.pending else { return phase };
-        queue.wait(&id, hold.waits_for, pending.since);
+        // A workload keeps its turn through a further quiet period, or a busy source would never get a place.
+        if *hold != DEBOUNCE {
+            queue.wait(&id, hold.waits_for, pending.since);
+        }
         let since = was.as_ref().filter(|held| *held.hold == *hold.name).map_or(*now, |held| held.since);
         pending.held = Some(Held { hold: hold.name.into(), detail: detail.clone(), since });
         if pending.held != was {

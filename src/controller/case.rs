@@ -110,8 +110,8 @@ pub(super) enum Next {
 
 #[derive(Debug)]
 pub(super) enum Read {
-    /// With `reread`, that object is read after the pods.
-    Pods { reread: Option<WorkloadId> },
+    /// With `reread`, that object is read after the pods. `as_of` asks for earlier lists of them too.
+    Pods { reread: Option<WorkloadId>, as_of: Vec<u64> },
     /// `confirmed` says how far the owners before this one have been read.
     Deploy { owner: DeployOwner, confirmed: Option<Confirmed> },
 }

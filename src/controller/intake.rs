@@ -6,10 +6,9 @@ use super::scheduler::Scheduler;
 use super::sources::News;
 use super::state::WorkloadState;
 use super::watch_health::Epoch;
-use crate::model::{
-    Name, Presence, Sighting, SourceId, SourceKind, Time, Workload, WorkloadId, WorkloadRecord,
-};
+use crate::model::{Content, Name, SourceId, SourceKind, Time, Workload, WorkloadId, WorkloadRecord};
 use crate::policy::overrides::RestartPolicy;
+use crate::policy::recording::Sighting;
 use crate::policy::subscription::Sources;
 use crate::protocol::{Failure, Inspection, Object, Output, Resource, Ticket, WatchEvent, WatchId};
 
@@ -53,7 +52,7 @@ impl Controller {
                 let (id, written, version) = (source.id.clone(), source.written, source.version);
                 let news = self.sources.observe(*source, sighting, epoch, now);
                 if live && news == News::Change {
-                    self.watches.check_order(written, version);
+                    self.watches.check_order(written.earliest_commit(), version);
                 }
                 self.spread(&id, news, live);
             }
@@ -70,7 +69,7 @@ impl Controller {
             Object::Workload(workload) => {
                 self.watches.saw(watch, workload.sequence(), now);
                 self.scheduler.deploys.saw_write(&workload.provenance);
-                self.on_workload(*workload, Some(sighting), now);
+                self.on_workload(*workload, Some(sighting));
             }
             Object::Namespace(name, annotations) => {
                 let policy = RestartPolicy::of_namespace(&name, &annotations);
@@ -85,7 +84,7 @@ impl Controller {
     }
 
     /// Takes in a workload from a watch, or with no sighting from a read.
-    fn on_workload(&mut self, workload: Workload, sighting: Option<Sighting>, now: Time) {
+    fn on_workload(&mut self, workload: Workload, sighting: Option<Sighting>) {
         let (id, live) = (workload.id.clone(), sighting == Some(Sighting::Live));
         let known = self.scheduler.workloads.get(&id).filter(|state| state.workload.uid == workload.uid);
         match (known, sighting) {
@@ -99,7 +98,7 @@ impl Controller {
             (Some(known), None | Some(Sighting::Live)) if !workload.is_newer_than(&known.workload) => return,
             (Some(_), _) => self.scheduler.workloads.edit(&id, |state| {
                 let (stamp, written) = (state.stamp, workload.template.written);
-                state.update(workload, live, &self.settings, now);
+                state.update(workload, live, &self.settings);
                 if live && state.stamp != stamp {
                     self.watches.check_order(written, state.stamp.version);
                 }
@@ -127,16 +126,16 @@ impl Controller {
             Ok(inspection) if inspection.workload.as_deref().is_some_and(is_ahead) => {
                 (Err(Failure::Conflict), None)
             }
-            Ok(Inspection { pods, workload, namespace }) => {
+            Ok(Inspection { pods, workload, namespace, earlier_pods }) => {
                 pods.iter().for_each(|pod| self.watches.check_order(pod.created, pod.version));
                 let policy =
                     namespace.map(|annotations| RestartPolicy::of_namespace(&id.namespace, &annotations));
-                (Ok((pods, policy)), workload)
+                (Ok((pods, policy, earlier_pods)), workload)
             }
             Err(failure) => (Err(failure), None),
         };
         self.scheduler.answer(id, ticket, Transition::PodsRead(read), now);
-        workload.into_iter().for_each(|workload| self.on_workload(*workload, None, now));
+        workload.into_iter().for_each(|workload| self.on_workload(*workload, None));
     }
 
     fn on_deleted(&mut self, watch: &WatchId, namespace: Name, name: Name, version: Option<u64>, now: Time) {
@@ -227,11 +226,12 @@ impl Controller {
     /// In webhook mode, passes on a source's latest change if Reloader's flags say that it counts.
     pub(super) fn announce(&mut self, id: &SourceId) {
         let Some(history) = self.sources.find(id).map(|record| &record.history) else { return };
-        let mut latest = history.changes.iter().rev().take_while(|change| change.seq == history.seq());
-        let counts = latest.any(|change| match change.was {
+        let mut latest =
+            history.past.iter().enumerate().rev().take_while(|(_, it)| it.end.seq == history.seq());
+        let counts = latest.any(|(index, version)| match version.content {
             _ if history.deleted => self.settings.reload_on_delete,
-            Presence::Absent | Presence::Unseen if self.settings.reload_on_create => true,
-            _ => !change.before.is_empty(),
+            Content::Absent | Content::Unseen if self.settings.reload_on_create => true,
+            _ => !history.changed_keys(index).is_empty(),
         });
         if counts && self.leading && self.settings.webhook_only {
             self.scheduler.out.push(Output::Announce(id.clone()));

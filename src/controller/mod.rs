@@ -14,6 +14,7 @@ mod episode;
 pub mod holds;
 mod intake;
 mod jobs;
+mod memory;
 mod mounts;
 mod notices;
 mod outbox;
@@ -28,25 +29,19 @@ mod workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use self::apply::Transition;
 use self::case::Context;
 use self::mounts::Mounts;
-use self::rollout_queue::RolloutQueue;
 use self::scheduler::Scheduler;
 use self::sources::SourceIndex;
 use self::state::WorkloadState;
 use self::watch_health::{Epoch, WatchHealth};
-use crate::model::{
-    Key, Ledger, Name, Settings, SourceKind, Time, Updates, Watermark, WorkloadId, WorkloadRecord,
-};
+use crate::model::{ChangeSeq, Key, Name, Outage, Settings, SourceKind, Time, WorkloadId, WorkloadRecord};
 use crate::policy::assess::{Facts, assess};
 use crate::policy::overrides::RestartPolicy;
 use crate::policy::remedy::template;
 use crate::protocol::{Input, Output, Resource, StatusSnapshot, WatchId};
-
-const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Controller {
     settings: Arc<Settings>,
@@ -70,8 +65,8 @@ impl Controller {
         Self {
             key,
             leading: false,
-            watches: WatchHealth::default(),
-            sources: SourceIndex::new(settings.webhook_only),
+            watches: WatchHealth::new(&settings.scope),
+            sources: SourceIndex::new(&settings),
             mounts: Mounts::default(),
             namespaces: BTreeMap::new(),
             detached: BTreeMap::new(),
@@ -99,6 +94,12 @@ impl Controller {
                 }
             }
             Input::Saved => jobs.saved(now),
+            Input::NoRoom(refused) => self.on_no_room(refused, now),
+            Input::Reconnected(_) if self.settings.outage_grace.is_zero() => {}
+            Input::Reconnected(from) => {
+                self.sources.note_outage(Outage { from, until: now + self.settings.outage_grace }, now);
+                self.scheduler.wake_all(None);
+            }
         }
     }
 
@@ -156,10 +157,16 @@ impl Controller {
         let assessment = assess(&self.facts(state, now), &self.sources);
         let problems = notices::problems(self.context(id, now), state, &assessment);
         self.scheduler.apply(id, Transition::Assessed(&assessment, problems), now);
-        let follows: Vec<_> =
-            assessment.subscriptions.into_iter().map(|subscription| subscription.id).collect();
+        let read_set = assessment.fresh_as_of(ChangeSeq(u64::MAX)).read_set_digest;
+        let settled =
+            if assessment.intervals.is_empty() { self.sources.seq() } else { assessment.verified_through };
+        let follows = assessment.subscriptions.into_iter().map(|subscription| subscription.id).collect();
         if let Some(state) = self.scheduler.workloads.get_mut(id) {
             self.sources.refollow(&std::mem::replace(&mut state.follows, follows), &state.follows);
+            state.settled_through = settled;
+            if std::mem::replace(&mut state.read_set, read_set) != read_set {
+                self.sources.store_again(&state.follows);
+            }
         }
         true
     }
@@ -177,7 +184,7 @@ impl Controller {
         let mut in_namespace = from.take_while(|((namespace, _), _)| *namespace == workload.id.namespace);
         Facts {
             settings: &self.settings,
-            key: Some(&self.key),
+            keyed: true,
             workload,
             interest,
             stamp: *stamp,
@@ -239,19 +246,6 @@ impl Controller {
         self.scheduler.jobs.is_urgent()
     }
 
-    /// What has to be written to the ledger, and the watermark that holds once it is. Call it after [`Self::run`].
-    pub fn take_updates(&mut self, now: Time) -> (Updates, Option<Watermark>) {
-        let Scheduler { workloads, dirty, jobs, .. } = &mut self.scheduler;
-        let stored = |id: WorkloadId| {
-            let record =
-                workloads.get(&id).map_or_else(|| self.unclaimed.get(&id).cloned(), WorkloadState::stored);
-            (id, record)
-        };
-        let workloads = std::mem::take(dirty).into_iter().map(stored).collect();
-        let updates = Updates { sources: self.sources.take_updates(), workloads, jobs: jobs.take_updates() };
-        (updates, self.watches.watermark(now))
-    }
-
     /// The watches that are not current.
     pub(crate) fn behind(&self, now: Time) -> impl Iterator<Item = &WatchId> {
         self.watches.lags(now).filter_map(|(watch, lag)| lag.map(|_| watch))
@@ -270,41 +264,6 @@ impl Controller {
             stale: states().filter_map(pending).collect(),
             watches: self.watches.lags(now).map(|(watch, lag)| (watch.clone(), lag)).collect(),
         }
-    }
-
-    /// Takes over from the ledger: at start, and again whenever this replica becomes the leader.
-    fn lead(&mut self, Ledger { sources, mut workloads, jobs, watched }: Ledger, now: Time) {
-        let of_workloads = workloads.values().filter_map(|record| {
-            record
-                .verified
-                .map(|verified| verified.seq)
-                .max(record.restart.as_ref().map(|restart| restart.seq))
-        });
-        let seq = sources.values().map(|record| record.history.seq()).chain(of_workloads).max();
-        (self.leading, self.next_sweep) = (true, now);
-        self.watches.inherit(watched);
-        let mut changed = self.sources.inherit(sources, watched, seq.unwrap_or_default(), &self.watches, now);
-        let everywhere = WatchId { resource: Resource::Mounts, namespace: None };
-        changed.extend(self.mounts.reconcile(&everywhere, watched, &mut self.sources, now));
-        changed.iter().for_each(|id| self.announce(id));
-        self.scheduler.jobs.inherit(jobs, now);
-        self.scheduler.queue = RolloutQueue::default();
-        self.scheduler.wake_all(None);
-        for id in self.scheduler.due.clone() {
-            self.scheduler.inherit(&id, workloads.remove(&id));
-        }
-        self.unclaimed = workloads;
-    }
-
-    fn sweep(&mut self, now: Time) {
-        self.next_sweep = now + SWEEP_INTERVAL;
-        let behind: Vec<_> = self.behind(now).cloned().collect();
-        let in_sight = |namespace: &str| !behind.iter().any(|watch| watch.covers(namespace));
-        let Scheduler { deploys, jobs, dirty, .. } = &mut self.scheduler;
-        deploys.sweep(now);
-        self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, now);
-        let gone = self.unclaimed.extract_if(.., |id, _| in_sight(&id.namespace) && !jobs.contains(id));
-        dirty.extend(gone.map(|(id, _)| id));
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::sources::{News, SourceIndex};
 use super::watch_health::Epoch;
-use crate::model::{Name, Sighting, Source, SourceAnnotations, SourceId, Time, Watermark};
+use crate::model::{ManagerTime, Name, Source, SourceAnnotations, SourceId, Time, Watermark};
+use crate::policy::recording::Sighting;
 use crate::policy::subscription::Sources;
 use crate::protocol::WatchId;
 
@@ -90,7 +91,8 @@ impl Mounts {
     ) -> Vec<SourceId> {
         let mut latest: BTreeMap<&SourceId, &Source> = BTreeMap::new();
         let rotated = |mount: &Source| {
-            mount.written > mount.created && gap.is_some_and(|gap| mount.written >= gap.at.floor())
+            mount.written > ManagerTime(mount.created)
+                && gap.is_some_and(|gap| mount.written.latest_commit() >= gap.at.floor())
         };
         let mounts = self.statuses.values().map(|(mount, _)| mount);
         for mount in mounts.filter(|mount| watch.covers(&mount.id.namespace) && has_objects(mount)) {
@@ -140,6 +142,6 @@ fn has_objects(mount: &Source) -> bool {
 fn catches_up(mount: &Source, index: &SourceIndex) -> bool {
     index.find(&mount.id).map(|record| &record.history).is_some_and(|history| {
         history.data == mount.data
-            && history.changes.last().is_some_and(|last| mount.created < last.at.earliest)
+            && history.past.last().is_some_and(|last| mount.created < last.end.bounds.earliest)
     })
 }

@@ -150,6 +150,13 @@ pub(super) fn failure(what: &str, failure: &Failure) -> Option<Warning> {
     }
 }
 
+pub(super) fn no_room(entry: &str) -> String {
+    format!(
+        "The ledger has no room for {entry}. lull follows it from memory, and after a restart of lull this workload may \
+         be restarted without need; split the source, or lull's scope"
+    )
+}
+
 /// What is wrong with the annotations of a workload, its namespace and its sources.
 pub(super) fn problems(
     context: Context<'_>,

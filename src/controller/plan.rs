@@ -4,12 +4,15 @@ use super::case::{Case, Context, Finding, Goal, Next, Read};
 use super::episode::{Intent, Phase};
 use super::holds;
 use super::state::WorkloadState;
-use crate::model::{History, Pod, Restart, Step, Time, VerifiedFresh, Workload, limits};
+use crate::model::{Pod, Restart, Step, Time, VerifiedFresh, Workload};
 use crate::policy::assess::Assessment;
-use crate::policy::remedy::{Choice, Replacer, Write, evict};
+use crate::policy::intervals;
+use crate::policy::remedy::{Replacer, Write, evict};
 use crate::policy::staleness::Verdict;
-use crate::policy::{staleness, subscription};
 use crate::protocol::Action;
+
+/// The most earlier lists of pods in one read. Any further ones follow in the next.
+const TIES_AT_ONCE: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -19,12 +22,9 @@ pub(super) struct Plan {
 
 pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Assessment<'_>) -> Plan {
     let mut findings = Vec::new();
-    let verified_now = || {
-        let seq = context.sources.seq();
-        VerifiedFresh { seq, read_set_digest: subscription::read_set_digest(&assessment.subscriptions, seq) }
-    };
+    let verified_now = || assessment.fresh_as_of(context.sources.seq());
     if !assessment.has_doubt() && !context.replacing_job {
-        return Plan { next: Next::Fresh(is_far_behind(assessment).then(verified_now)), findings };
+        return Plan { next: Next::Fresh(None), findings };
     }
     let verdict =
         assessment.verdict.as_ref().filter(|_| state.can_go_by(state.phase(), assessment, context.now));
@@ -33,11 +33,12 @@ pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Ass
     let (goal, targets) = match verdict {
         None => (Goal::ReadPods, Vec::new()),
         Some(_) if surplus.is_some() => (Goal::RemoveSurplus, Vec::new()),
+        Some(verdict) if !verdict.open_ties.is_empty() => (Goal::ReadPods, Vec::new()),
         Some(verdict) => goal(&state.workload, assessment, verdict, context.now),
     };
     let unread = Verdict::default();
     let verdict = verdict.unwrap_or(&unread);
-    let causes = staleness::causes(&verdict.intervals);
+    let causes = intervals::causes(&verdict.intervals);
     let case = Case { context, state, assessment, goal, verdict, causes, targets };
     for rule in holds::RULES.iter().filter(|rule| rule.goals.contains(&goal)) {
         let ruling = (rule.check)(&case);
@@ -54,20 +55,9 @@ pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Ass
             Next::Act(Box::new(Intent { action: Action::Pod(step), begins: None }))
         }
         // A write rests only on pods that were read since the last wait.
-        _ => Next::Read(read_pods(state, assessment.choice)),
+        _ => Next::Read(read_pods(&case)),
     };
     Plan { next, findings }
-}
-
-/// Whether to move the finding past changes that do not matter, before a full history merges them with ones that did.
-fn is_far_behind(assessment: &Assessment<'_>) -> bool {
-    let seq = assessment.verified.map(|verified| verified.seq);
-    let mut histories = assessment.subscriptions.iter().map(|subscription| subscription.history);
-    let far_ahead = |history: &History| {
-        history.changes.iter().nth_back(limits::CHANGES / 4).is_some_and(|it| Some(it.seq) > seq)
-    };
-    // A deleted source's past is not compared with anything until it returns.
-    histories.clone().any(far_ahead) && histories.all(|history| !history.deleted)
 }
 
 fn goal<'a>(
@@ -87,7 +77,7 @@ fn goal<'a>(
     // else's aborted deploy is tried again only for a change that came after it.
     let retries = status.aborted
         && (template.marked >= Some(template.written)
-            || verdict.intervals.iter().any(|it| it.until.earliest > template.written));
+            || verdict.intervals.iter().any(|it| it.change.at() > template.written));
     let is_target = |pod: &&Pod| match pod.detached {
         Some(_) => false,
         None if workload.pins(pod) => assessment.choice.evicts_by_name(),
@@ -116,10 +106,11 @@ fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFres
     })
 }
 
-fn read_pods(state: &WorkloadState, choice: Choice) -> Read {
+fn read_pods(&Case { state, verdict, assessment: &Assessment { choice, .. }, .. }: &Case<'_>) -> Read {
     // A write to a pod has no precondition on the template, so lull's copy of that must not be old.
     let reread =
         choice.remedy.replacer == Replacer::Lull || state.episode.as_ref().is_some_and(|it| it.needs_reread);
     let lender = state.lender.as_ref().filter(|_| choice.remedy.replacer != Replacer::Controller);
-    Read::Pods { reread: reread.then(|| lender.map_or(state.id(), |lender| &lender.id).clone()) }
+    let as_of = verdict.open_ties.iter().rev().take(TIES_AT_ONCE).copied().collect();
+    Read::Pods { reread: reread.then(|| lender.map_or(state.id(), |lender| &lender.id).clone()), as_of }
 }

@@ -5,21 +5,24 @@ use std::time::Duration;
 
 use super::watch_health::{Epoch, WatchHealth};
 use crate::model::{
-    ChangeSeq, History, Name, Provenance, Sighting, Source, SourceAnnotations, SourceId, SourceKind,
+    ChangeSeq, History, Name, Outage, Provenance, Settings, Source, SourceAnnotations, SourceId, SourceKind,
     SourceRecord, Time, Watermark,
 };
+use crate::policy::recording;
+use crate::policy::recording::{Recording, Sighting};
 use crate::policy::subscription::Sources;
 use crate::protocol::{Resource, WatchId};
 
 /// How long a deleted source that nothing follows is remembered, in case it comes back or gets a reader.
 const TOMBSTONE: Duration = Duration::from_secs(3600);
+/// How late a live watch can deliver an event: a dead connection takes about a minute to notice.
+const WATCH_LAG: Duration = Duration::from_secs(70);
 /// A term that begins with no ledger keeps the changes of this long, since they may have come during the election.
 const ELECTION: Duration = Duration::from_secs(30);
 
 /// What the last sighting showed beside the data.
 #[derive(Clone, Debug)]
 struct Seen {
-    version: Option<u64>,
     created: Time,
     writer: Option<Name>,
     provenance: Provenance,
@@ -36,6 +39,23 @@ struct Entry {
     inherited: bool,
     /// The ledger is ahead of this replica's watch, whose events up to here are old news.
     floor: Option<u64>,
+    /// Every change up to here that the ledger needs has been handed to it.
+    stored: ChangeSeq,
+}
+
+impl Entry {
+    fn is_old_news(&self, sighting: Sighting, version: Option<u64>) -> bool {
+        sighting == Sighting::Live && version.is_some() && version <= self.floor
+    }
+
+    fn is_stored(&self, keep_all: bool) -> bool {
+        self.readers > 0 || self.inherited || keep_all
+    }
+
+    fn is_long_gone(&self, now: Time) -> bool {
+        let History { deleted, past, .. } = &self.record.history;
+        *deleted && past.last().is_none_or(|last| last.end.bounds.latest + TOMBSTONE < now)
+    }
 }
 
 /// What a sighting changed.
@@ -51,21 +71,29 @@ pub(super) enum News {
 #[derive(Default)]
 pub(super) struct SourceIndex {
     entries: BTreeMap<SourceId, Box<Entry>>,
+    /// The entries to write or drop, and those to write if their new changes matter to a follower.
     dirty: BTreeSet<SourceId>,
+    changed: BTreeSet<SourceId>,
+    outage: Option<Outage>,
+    selective: bool,
     seq: ChangeSeq,
     /// Every source is stored, followed or not.
     keep_all: bool,
 }
 
 impl Sources for SourceIndex {
-    fn starting_at(&self, first: &SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
+    fn starting_at(&self, first: SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
         self.entries.range(first..).map(|(id, entry)| (id, &entry.record))
     }
 }
 
 impl SourceIndex {
-    pub fn new(keep_all: bool) -> Self {
-        Self { keep_all, ..Self::default() }
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            keep_all: settings.webhook_only,
+            selective: settings.scope.source_selector.is_some(),
+            ..Self::default()
+        }
     }
 
     /// No change that lull knows of comes after this one.
@@ -82,37 +110,69 @@ impl SourceIndex {
         self.entries.get(id)?.seen.as_ref().map(|seen| &seen.provenance)
     }
 
-    pub fn observe(&mut self, source: Source, sighting: Sighting, epoch: Epoch, now: Time) -> News {
-        let seq = self.next_seq(now);
-        let mut news = News::Nothing;
-        let entry = self.entries.entry(source.id.clone()).or_insert_with(|| {
-            let history = History::first(&source, sighting, seq);
-            news = if history.changes.is_empty() { News::Listing } else { News::Change };
-            Box::new(Entry {
-                record: SourceRecord { history, annotations: source.annotations.clone() },
-                ..Entry::default()
-            })
+    pub fn outage(&self) -> Option<Outage> {
+        self.outage
+    }
+
+    /// Takes in an outage. One that begins before the kubelets have caught up with the last prolongs that.
+    pub fn note_outage(&mut self, outage: Outage, now: Time) {
+        let joined = self.outage.filter(|last| outage.from <= last.until && last.from <= outage.until);
+        let outage = joined.map_or(outage, |last| Outage {
+            from: last.from.min(outage.from),
+            until: last.until.max(outage.until),
         });
+        self.outage = self.outage.into_iter().chain([outage]).max_by_key(|it| it.until);
+        let seq = self.next_seq(now);
+        for (id, entry) in &mut self.entries {
+            if recording::note_outage(&mut entry.record.history, outage, seq) {
+                self.changed.insert(id.clone());
+            }
+        }
+    }
+
+    fn recording(&mut self, sighting: Sighting, now: Time) -> Recording {
+        Recording { sighting, now, seq: self.next_seq(now), selective: self.selective }
+    }
+
+    /// Notes that a source's history has a new change.
+    fn record_change(&mut self, id: SourceId, &Recording { sighting, now, seq, .. }: &Recording) -> News {
+        let outage = self
+            .outage
+            .filter(|outage| sighting != Sighting::Live || now.floor() <= outage.until + WATCH_LAG);
+        if let Some((entry, outage)) = self.entries.get_mut(&id).zip(outage) {
+            recording::note_outage(&mut entry.record.history, outage, seq);
+        }
+        self.changed.insert(id);
+        News::Change
+    }
+
+    pub fn observe(&mut self, source: Source, sighting: Sighting, epoch: Epoch, now: Time) -> News {
+        let recording = self.recording(sighting, now);
+        let is_new = !self.entries.contains_key(&source.id);
+        let entry = self.entries.entry(source.id.clone()).or_default();
         entry.epoch = epoch;
-        if sighting == Sighting::Live
-            && entry.floor.zip(source.version).is_some_and(|(floor, own)| own <= floor)
-        {
+        if entry.is_old_news(sighting, source.version) {
             return News::Nothing;
         }
-        let (record, written) = (&mut entry.record, source.written);
-        let moved = record.history.written < written;
-        if news == News::Nothing && record.history.observe(&source, sighting, now, seq) {
-            news = News::Change;
-        } else if record.annotations != source.annotations {
-            news = News::Listing;
+        let history = &mut entry.record.history;
+        let has_changed = if is_new {
+            *history = recording.first(&source);
+            !history.past.is_empty()
+        } else {
+            recording.observe(history, &source)
+        };
+        let Source { id, created, writer, provenance, annotations, .. } = source;
+        let is_listing = is_new || entry.record.annotations != annotations;
+        (entry.record.annotations, entry.seen, entry.floor) =
+            (annotations, Some(Seen { created, writer, provenance }), None);
+        if is_listing && entry.is_stored(self.keep_all) {
+            self.dirty.insert(id.clone());
         }
-        let Source { id, version, created, writer, provenance, annotations, .. } = source;
-        record.annotations = annotations;
-        (entry.seen, entry.floor) = (Some(Seen { version, created, writer, provenance }), None);
-        if (news != News::Nothing || moved) && (entry.readers > 0 || entry.inherited || self.keep_all) {
-            self.dirty.insert(id);
+        match (has_changed, is_listing) {
+            (true, _) => self.record_change(id, &recording),
+            (false, true) => News::Listing,
+            (false, false) => News::Nothing,
         }
-        news
     }
 
     /// Takes a source's data as it is, with no change recorded.
@@ -132,15 +192,13 @@ impl SourceIndex {
     }
 
     pub fn delete(&mut self, id: &SourceId, version: Option<u64>, sighting: Sighting, now: Time) -> News {
-        let seq = self.next_seq(now);
-        let Some(entry) = self.entries.get_mut(id) else { return News::Nothing };
-        let old_news =
-            sighting == Sighting::Live && entry.floor.zip(version).is_some_and(|(floor, own)| own <= floor);
-        if old_news || !entry.record.history.delete(version, sighting, now, seq) {
-            return News::Nothing;
+        let recording = self.recording(sighting, now);
+        let entry = self.entries.get_mut(id).filter(|entry| !entry.is_old_news(sighting, version));
+        if entry.is_some_and(|entry| recording.delete(&mut entry.record.history, version)) {
+            self.record_change(id.clone(), &recording)
+        } else {
+            News::Nothing
         }
-        self.dirty.insert(id.clone());
-        News::Change
     }
 
     /// The sources of one watch that have not been seen since `epoch` began.
@@ -191,10 +249,12 @@ impl SourceIndex {
         for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
             if mark.is_none() {
                 // What was done about older changes is lost, so they must not count again.
-                entry.record.history.changes.retain(|change| change.seq >= recent);
+                entry.record.history.past.retain(|version| version.end.seq >= recent);
             }
             // No finding in the ledger has taken these changes into account.
-            entry.record.history.changes.iter_mut().for_each(|change| change.seq = seq);
+            let History { past, first, .. } = &mut entry.record.history;
+            past.iter_mut().for_each(|version| version.end.seq = seq);
+            *first = past.first().map(|_| seq);
             if entry.readers > 0 || self.keep_all {
                 self.dirty.insert(id.clone());
             }
@@ -204,15 +264,13 @@ impl SourceIndex {
             let entry = self.entries.entry(id.clone()).or_default();
             let own = std::mem::replace(&mut entry.record, record);
             (entry.inherited, entry.floor) = (true, None);
-            let ledger_version = entry.record.history.changes.last().and_then(|change| change.at.by);
+            let ledger = &entry.record.history;
+            let ledger_version = ledger.past.last().and_then(|version| version.end.bounds.by);
             let (epoch, sighting) = (entry.epoch, Sighting::Listed(mark));
-            let own_version = match own.history.deleted {
-                true => own.history.changes.last().and_then(|deletion| deletion.at.by),
-                false => entry.seen.as_ref().and_then(|seen| seen.version),
-            };
-            let lags = own_version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger)
-                && entry.record.history.written >= own.history.written
-                && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE);
+            let lags = own.history.version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger)
+                && !ledger.summarised
+                && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE)
+                && ledger.written >= own.history.written;
             let news = match entry.seen.clone() {
                 // Mounts are not one object with one version; they are compared as a whole afterwards.
                 _ if id.kind == SourceKind::SecretProviderClass => News::Nothing,
@@ -221,8 +279,8 @@ impl SourceIndex {
                     News::Nothing
                 }
                 Some(seen) if !own.history.deleted => {
-                    let History { data, written, immutable, .. } = own.history;
-                    let Seen { version, created, writer, provenance } = seen;
+                    let History { data, written, version, immutable, .. } = own.history;
+                    let Seen { created, writer, provenance } = seen;
                     let (id, annotations) = (id.clone(), own.annotations);
                     let source = Source {
                         id,
@@ -246,6 +304,11 @@ impl SourceIndex {
                 changed.push(id);
             }
         }
+        // This replica and its predecessor may each have seen an outage that the other has not.
+        mark.and_then(|mark| mark.outage)
+            .into_iter()
+            .chain(self.outage)
+            .for_each(|it| self.note_outage(it, now));
         changed
     }
 
@@ -255,13 +318,10 @@ impl SourceIndex {
             if entry.inherited && !in_sight(&id.namespace) {
                 return true;
             }
-            let history = &entry.record.history;
-            let long_gone =
-                history.deleted && history.changes.last().is_none_or(|last| last.at.latest + TOMBSTONE < now);
             let exists = if id.kind == SourceKind::SecretProviderClass {
                 in_use(id)
             } else {
-                entry.seen.is_some() && !long_gone
+                entry.seen.is_some() && !entry.is_long_gone(now)
             };
             let keep = entry.readers > 0 || exists;
             if (std::mem::take(&mut entry.inherited) && entry.readers == 0) || !keep {
@@ -271,23 +331,51 @@ impl SourceIndex {
         });
     }
 
-    pub fn discard_updates(&mut self) {
-        self.dirty.clear();
+    /// The sources that have been deleted for so long that only a follower keeps them in memory.
+    pub fn long_gone(&self, now: Time) -> Vec<SourceId> {
+        let followed = self.entries.iter().filter(|(_, entry)| entry.readers > 0 && entry.is_long_gone(now));
+        followed.map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn take_updates(&mut self) -> Vec<(SourceId, Option<SourceRecord>)> {
-        let stored = |id: SourceId| {
-            let entry =
-                self.entries.get(&id).filter(|entry| entry.readers > 0 || entry.inherited || self.keep_all);
-            (id, entry.map(|entry| entry.record.clone()))
+    /// Has these sources stored again, since other keys of them are read now.
+    pub fn store_again(&mut self, ids: &[SourceId]) {
+        self.dirty.extend(ids.iter().cloned());
+    }
+
+    pub fn discard_updates(&mut self) {
+        (self.dirty, self.changed) = Default::default();
+    }
+
+    /// `needed` gives the part of a source's history that its followers can depend on. A change that adds nothing to
+    /// that part, such as one to an ignored key, causes no write.
+    pub fn take_updates(
+        &mut self,
+        needed: impl Fn(&SourceId, &SourceRecord) -> History,
+    ) -> Vec<(SourceId, Option<SourceRecord>)> {
+        let (dirty, changed) = (std::mem::take(&mut self.dirty), std::mem::take(&mut self.changed));
+        let update = |id: &SourceId| {
+            let Some(entry) = self.entries.get_mut(id).filter(|entry| entry.is_stored(self.keep_all)) else {
+                return dirty.contains(id).then(|| (id.clone(), None));
+            };
+            let SourceRecord { history, annotations } = &entry.record;
+            let history = match () {
+                // Not every workload that may follow it has been seen yet.
+                () if entry.inherited => history.clone(),
+                () if self.keep_all => history.stored(|_| true, self.seq),
+                () => needed(id, &entry.record),
+            };
+            let is_news = dirty.contains(id) || history.seq() > entry.stored;
+            entry.stored = self.seq;
+            is_news.then(|| (id.clone(), Some(SourceRecord { history, annotations: annotations.clone() })))
         };
-        std::mem::take(&mut self.dirty).into_iter().map(stored).collect()
+        dirty.union(&changed).filter_map(update).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::recording;
 
     fn id(namespace: &str) -> SourceId {
         SourceId::new(namespace, SourceKind::Secret, "db")
@@ -301,7 +389,7 @@ mod tests {
             index.delete(&id(namespace), None, Sighting::Live, at);
         }
         index.inherit(BTreeMap::new(), None, ChangeSeq(0), &WatchHealth::default(), now);
-        let changes = |namespace| index.find(&id(namespace)).unwrap().history.changes.len();
+        let changes = |namespace| index.find(&id(namespace)).unwrap().history.past.len();
         assert_eq!((changes("old"), changes("new")), (0, 1));
     }
 

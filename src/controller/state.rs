@@ -3,14 +3,11 @@
 use super::episode::{Episode, Phase, PodSnapshot};
 use super::watch_health::Epoch;
 use crate::model::{
-    Annotations, Digest, Held, Hold, Name, Settings, SourceId, TemplateStamp, Time, Workload, WorkloadId,
-    WorkloadRecord,
+    Annotations, ChangeSeq, Digest, Held, Hold, Name, Settings, SourceId, TemplateStamp, Time, Workload,
+    WorkloadId, WorkloadRecord,
 };
 use crate::policy::assess::Assessment;
 use crate::policy::interest::Interest;
-
-/// How many former templates are remembered: a Deployment's default revision history.
-const FORMER_TEMPLATES: usize = 10;
 
 /// The Deployment whose template an Argo Rollout borrows.
 #[derive(Clone, Debug)]
@@ -24,7 +21,6 @@ pub(super) struct Lender {
 pub(super) struct WorkloadState {
     pub workload: Workload,
     pub stamp: TemplateStamp,
-    former_templates: Vec<Digest>,
     pub lender: Option<Lender>,
     pub interest: Interest,
     /// The list or event in which the object was last seen.
@@ -33,6 +29,9 @@ pub(super) struct WorkloadState {
     pub record: WorkloadRecord,
     /// The sources that it follows, sorted.
     pub follows: Vec<SourceId>,
+    /// A digest of the keys that it reads in them, and the change up to which its pods have no need of their past.
+    pub read_set: Digest,
+    pub settled_through: ChangeSeq,
     /// `None` while every pod is fresh.
     pub episode: Option<Box<Episode>>,
     pub wake: Option<Time>,
@@ -45,12 +44,13 @@ impl WorkloadState {
     pub fn new(workload: Workload, live: bool, settings: &Settings) -> Self {
         Self {
             stamp: TemplateStamp::of(&workload, live),
-            former_templates: Vec::new(),
             lender: None,
             interest: Interest::of_workload(&workload, None, settings),
             epoch: 0,
             record: WorkloadRecord::blank(&workload.uid),
             follows: Vec::new(),
+            read_set: Digest::default(),
+            settled_through: ChangeSeq::default(),
             episode: None,
             wake: None,
             told_problems: Vec::new(),
@@ -63,24 +63,15 @@ impl WorkloadState {
     }
 
     /// Takes in a newer sighting of the same object.
-    pub fn update(&mut self, workload: Workload, live: bool, settings: &Settings, now: Time) {
+    pub fn update(&mut self, workload: Workload, live: bool, settings: &Settings) {
         let old = std::mem::replace(&mut self.workload, workload);
         let new = &self.workload;
         // Across a gap the template may have changed and changed back, which only its write time shows.
         let rewritten = new.template.digest != old.template.digest
             || (!live && new.template.written != old.template.written && new.generation > old.generation + 1);
         if rewritten {
-            let unsettled = !old.has_rolled_out(old.generation) && old.status.total > 0;
-            // Dropping a marker brings back the template before it, and moves no manager's time.
-            let unmarked = new.template.base == old.template.base && new.template.markers.is_empty();
-            let revived = unsettled && (unmarked || self.former_templates.contains(&new.template.digest));
+            let revived = old.status.observed < old.generation || old.status.updated < old.status.total;
             self.stamp = TemplateStamp { revived, ..TemplateStamp::of(new, live) };
-            if live && unmarked && new.template.written <= old.template.written {
-                self.stamp.written = now.floor();
-            }
-            self.former_templates.retain(|former| *former != old.template.digest);
-            self.former_templates.insert(0, old.template.digest);
-            self.former_templates.truncate(FORMER_TEMPLATES);
         }
         self.lender.take_if(|_| new.spec.template_from.is_none());
         let same = (&old.annotations, &old.template.annotations, old.exemption)
@@ -112,7 +103,7 @@ impl WorkloadState {
 
     /// Starts over from what the ledger knows of this workload.
     pub fn inherit(&mut self, record: WorkloadRecord) {
-        self.episode = None;
+        (self.episode, self.settled_through) = (None, ChangeSeq::default());
         if record.uid != self.workload.uid {
             // A Job that was created again is the same workload to the loop breaker.
             self.record = WorkloadRecord { pace: record.pace, ..WorkloadRecord::blank(&self.workload.uid) };

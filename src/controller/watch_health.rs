@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{Name, Time, Watermark};
+use crate::model::{Name, Scope, Time, Watermark};
 use crate::protocol::{Resource, WatchId};
 
 /// How long a watch on one namespace or one workload kind may hold the watermark back for all the others.
@@ -42,9 +42,15 @@ pub(super) struct WatchHealth {
     /// For each resource, a resourceVersion that had been reached by some time.
     samples: BTreeMap<Resource, (Time, u64)>,
     versions_disagree: bool,
+    /// A label selector picks the namespaces, so the other watches start only once Namespaces have been listed.
+    selects_namespaces: bool,
 }
 
 impl WatchHealth {
+    pub fn new(scope: &Scope) -> Self {
+        Self { selects_namespaces: scope.namespace_selector.is_some(), ..Self::default() }
+    }
+
     pub fn add(&mut self, watch: WatchId, now: Time) {
         // A namespace that enters the scope later starts from a baseline.
         if self.is_warm() {
@@ -89,12 +95,19 @@ impl WatchHealth {
             } else {
                 state.version
             };
-            (state.gap, state.since, state.version) = (Some(Watermark { at: since, version }), since, None);
+            (state.gap, state.since, state.version) =
+                (Some(Watermark { at: since, version, outage: None }), since, None);
             // The store may come back restored, with lower resourceVersions.
             (self.version, self.versions_disagree) = (None, false);
             self.samples.clear();
         }
-        state.phase = Phase::Behind;
+        // Until that first list nothing at all is watched, so lull must not count as warm, nor move the watermark.
+        if state.phase != Phase::Starting
+            || !self.selects_namespaces
+            || watch.resource != Resource::Namespaces
+        {
+            state.phase = Phase::Behind;
+        }
     }
 
     /// Notes that an object with this resourceVersion has been seen.
@@ -176,7 +189,7 @@ impl WatchHealth {
         let waited_for = self.states.iter().filter(|(watch, state)| counts(watch) && !given_up(watch, state));
         let gaps = waited_for.filter_map(|(_, state)| state.gap);
         let oldest = gaps.min_by_key(|gap| gap.at);
-        self.is_warm().then(|| oldest.unwrap_or(Watermark { at: now, version: self.version }))
+        self.is_warm().then(|| oldest.unwrap_or(Watermark { at: now, version: self.version, outage: None }))
     }
 
     /// Each watch, with how long it has not been current.
@@ -198,7 +211,7 @@ mod tests {
 
     fn watching(all: &[WatchId]) -> WatchHealth {
         let mut watches = WatchHealth::default();
-        watches.inherit(Some(Watermark { at: Time(1), version: None }));
+        watches.inherit(Some(Watermark { at: Time(1), version: None, outage: None }));
         all.iter().for_each(|watch| watches.add(watch.clone(), Time(2)));
         for watch in all {
             assert!(watches.gap(watch).is_some());

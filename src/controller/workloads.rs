@@ -69,6 +69,11 @@ impl Workloads {
         ids.into_iter().filter_map(|id| self.get(id))
     }
 
+    /// The readers that follow a source: its annotations and theirs let its changes count for them.
+    pub fn followers<'a>(&'a self, source: &'a SourceId) -> impl Iterator<Item = &'a WorkloadState> {
+        self.readers(source).filter(|state| state.follows.binary_search(source).is_ok())
+    }
+
     fn linked_to(&self, link: &Link) -> &[WorkloadId] {
         self.linked.get(link).map_or(&[], Vec::as_slice)
     }

@@ -1,20 +1,21 @@
-//! A source's recent past: today's digests, and a log that undoes each change.
+//! A source's past, as a list of versions from the oldest to today's. `Secret db` after two edits:
+//!
+//! ```text
+//! past[0]: Absent --created--> past[1]: Known(password was A) --edited--> past[2]: Known(was B) --edited--> today
+//! ```
+//!
+//! Nobody knows exactly when a write took effect, so each change has [`Bounds`]. `policy::recording` adds versions,
+//! and `policy::staleness` compares pods with them.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::common::{Name, is_default};
 use super::digest::Digest;
 use super::limits;
-use super::source::{Data, Source};
-use super::time::Time;
-
-/// How late a live watch can deliver an event: a dead connection takes about a minute to notice.
-const WATCH_LAG: Duration = Duration::from_secs(70);
-/// A write time that has not moved is believed only this long before lull could have seen it.
-const RECENT: Duration = Duration::from_secs(5);
+use super::source::Data;
+use super::time::{ManagerTime, Time};
 
 /// Orders changes, across sources, by when lull learned of them. The default comes before every change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -32,269 +33,257 @@ impl ChangeSeq {
     }
 }
 
-/// Up to when a kind had been watched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Up to when every change had been seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Watermark {
     pub at: Time,
     /// The highest resourceVersion seen by then.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<u64>,
+    /// The latest outage, for a successor that has not seen it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outage: Option<Outage>,
 }
 
-/// How an observation was come by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sighting {
-    /// A watch event: nothing happened to the object in between.
-    Live,
-    /// A list, after a gap that began at the watermark. Without one, lull has never watched.
-    Listed(Option<Watermark>),
-}
-
-/// When a change took effect, as bounds in whole seconds and in resourceVersions.
+/// From the moment at which the API server went away until the kubelets can be taken to have caught up with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct Outage {
+    pub from: Time,
+    pub until: Time,
+}
+
+/// When a write took effect, in whole seconds of the API server's clock and in resourceVersions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds {
     pub earliest: Time,
     pub latest: Time,
-    /// The source's recorded write time afterwards, which a removal may not have moved.
-    pub written: Time,
-    /// The change came after the write with this resourceVersion...
+    /// It came after the write with this resourceVersion...
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: Option<u64>,
     /// ...and no later than the write with this one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub by: Option<u64>,
-    /// Nobody was watching when it happened.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub missed: bool,
 }
 
-/// What a source was for a while.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Presence {
+pub enum Event {
     #[default]
-    Present,
-    Absent,
-    /// Nobody was watching, so it may have held anything.
-    Unknown,
-    /// Absent for all that lull knows; but a pod that needs it and was running proves a predecessor.
-    Unseen,
+    Edit,
+    Creation,
+    Deletion,
 }
 
-/// One change, with what it replaced.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The write that ended one version and began the next.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Change {
-    #[serde(rename = "serial")]
     pub seq: ChangeSeq,
-    pub at: Stamp,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
+    pub event: Event,
+    pub bounds: Bounds,
+    /// The source's write time afterwards.
+    pub written: ManagerTime,
+    /// That time is an earlier write's, as it is after the removal of a key or a deletion.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untimed: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub writer: Option<Name>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub was: Presence,
-    /// The former digest of each key that it touched.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub before: Vec<(Name, Option<Digest>)>,
-    /// It replaced an immutable source, of which kubelets may keep their copy.
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// Because of an outage, kubelets may serve the version before it until this time. With it, when lull learned that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cached: Option<(Time, ChangeSeq)>,
+    /// It replaced an immutable source, of which kubelets may keep their copy for as long as a pod uses it.
+    #[serde(skip_serializing_if = "is_default")]
     pub replaced_immutable: bool,
 }
 
-/// A source now, and the changes that led here, oldest first.
+impl Change {
+    /// The one time that people are shown.
+    pub fn at(&self) -> Time {
+        if self.untimed { self.bounds.latest } else { self.written.earliest_commit() }
+    }
+
+    /// When lull last learned something about it.
+    pub fn latest_seq(&self) -> ChangeSeq {
+        self.cached.map_or(self.seq, |(_, seq)| seq.max(self.seq))
+    }
+}
+
+/// The keys in which a version differs from the source's latest data, sorted, each with the digest that it had.
+pub type Differences = Vec<(Name, Option<Digest>)>;
+
+/// What a source held for a while.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Content {
+    Known(Differences),
+    Absent,
+    /// Nobody was watching, so it may have held anything.
+    Unknown,
+    /// It was created while nobody watched. Before that it was absent, unless a pod that needs it was running already.
+    Unseen,
+}
+
+/// One version of a source. It began when the one before it ended, and the first reaches back for ever.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub content: Content,
+    pub end: Change,
+}
+
+impl Version {
+    fn known(&self) -> Option<&Differences> {
+        if let Content::Known(differences) = &self.content { Some(differences) } else { None }
+    }
+}
+
+/// A source now, and the versions that led here.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct History {
-    /// The last data seen, also while the source is deleted.
+    /// The latest data, also while the source is deleted.
     pub data: Data,
-    pub written: Time,
-    #[serde(default, skip_serializing_if = "is_default")]
+    pub written: ManagerTime,
+    /// The resourceVersion last seen. It is not stored, since every write would then rewrite the ledger.
+    #[serde(skip)]
+    pub version: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub deleted: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub immutable: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub changes: Vec<Change>,
+    /// The ledger had no room for `data`, so this is only a [`Self::summary`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub summarised: bool,
+    /// The first change that lull saw, whether or not it is still in `past`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first: Option<ChangeSeq>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub past: Vec<Version>,
 }
 
 impl History {
-    /// The history of a source that lull has not seen before.
-    pub fn first(source: &Source, sighting: Sighting, seq: ChangeSeq) -> Self {
-        let mut history = Self {
-            data: source.data.clone(),
-            written: source.written,
-            immutable: source.immutable,
-            ..Self::default()
-        };
-        let change = |at, was| Change::new(seq, at, was, source);
-        match sighting {
-            Sighting::Live => {
-                history.push(change(Stamp::live(source.written, source.version), Presence::Absent))
-            }
-            Sighting::Listed(Some(mark)) if source.written >= mark.at.floor() => {
-                if source.created >= mark.at.floor() {
-                    history.push(change(Stamp::missed(source.created, mark, source), Presence::Unseen));
-                }
-                if source.written > source.created {
-                    history.push(change(Stamp::missed(source.written, mark, source), Presence::Unknown));
-                }
-            }
-            Sighting::Listed(_) => {}
-        }
-        history
-    }
-
-    /// Takes in a newer sighting. Returns whether it added a change.
-    pub fn observe(&mut self, source: &Source, sighting: Sighting, now: Time, seq: ChangeSeq) -> bool {
-        let before = self.data.replaced_by(&source.data);
-        let changed = self.deleted || !before.is_empty();
-        let removals = before.iter().filter(|(key, _)| source.data.get(key).is_none()).count();
-        let only_removes = !self.deleted && removals > 0 && removals == before.len();
-        let was = if self.deleted { Presence::Absent } else { Presence::Present };
-        let replaced_immutable = self.immutable && !before.is_empty();
-        // Without field managers, which the API server drops from a very large object, only a creation has a time.
-        let tracked = source.writer.is_some() || (self.deleted && sighting == Sighting::Live);
-        let timed =
-            |since: Time| tracked && (source.written > self.written || source.written >= since - RECENT);
-        let mut added = Vec::new();
-        match sighting {
-            Sighting::Live if changed => {
-                // A write that only removes keys need not move any field manager's time.
-                let at = if timed(now) && !only_removes {
-                    Stamp::live(source.written, source.version)
-                } else {
-                    self.untimed(now - WATCH_LAG, now, source.version)
-                };
-                added.push(Change { before, replaced_immutable, ..Change::new(seq, at, was, source) });
-            }
-            Sighting::Live => {}
-            Sighting::Listed(mark) => {
-                let mark = mark.unwrap_or(Watermark { at: self.written, version: None });
-                let rewritten = source.written > self.written && source.written >= mark.at.floor();
-                let created_only = tracked && self.deleted && source.written == source.created;
-                let mut end = Stamp::missed(source.written, mark, source);
-                let mut unknown_from = mark.at.floor().min(end.earliest);
-                if changed && (!timed(mark.at) || (removals > 0 && !created_only)) {
-                    end.latest = now.floor();
-                    if source.written <= self.written {
-                        // The write time is that of an earlier change. This one came in the gap, or was on its way.
-                        end.earliest = end.earliest.max((mark.at - WATCH_LAG).floor());
-                        unknown_from = mark.at.floor();
-                    }
-                }
-                if created_only {
-                    // It may have come and gone once more since it was seen to be deleted.
-                    let deletion = self.changes.last().map_or(end, |change| change.at);
-                    // Not in the second of the deletion, though, if all of that second was watched.
-                    let earliest = mark.at.floor().max(deletion.latest).min(deletion.latest.next_second());
-                    let start = Stamp { earliest: earliest.min(end.earliest), after: deletion.after, ..end };
-                    added.push(Change { before, replaced_immutable, ..Change::new(seq, start, was, source) });
-                    added.push(Change::new(seq, end, Presence::Unseen, source));
-                } else if changed || rewritten {
-                    // The known version lasted for an unknown part of the gap, and anything may have followed it.
-                    let start = Stamp { earliest: unknown_from, ..end };
-                    added.push(Change { before, replaced_immutable, ..Change::new(seq, start, was, source) });
-                    added.push(Change::new(seq, end, Presence::Unknown, source));
-                }
-            }
-        }
-        // A removal that moves no time leaves an earlier writer's name on show.
-        let anonymous = only_removes && source.written <= self.written;
-        self.data = source.data.clone();
-        // A removal can take the latest manager's entry away with it, and time must not run backwards.
-        self.written = self.written.max(source.written);
-        self.immutable = source.immutable;
-        self.deleted = false;
-        let any = !added.is_empty();
-        for change in added {
-            let writer = change.writer.filter(|_| !anonymous);
-            self.push(Change { at: Stamp { written: self.written, ..change.at }, writer, ..change });
-        }
-        any
-    }
-
-    /// Takes in that the source is gone. Returns whether that is news.
-    pub fn delete(&mut self, version: Option<u64>, sighting: Sighting, now: Time, seq: ChangeSeq) -> bool {
-        if self.deleted {
-            return false;
-        }
-        let at = match sighting {
-            Sighting::Live => self.untimed(now - WATCH_LAG, now, version),
-            Sighting::Listed(mark) => {
-                let stamp = self.untimed(mark.map_or(self.written, |mark| mark.at), now, None);
-                Stamp { after: mark.and_then(|mark| mark.version), missed: true, ..stamp }
-            }
-        };
-        self.deleted = true;
-        let end = |was| Change { seq, at, writer: None, was, before: Vec::new(), replaced_immutable: false };
-        self.push(end(Presence::Present));
-        if at.missed {
-            // It may have been changed before it was deleted.
-            self.push(end(Presence::Unknown));
-        }
-        true
-    }
-
-    /// The serial of the latest change, or zero.
+    /// The latest change, or the default.
     pub fn seq(&self) -> ChangeSeq {
-        self.changes.last().map_or(ChangeSeq(0), |change| change.seq)
+        self.past.iter().map(|version| version.end.latest_seq()).max().unwrap_or_default()
     }
 
-    /// A change for which the object gives no time.
-    fn untimed(&self, earliest: Time, now: Time, version: Option<u64>) -> Stamp {
-        let latest = now.floor().max(self.written);
-        Stamp { earliest: earliest.floor().max(self.written), latest, ..Stamp::live(self.written, version) }
+    /// The keys that the end of a version changed. A creation is compared with what the source was before its deletion.
+    pub fn changed_keys(&self, index: usize) -> BTreeSet<&Name> {
+        let (earlier, later) = self.past.split_at(self.past.len().min(index + 1));
+        let before = match earlier {
+            [.., last] if last.end.event == Event::Deletion => None,
+            [.., previous, _] if previous.end.event == Event::Deletion => {
+                earlier.iter().rev().find_map(Version::known)
+            }
+            _ => earlier.last().and_then(Version::known),
+        };
+        let Some(before) = before else { return BTreeSet::new() };
+        let after = later.iter().find_map(Version::known).map_or(&[][..], Vec::as_slice);
+        // A key that merging has made unknown may have changed between any two versions.
+        let changed =
+            before.iter().filter(|it| it.1 == Some(Digest::UNKNOWN) || after.binary_search(it).is_err());
+        let differing = changed.chain(after.iter().filter(|it| before.binary_search(it).is_err()));
+        differing.map(|(key, _)| key).collect()
     }
 
-    /// Appends a change, keeping within the limits.
-    pub fn push(&mut self, change: Change) {
-        self.changes.reserve_exact(1);
-        self.changes.push(change);
+    /// The version that pods hold if they were found fresh as of `verified`: the first that can matter to them.
+    pub fn held_since(&self, verified: ChangeSeq) -> usize {
+        let first = self.past.partition_point(|version| version.end.seq <= verified);
+        // While a source is deleted nothing is compared with it, so a finding from that time says nothing about it.
+        let was_deleted =
+            self.past[..first].last().is_some_and(|version| version.end.event == Event::Deletion);
+        if was_deleted { 0 } else { first }
+    }
+
+    /// Takes in new data. Returns how the data so far differs from it.
+    pub fn replace_data(&mut self, data: &Data) -> Differences {
+        let replaced = self.data.replaced_by(data);
+        for version in self.past.iter_mut().filter(|_| !replaced.is_empty()) {
+            if let Content::Known(differences) = &mut version.content {
+                let all: BTreeMap<_, _> = replaced.iter().cloned().chain(differences.drain(..)).collect();
+                *differences = all.into_iter().filter(|(key, digest)| data.get(key) != *digest).collect();
+            }
+        }
+        self.data = data.clone();
+        replaced
+    }
+
+    /// Adds a version that has just ended, keeping within the limits.
+    pub fn push(&mut self, content: Content, end: Change) {
+        self.first.get_or_insert(end.seq);
+        self.past.reserve_exact(1);
+        self.past.push(Version { content, end });
         let former_keys =
-            |changes: &[Change]| changes.iter().map(|change| change.before.len()).sum::<usize>();
-        while self.changes.len() > limits::CHANGES
-            || (self.changes.len() > 2 && former_keys(&self.changes) > limits::FORMER_KEYS)
+            |past: &[Version]| past.iter().filter_map(Version::known).map(Vec::len).sum::<usize>();
+        while self.past.len() > limits::CHANGES
+            || (self.past.len() > 2 && former_keys(&self.past) > limits::FORMER_KEYS)
         {
-            let oldest = self.changes.remove(0);
-            if let Some(next) = self.changes.first_mut() {
-                next.absorb(oldest);
-            }
+            self.merge_with_next(self.noisiest_change());
         }
     }
-}
 
-impl Stamp {
-    fn live(written: Time, version: Option<u64>) -> Self {
-        let after = version.map(|version| version.saturating_sub(1));
-        Self { earliest: written, latest: written, written, after, by: version, missed: false }
+    /// The oldest change among those that touch only the keys that change most often. Merging across it leaves the
+    /// history of quiet keys exact.
+    fn noisiest_change(&self) -> usize {
+        let is_edit = |pair: &[Version]| pair.iter().all(|version| version.known().is_some());
+        let edits = self.past.windows(2).enumerate().filter(|(_, pair)| is_edit(pair));
+        let edits: Vec<_> = edits.map(|(index, _)| (index, self.changed_keys(index))).collect();
+        let mut counts = BTreeMap::<_, usize>::new();
+        edits.iter().flat_map(|(_, keys)| keys).for_each(|key| *counts.entry(*key).or_default() += 1);
+        let noise = |keys: &BTreeSet<&Name>| keys.iter().filter_map(|key| counts.get(key)).min().copied();
+        edits.iter().rev().max_by_key(|(_, keys)| noise(keys)).map_or(0, |(index, _)| *index)
     }
 
-    fn missed(at: Time, mark: Watermark, source: &Source) -> Self {
-        // Watches are not ordered with each other, so the mark can be ahead of a change that was still on its way.
-        let after = mark.version.filter(|after| source.version.is_some_and(|version| *after < version));
-        Self { earliest: at, latest: at, written: source.written, after, by: source.version, missed: true }
+    /// Makes one version of two. What they disagree on becomes unknown, so a pod can only look staler for it.
+    fn merge_with_next(&mut self, index: usize) {
+        let unknown: Vec<_> =
+            self.changed_keys(index).into_iter().map(|key| (key.clone(), Some(Digest::UNKNOWN))).collect();
+        let older = self.past.remove(index);
+        let Some(Version { content, end }) = self.past.get_mut(index) else { return };
+        end.replaced_immutable |= older.end.replaced_immutable;
+        end.cached = end.cached.max(older.end.cached);
+        *content = match (older.content, content.clone()) {
+            (Content::Known(_), Content::Known(own)) => {
+                Content::Known(BTreeMap::from_iter(own.into_iter().chain(unknown)).into_iter().collect())
+            }
+            (Content::Absent | Content::Unseen, own) => own,
+            _ => Content::Unknown,
+        };
     }
-}
 
-impl Change {
-    fn new(seq: ChangeSeq, at: Stamp, was: Presence, source: &Source) -> Self {
-        Self { seq, at, writer: source.writer.clone(), was, before: Vec::new(), replaced_immutable: false }
-    }
-
-    /// Makes one version of the two before this change. A key on which they disagree becomes unknown; other keys
-    /// stay exact, so a noisy key does not spoil the history of a quiet one.
-    fn absorb(&mut self, older: Self) {
-        let exists = |presence| matches!(presence, Presence::Present | Presence::Unknown);
-        let mut before: BTreeMap<_, _> = std::mem::take(&mut self.before).into_iter().collect();
-        if exists(older.was) {
-            let both = exists(self.was);
-            before.extend(
-                older
-                    .before
-                    .into_iter()
-                    .map(|(key, old)| (key, if both { Some(Digest::UNKNOWN) } else { old })),
-            );
-            if self.was != Presence::Unknown {
-                self.was = older.was;
+    /// What the ledger keeps. It leaves out changes to keys that no follower `reads`, and versions that every follower's
+    /// pods had passed as of `verified`, apart from the last few, which `lull explain` shows.
+    pub fn stored(&self, reads: impl Fn(&Name) -> bool, verified: ChangeSeq) -> Self {
+        let mut past: Vec<Version> = Vec::new();
+        let today = (!self.deleted).then(|| Content::Known(Vec::new()));
+        for mut version in self.past.iter().rev().cloned() {
+            if let Content::Known(differences) = &mut version.content {
+                differences.retain(|(key, _)| reads(key));
+            }
+            let next = past.last().map(|next| &next.content).or(today.as_ref());
+            let is_exact =
+                version.known().is_some_and(|it| it.iter().all(|(_, old)| *old != Some(Digest::UNKNOWN)));
+            if !is_exact || next != Some(&version.content) {
+                past.push(version);
             }
         }
-        self.before = before.into_iter().collect();
-        self.replaced_immutable |= older.replaced_immutable;
+        past.reverse();
+        let mut stored = Self { past, data: self.data.clone(), ..*self };
+        let cached = stored.past.iter().position(|version| version.end.latest_seq() > verified);
+        let needed =
+            if self.deleted { 0 } else { stored.held_since(verified).min(cached.unwrap_or(usize::MAX)) };
+        stored.past.drain(..needed.min(stored.past.len().saturating_sub(limits::CHANGES_SHOWN)));
+        stored
+    }
+
+    /// A few bytes that never call a stale pod fresh: the source held something else until its latest change.
+    pub fn summary(&self) -> Self {
+        let unknown = |last: &Version| Version { content: Content::Unknown, end: last.end.clone() };
+        Self {
+            data: Data::default(),
+            summarised: true,
+            past: self.past.last().map(unknown).into_iter().collect(),
+            ..*self
+        }
     }
 }

@@ -18,11 +18,8 @@ pub struct Hold {
 pub(crate) enum WaitsFor {
     /// A timer or a watch event, which wakes the workload by itself.
     Event,
-    /// A missing source or key.
-    Source,
     /// An annotation, which may be the namespace's.
     Annotation,
-    Deploy,
     /// Another workload in the namespace.
     Workload,
     /// A place under `--max-concurrent`.

@@ -11,6 +11,7 @@ use super::digest::Digest;
 use super::history::{ChangeSeq, History, Watermark};
 use super::id::{SourceId, WorkloadId};
 use super::notice::Cause;
+use super::pod::PodsAtWrite;
 use super::source::SourceAnnotations;
 use super::time::Time;
 use super::workload::TemplateStamp;
@@ -144,6 +145,9 @@ pub struct WorkloadRecord {
     /// When that stamp was stored, resourceVersions of different kinds could be compared.
     #[serde(skip_serializing_if = "is_default")]
     pub versions_agree: bool,
+    /// The lists that have been read to decide ties. The API server keeps them only for about five minutes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_pods: Vec<PodsAtWrite>,
     #[serde(skip_serializing_if = "is_default")]
     pub pending: Option<Pending>,
     #[serde(skip_serializing_if = "is_default")]
@@ -186,6 +190,13 @@ pub struct Updates {
     pub sources: Vec<(SourceId, Option<SourceRecord>)>,
     pub workloads: Vec<(WorkloadId, Option<WorkloadRecord>)>,
     pub jobs: Vec<(WorkloadId, Option<JobRecord>)>,
+}
+
+/// The entries for which the ledger newly has no room.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Refused {
+    pub sources: Vec<SourceId>,
+    pub workloads: Vec<WorkloadId>,
 }
 
 impl Ledger {

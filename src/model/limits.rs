@@ -10,7 +10,9 @@ pub const COMPILED_PATTERN_BYTES: usize = 256 * 1024;
 pub const PATTERNS: usize = 256;
 /// Sources that one workload may read or name.
 pub const REFERENCES: usize = 1000;
-/// Changes kept for one source. Older ones are merged, which can only make a pod look staler.
+/// Changes that `lull explain` shows for one source, and that the ledger therefore keeps.
+pub const CHANGES_SHOWN: usize = 3;
+/// Changes kept for one source. Past it some are merged, which can only make a pod look staler.
 pub const CHANGES: usize = 32;
 /// Former key digests kept for one source, beside those of its latest change.
 pub const FORMER_KEYS: usize = 10_000;

@@ -37,11 +37,6 @@ impl Tool {
             _ => None,
         }
     }
-
-    /// Whether, within one operation, it writes ConfigMaps and Secrets before workloads.
-    pub fn writes_config_first(self) -> bool {
-        self != Self::Terraform
-    }
 }
 
 /// The latest write to an object by a deploy tool.

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::common::Name;
-use super::time::Time;
+use super::time::{NodeTime, Time};
 
 /// The label on a pod that lull has taken out of its ReplicaSet. Its value is the Deployment's UID.
 pub const RELEASED_LABEL: &str = "lull.dev/released";
@@ -25,16 +27,43 @@ pub struct Pod {
     pub version: Option<u64>,
     pub created: Time,
     /// The first start of one of its containers that its status still shows.
-    pub first_start: Option<Time>,
+    pub first_start: Option<NodeTime>,
     /// The latest start of one of its containers; `None` while one has yet to start.
-    pub last_start: Option<Time>,
-    pub ready_since: Option<Time>,
+    pub last_start: Option<NodeTime>,
+    pub ready_since: Option<NodeTime>,
+    /// When its status was last written. Every start that the status shows came before that.
+    pub reported: Option<Time>,
     pub terminating: bool,
     /// The label by which its controller tells revisions apart.
     pub revision: Option<Name>,
     /// It was made from the workload's present template.
     pub current: bool,
     pub detached: Option<Detached>,
+}
+
+/// Which of a workload's pods existed when a write took effect, from a list as of that write's resourceVersion.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodsAtWrite {
+    pub version: u64,
+    /// The second in which the youngest were created, and their UIDs. `None` if the API server no longer had the list.
+    pub youngest: Option<(Time, Vec<Name>)>,
+}
+
+impl PodsAtWrite {
+    /// From each pod's creation time and UID.
+    pub fn new(version: u64, pods: Option<Vec<(Time, Name)>>) -> Self {
+        let youngest = pods.map(|pods| {
+            let second = pods.iter().map(|(created, _)| *created).max().unwrap_or_default();
+            (second, pods.into_iter().filter(|(created, _)| *created == second).map(|(_, uid)| uid).collect())
+        });
+        Self { version, youngest }
+    }
+
+    pub(crate) fn lacks(&self, pod: &Pod) -> bool {
+        self.youngest
+            .as_ref()
+            .is_some_and(|(second, uids)| pod.created >= *second && !uids.contains(&pod.uid))
+    }
 }
 
 /// One write to one pod.
@@ -59,8 +88,25 @@ impl Step {
 impl Pod {
     /// Whether it has been ready for `min_ready`.
     pub fn is_available(&self, min_ready: Duration, now: Time) -> bool {
-        !self.terminating
-            && self.ready_since.is_some_and(|since| min_ready.is_zero() || since + min_ready <= now)
+        // A time outside the pod's life comes from a wrong clock, and the report of it is then all there is to go by.
+        let since = self.ready_since.map(NodeTime::at_face_value).map(|since| match self.reported {
+            Some(reported) if since < self.created || since > reported => reported,
+            _ => since,
+        });
+        !self.terminating && since.is_some_and(|since| min_ready.is_zero() || since + min_ready <= now)
+    }
+
+    /// The latest second in which one of its containers can have started. `None` while one has yet to.
+    pub(crate) fn started_by(&self) -> Option<Time> {
+        self.last_start
+            .map(|start| self.reported.map_or(start.latest(), |reported| reported.min(start.latest())))
+    }
+
+    /// Whether either clock says that a container of it was running before `time`.
+    pub(crate) fn claims_start_before(&self, time: Time) -> bool {
+        let is_before =
+            |start: NodeTime| start.at_face_value() < time || self.reported.is_some_and(|at| at < time);
+        self.created < time && self.first_start.is_some_and(is_before)
     }
 
     /// A StatefulSet's pod's number.

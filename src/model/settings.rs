@@ -180,6 +180,7 @@ pub struct Settings {
     pub max_hold: Duration,
     pub hold_notice: Duration,
     pub progress_deadline: Duration,
+    pub outage_grace: Duration,
     pub strategy: Strategy,
     /// Zero is no cap.
     pub max_concurrent: usize,
@@ -207,6 +208,7 @@ impl Default for Settings {
             max_hold: Duration::from_secs(15 * 60),
             hold_notice: Duration::from_secs(30),
             progress_deadline: Duration::from_secs(10 * 60),
+            outage_grace: Duration::from_secs(90),
             strategy: Strategy::Auto,
             max_concurrent: 0,
             dry_run: false,

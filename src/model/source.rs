@@ -6,7 +6,7 @@ use super::common::{Name, is_default};
 use super::digest::Digest;
 use super::id::SourceId;
 use super::owner::Provenance;
-use super::time::Time;
+use super::time::{ManagerTime, Time};
 
 /// A digest for each key, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,12 +22,14 @@ impl Data {
         self.0.iter().map(|(key, digest)| (key, *digest))
     }
 
-    /// The keys that `newer` changes, adds or removes, each with its digest here.
+    /// The keys that `newer` changes, adds or removes, sorted, each with its digest here.
     pub fn replaced_by(&self, newer: &Self) -> Vec<(Name, Option<Digest>)> {
         let changed = self.iter().filter(|(key, old)| newer.get(key) != Some(*old));
         let added = newer.iter().filter(|(key, _)| self.get(key).is_none());
         let changed = changed.map(|(key, old)| (key.clone(), Some(old)));
-        changed.chain(added.map(|(key, _)| (key.clone(), None))).collect()
+        let mut keys: Vec<_> = changed.chain(added.map(|(key, _)| (key.clone(), None))).collect();
+        keys.sort();
+        keys
     }
 }
 
@@ -78,7 +80,7 @@ pub struct Source {
     pub version: Option<u64>,
     pub created: Time,
     /// The latest write by a field manager that owns data, and no earlier than `created`.
-    pub written: Time,
+    pub written: ManagerTime,
     /// That manager; several, joined by "or", if they share the second.
     pub writer: Option<Name>,
     pub immutable: bool,

@@ -1,11 +1,12 @@
-//! Instants on the API server's clock, with arithmetic that cannot overflow.
+//! The three kinds of time in a cluster, with arithmetic that cannot overflow. They are compared only through the
+//! margins stated here.
 
 use std::time::Duration;
 use std::{fmt, ops};
 
 use serde::{Deserialize, Serialize};
 
-/// Milliseconds since the Unix epoch. Times read from objects are whole seconds.
+/// A time on the API server's clock, in milliseconds since the Unix epoch. Times read from objects are whole seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(pub i64);
 
@@ -36,6 +37,43 @@ impl Time {
 
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+    }
+}
+
+/// The time in a field manager's entry. The API server takes it before admission, so the write takes effect later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ManagerTime(pub Time);
+
+impl ManagerTime {
+    /// The API server gives up on a write after this long.
+    const WRITE_LIMIT: Duration = Duration::from_secs(34);
+
+    pub fn earliest_commit(self) -> Time {
+        self.0
+    }
+
+    /// The last second in which the write can have taken effect.
+    pub fn latest_commit(self) -> Time {
+        self.0 + Self::WRITE_LIMIT
+    }
+}
+
+/// A time on a node's clock, such as a container's start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeTime(pub Time);
+
+impl NodeTime {
+    /// How far a node's clock may be behind the API server's.
+    const SKEW: Duration = Duration::from_secs(600);
+
+    /// The latest that this can be on the API server's clock.
+    pub fn latest(self) -> Time {
+        self.0 + Self::SKEW
+    }
+
+    /// As if the two clocks agreed. Nothing that could call a stale pod fresh may rest on this alone.
+    pub fn at_face_value(self) -> Time {
+        self.0
     }
 }
 

@@ -7,8 +7,8 @@ use strum::{Display, IntoStaticStr};
 
 use super::common::{Name, is_default};
 use super::digest::Digest;
-use super::id::{SourceKind, WorkloadId};
-use super::owner::{DeployOwner, Provenance, Tool};
+use super::id::{SourceId, SourceKind, WorkloadId};
+use super::owner::{DeployOwner, Provenance};
 use super::pod::Pod;
 use super::settings::Settings;
 use super::time::Time;
@@ -81,10 +81,14 @@ pub struct Template {
     pub markers: Vec<Name>,
     /// The latest write by a field manager that owns part of it.
     pub written: Time,
-    /// That manager, if it is a deploy tool and no other shares the second.
-    pub writer: Option<Tool>,
     /// When lull last wrote its marker.
     pub marked: Option<Time>,
+}
+
+impl Template {
+    pub(crate) fn reference(&self, source: &SourceId) -> Option<&Reference> {
+        self.references.iter().find(|it| it.kind == source.kind && it.name == source.name)
+    }
 }
 
 /// When a template was written, in resourceVersions: the evidence that decides a tie.
@@ -101,7 +105,7 @@ pub struct TemplateStamp {
     /// That is the very write that made it.
     #[serde(skip_serializing_if = "is_default")]
     pub exact: bool,
-    /// It came back while pods from its earlier time may have been alive, so its pods can be older than the write.
+    /// It came in the middle of a rollout, so it may have brought back an older revision whose pods were still there.
     #[serde(skip_serializing_if = "is_default")]
     pub revived: bool,
 }

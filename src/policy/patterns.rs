@@ -57,6 +57,11 @@ impl Patterns {
         })
     }
 
+    /// Whether the list has this very name, as opposed to an expression that matches it.
+    pub(crate) fn names(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| matches!(pattern, Pattern::Plain(plain) if **plain == *name))
+    }
+
     /// Every matching name starts with one of these, which saves trying all the names in a namespace.
     pub fn prefixes(&self) -> impl Iterator<Item = &str> {
         let anything = self.0.iter().any(|pattern| matches!(pattern, Pattern::Compiled(_)));

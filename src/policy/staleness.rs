@@ -1,226 +1,103 @@
-//! The rule. A pod is stale if it may have read config that differs from today's, in the keys that it reads; and it
-//! may have read any version in effect between its creation and the latest start of one of its containers.
+//! The rule. A pod may have read its config at any time from its creation to the latest start of one of its
+//! containers. It is stale if that time overlaps a [`StaleInterval`]. [`Evidence::clears`] is the whole comparison.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::subscription::{self, Subscription};
-use crate::model::{
-    Cause, Change, ChangeSeq, Digest, Name, Pod, Presence, Settings, SourceId, Stamp, TemplateStamp, Time,
-    Tool, Use, VerifiedFresh, Workload, WorkloadKind,
-};
+use strum::Display;
 
-/// A span of time in which a source differed from today's in a way that matters to a workload.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StaleInterval {
-    pub source: SourceId,
-    /// `None` reaches back for ever.
-    pub from: Option<Stamp>,
-    pub until: Stamp,
-    /// The recorded time of the write that made today's config.
-    pub today_since: Time,
-    /// The change that ended it.
-    pub seq: ChangeSeq,
-    pub writer: Option<Name>,
-    pub keys: BTreeSet<Name>,
-    /// Only a container that was running before the end can have read it.
-    pub needs_start: bool,
-    /// Kubelets may go on serving it after its end.
-    pub cached: bool,
+use super::intervals::StaleInterval;
+use crate::model::{Bounds, ChangeSeq, Pod, PodsAtWrite, TemplateStamp};
+
+/// What shows that a pod did not read the version of an interval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+pub enum Proof {
+    #[strum(to_string = "its containers started before the change")]
+    StartedBefore,
+    #[strum(to_string = "it was created after the change")]
+    CreatedAfter,
+    // The rest decide a tie, where the clocks cannot.
+    #[strum(to_string = "it was last written before the change")]
+    WrittenBefore,
+    #[strum(to_string = "its template was written after the change")]
+    TemplateAfter,
+    #[strum(to_string = "its template has lull's marker for the change")]
+    Marker,
+    #[strum(to_string = "it did not exist yet when the change was written")]
+    NotYetListed,
 }
 
-/// The change up to which none matters to a workload any more.
-pub fn verified_through(
-    verified: Option<VerifiedFresh>,
-    subscriptions: &[Subscription<'_>],
-    kind: WorkloadKind,
-) -> ChangeSeq {
-    // For a CronJob the finding records that it has run, which a change of its template does not undo.
-    let holds = |verified: &VerifiedFresh| {
-        kind.pods.is_none()
-            || verified.read_set_digest == subscription::read_set_digest(subscriptions, verified.seq)
-    };
-    verified.filter(holds).map_or(ChangeSeq(0), |verified| verified.seq)
-}
-
-/// Every period that could make a pod stale. With none, no pod need be read.
-pub fn intervals(
-    subscriptions: &[Subscription<'_>],
-    verified_through: ChangeSeq,
-    settings: &Settings,
-) -> Vec<StaleInterval> {
-    let mut intervals = Vec::new();
-    for subscription in subscriptions {
-        let history = subscription.history;
-        if history.deleted && !settings.scope.sees_all(subscription.id.kind, &subscription.id.name) {
-            // It may only have lost its label, and a source out of scope counts as unchanged.
-            continue;
-        }
-        let mut first = history.changes.partition_point(|change| change.seq <= verified_through);
-        if history.changes.get(first).is_some_and(|change| change.was == Presence::Absent) {
-            // Pods that were passed while the source was deleted still hold what it was before.
-            let deletion =
-                history.changes.get(first.saturating_sub(1)).map_or(ChangeSeq(0), |change| change.seq);
-            first = history.changes[..first].partition_point(|change| change.seq < deletion);
-        }
-        let changes = &history.changes[first..];
-        let newest = subscription
-            .latest_change()
-            .filter(|it| changes.first().is_some_and(|first| it.seq >= first.seq));
-        let today_since = newest.map_or(history.written, |change| change.at.written);
-        // The version before each change, newest first, as the keys in which it differs from today's.
-        let mut differences = BTreeMap::new();
-        let mut cached = false;
-        for (index, change) in changes.iter().enumerate().rev() {
-            for (key, old) in &change.before {
-                if *old == history.data.get(key) {
-                    differences.remove(key);
-                } else {
-                    differences.insert(key.clone(), *old);
-                }
-            }
-            cached |= change.replaced_immutable;
-            let version = Version { subscription, change, differences: &differences, settings };
-            if let Some(keys) = version.differs() {
-                intervals.push(StaleInterval {
-                    source: subscription.id.clone(),
-                    from: index.checked_sub(1).map(|earlier| changes[earlier].at),
-                    until: change.at,
-                    today_since,
-                    seq: change.seq,
-                    writer: change.writer.clone(),
-                    keys,
-                    needs_start: change.was == Presence::Unseen && !version.counts_as_created(),
-                    cached,
-                });
-            }
-        }
-    }
-    intervals
-}
-
-/// What a source was before one change.
-struct Version<'a> {
-    subscription: &'a Subscription<'a>,
-    change: &'a Change,
-    differences: &'a BTreeMap<Name, Option<Digest>>,
-    settings: &'a Settings,
-}
-
-impl Version<'_> {
-    /// The keys in which a container would now read something else, if there is any such difference.
-    fn differs(&self) -> Option<BTreeSet<Name>> {
-        let Subscription { history, uses, .. } = self.subscription;
-        let was = self.change.was;
-        let startable = || uses.iter().filter(|usage| was == Presence::Unknown || self.could_start(usage));
-        let whole = |differs: bool| differs.then(BTreeSet::new);
-        match was {
-            Presence::Present | Presence::Unknown if history.deleted => {
-                whole(startable().any(|usage| usage.required || self.settings.reload_on_delete))
-            }
-            Presence::Absent | Presence::Unseen if history.deleted => None,
-            Presence::Present => {
-                let read = |key: &&Name| startable().any(|usage| self.subscription.reads(usage, key));
-                Some(self.differences.keys().filter(read).cloned().collect())
-                    .filter(|keys: &BTreeSet<_>| !keys.is_empty())
-            }
-            Presence::Unknown => {
-                let reads_any = |usage: &Use| {
-                    usage.all || usage.keys.iter().any(|key| self.subscription.reads(usage, key))
-                };
-                whole(uses.iter().any(reads_any))
-            }
-            Presence::Absent => whole(self.counts_as_created()),
-            Presence::Unseen => whole(self.counts_as_created() || uses.iter().all(|usage| usage.required)),
-        }
-    }
-
-    /// Time before a required key existed does not count: the container was waiting for it.
-    fn could_start(&self, usage: &Use) -> bool {
-        let today = |key: &Name| self.subscription.history.data.get(key);
-        usage
-            .needs
-            .iter()
-            .all(|key| self.differences.get(key).copied().unwrap_or_else(|| today(key)).is_some())
-    }
-
-    /// Whether a container may have started without the source, and is to be restarted for its arrival.
-    fn counts_as_created(&self) -> bool {
-        let uses = &self.subscription.uses;
-        self.settings.reload_on_create
-            && uses
-                .iter()
-                .any(|usage| !usage.required && (usage.all || self.subscription.config().next().is_some()))
-    }
-}
-
-/// What can show that a pod whose timestamps tie with a change came after it, or before.
+/// What is known beside the pod itself.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Evidence {
+pub struct Evidence<'a> {
     pub template: TemplateStamp,
-    /// The deploy tool that wrote the template.
-    pub writer: Option<Tool>,
-    /// The last second whose writes the template's marker accounts for, if that marker is for today's config.
-    pub marked: Option<Time>,
+    /// The template has a marker that lull wrote when it knew of every change up to this one.
+    pub marked_for: ChangeSeq,
+    pub earlier_pods: &'a [PodsAtWrite],
     /// resourceVersions of different kinds can be compared in this cluster.
     pub versions_agree: bool,
 }
 
-impl Evidence {
-    /// Whether the write that made a pod's template, and so the pod, is known to be younger than the end of a period.
-    fn template_follows(&self, pod: &Pod, interval: &StaleInterval) -> bool {
-        let Self { template, .. } = self;
-        let change = &interval.until;
-        // A pod that is older than the write was made by an earlier one of the same template.
-        let made_by_write = !template.revived && pod.created >= template.written;
-        let mut overtaken = false;
-        if let Some(version) = template.version.filter(|_| self.versions_agree) {
-            if change.after.is_some_and(|after| version <= after) {
-                return false;
-            }
-            let in_order = template.exact && change.by.is_some_and(|by| version > by);
-            if in_order && made_by_write && template.written >= change.earliest {
-                return true;
-            }
-            // The source was written once more after the template, and that may have been the change.
-            overtaken = template.exact && change.by.is_some_and(|by| version < by);
-        }
-        // A marker knows nothing of config that went away and came back after it.
-        let by_marker = !template.revived && self.marked.is_some_and(|marked| marked >= interval.today_since);
-        let by_tool = (change.missed || !template.exact)
-            && !overtaken
-            && made_by_write
-            && template.written >= change.latest
-            && self.writer.is_some_and(|tool| {
-                tool.writes_config_first()
-                    && interval.writer.as_deref().and_then(Tool::of_manager) == Some(tool)
-            });
-        by_marker || by_tool
+impl Evidence<'_> {
+    /// `None` means that the pod may have read the version of the interval.
+    pub fn clears(&self, pod: &Pod, interval: &StaleInterval) -> Option<Proof> {
+        interval
+            .from
+            .and_then(|from| self.started_before(pod, from))
+            .or_else(|| self.created_after(pod, interval))
     }
 
-    /// Whether a pod may have read the version of a period.
-    fn overlaps(&self, pod: &Pod, interval: &StaleInterval) -> bool {
-        let started_before = interval.from.zip(pod.last_start).is_some_and(|(from, start)| {
-            // A pod that has not been written since before the change has started nothing since.
-            let untouched =
-                self.versions_agree && pod.version.zip(from.after).is_some_and(|(own, after)| own <= after);
-            start < from.earliest || (start <= from.latest && untouched)
-        });
-        if interval.needs_start {
-            return !started_before && pod.first_start.is_some_and(|start| start < interval.until.earliest);
+    fn started_before(&self, pod: &Pod, from: Bounds) -> Option<Proof> {
+        // The kubelet reports each start by a write to the pod.
+        let unwritten = self.versions_agree && pod.version.is_some() && pod.version <= from.after;
+        if pod.started_by()? < from.earliest {
+            Some(Proof::StartedBefore)
+        } else {
+            unwritten.then_some(Proof::WrittenBefore)
         }
-        let created_after = pod.created > interval.until.latest
-            || (pod.current
-                && pod.created >= interval.until.earliest
-                && self.template_follows(pod, interval));
-        !started_before && !created_after
+    }
+
+    fn created_after(&self, pod: &Pod, interval: &StaleInterval) -> Option<Proof> {
+        let (until, template) = (interval.until, self.template);
+        if interval.needs_start {
+            return (!pod.claims_start_before(until.earliest)).then_some(Proof::CreatedAfter);
+        }
+        let write = until.by.filter(|_| self.versions_agree);
+        // A pod that is older than the template's write, or may be, was made by an earlier write of the same template.
+        let made_by_write =
+            pod.current && template.exact && !template.revived && pod.created >= template.written;
+        if pod.created < until.earliest || Some(pod.created) <= interval.cached_until {
+            None
+        } else if pod.created > until.latest {
+            Some(Proof::CreatedAfter)
+        } else if made_by_write && write.is_some() && template.version > write {
+            Some(Proof::TemplateAfter)
+        } else if pod.current && self.marked_for >= interval.change.seq {
+            Some(Proof::Marker)
+        } else {
+            self.pods_at(write?)?.lacks(pod).then_some(Proof::NotYetListed)
+        }
+    }
+
+    fn pods_at(&self, version: u64) -> Option<&PodsAtWrite> {
+        self.earlier_pods.iter().find(|listed| listed.version == version)
+    }
+
+    /// The resourceVersion as of which a list of pods could still clear this pod of an interval.
+    fn open_tie(&self, pod: &Pod, interval: &StaleInterval) -> Option<u64> {
+        let is_tie = !interval.needs_start
+            && pod.created >= interval.until.earliest
+            && Some(pod.created) > interval.cached_until;
+        interval.until.by.filter(|write| is_tie && self.versions_agree && self.pods_at(*write).is_none())
     }
 }
 
 /// A pod with what the rule says of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Judged {
     pub pod: Pod,
     pub stale: bool,
+    /// For a fresh pod, the least obvious of the proofs that it needed.
+    pub proof: Option<Proof>,
 }
 
 /// What the rule says of a workload.
@@ -228,24 +105,29 @@ pub struct Judged {
 pub struct Verdict {
     /// Every pod, terminating ones too; those are never stale.
     pub pods: Vec<Judged>,
-    /// The periods in which some pod may have read its config.
+    /// The intervals in which some pod may have read its config.
     pub intervals: Vec<StaleInterval>,
+    /// The resourceVersions as of which lists of pods might show that a stale pod is fresh after all.
+    pub open_ties: BTreeSet<u64>,
 }
 
 impl Verdict {
-    pub fn judge(pods: &[Pod], intervals: &[StaleInterval], evidence: &Evidence) -> Self {
-        let live = || pods.iter().filter(|pod| !pod.terminating);
-        let intervals: Vec<_> = intervals
-            .iter()
-            .filter(|interval| live().any(|pod| evidence.overlaps(pod, interval)))
-            .cloned()
-            .collect();
-        let judge = |pod: &Pod| {
-            let stale =
-                pod.detached.is_some() || intervals.iter().any(|interval| evidence.overlaps(pod, interval));
-            Judged { pod: pod.clone(), stale: stale && !pod.terminating }
-        };
-        Self { pods: pods.iter().map(judge).collect(), intervals }
+    pub fn judge(pods: Vec<Pod>, intervals: &[StaleInterval], evidence: &Evidence<'_>) -> Self {
+        let (mut verdict, mut overlapped) = (Self::default(), BTreeSet::<usize>::new());
+        for pod in pods {
+            let proofs: Vec<_> =
+                intervals.iter().filter(|_| !pod.terminating).map(|it| evidence.clears(&pod, it)).collect();
+            let overlaps: Vec<_> = (0..proofs.len()).filter(|index| proofs[*index].is_none()).collect();
+            // Asking is worth a request only if nothing but ties make the pod stale.
+            let ties: Option<Vec<_>> =
+                overlaps.iter().map(|index| evidence.open_tie(&pod, &intervals[*index])).collect();
+            verdict.open_ties.extend(ties.into_iter().flatten().filter(|_| pod.detached.is_none()));
+            let stale = !overlaps.is_empty() || (pod.detached.is_some() && !pod.terminating);
+            let proof = proofs.into_iter().flatten().max().filter(|_| !stale);
+            verdict.pods.push(Judged { pod, stale, proof });
+            overlapped.extend(overlaps);
+        }
+        Self { intervals: overlapped.into_iter().map(|index| intervals[index].clone()).collect(), ..verdict }
     }
 
     /// The pods that are not terminating.
@@ -257,43 +139,7 @@ impl Verdict {
         self.pods.iter().filter(|judged| judged.stale).map(|judged| &judged.pod)
     }
 
-    pub fn fresh(&self) -> impl Iterator<Item = &Pod> {
+    pub(crate) fn fresh(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|judged| !judged.stale && !judged.pod.terminating).map(|judged| &judged.pod)
     }
-}
-
-/// A Job or CronJob as the one pod that it is judged as: it read its config when it was created.
-pub(crate) fn run_as_pod(workload: &Workload, stamp: &TemplateStamp) -> Pod {
-    Pod {
-        name: workload.id.name.clone(),
-        version: stamp.version,
-        created: workload.created,
-        last_start: Some(workload.created),
-        current: true,
-        ..Pod::default()
-    }
-}
-
-/// One cause for each source among the periods, the latest change last.
-pub fn causes(intervals: &[StaleInterval]) -> Vec<Cause> {
-    const KEYS_NAMED: usize = 8;
-    const SOURCES_NAMED: usize = 16;
-    let mut by_source: BTreeMap<_, (&StaleInterval, BTreeSet<&Name>)> = BTreeMap::new();
-    for interval in intervals {
-        let (latest, keys) = by_source.entry(&interval.source).or_insert((interval, BTreeSet::new()));
-        if interval.seq > latest.seq {
-            *latest = interval;
-        }
-        keys.extend(&interval.keys);
-    }
-    let mut found: Vec<_> = by_source.into_values().collect();
-    found.sort_by_key(|(interval, _)| interval.seq);
-    let cause = |(interval, keys): &(&StaleInterval, BTreeSet<&Name>)| Cause {
-        source: interval.source.clone(),
-        keys: keys.iter().take(KEYS_NAMED).map(|key| (*key).clone()).collect(),
-        more_keys: keys.len().saturating_sub(KEYS_NAMED),
-        at: interval.until.latest,
-        writer: interval.writer.clone(),
-    };
-    found[found.len().saturating_sub(SOURCES_NAMED)..].iter().map(cause).collect()
 }

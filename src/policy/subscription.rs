@@ -4,23 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::interest::{Follows, Interest};
 use crate::model::{
-    Change, ChangeSeq, Digest, History, Key, Name, Presence, Scope, Settings, SourceAnnotations, SourceId,
-    SourceRecord, Template, Use, WorkloadId, limits,
+    Change, ChangeSeq, Content, Digest, Event, History, Key, Name, Reference, Scope, Settings,
+    SourceAnnotations, SourceId, SourceRecord, Template, Use, Version, WorkloadId, limits,
 };
 
 /// The sources that are known, in order.
 pub trait Sources {
     /// The sources from `first` on.
-    fn starting_at(&self, first: &SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)>;
+    fn starting_at(&self, first: SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)>;
 
     fn find(&self, id: &SourceId) -> Option<&SourceRecord> {
-        self.starting_at(id).next().filter(|(found, _)| *found == id).map(|(_, record)| record)
+        self.starting_at(id.clone()).next().filter(|(found, _)| *found == id).map(|(_, record)| record)
     }
 }
 
 impl Sources for BTreeMap<SourceId, SourceRecord> {
-    fn starting_at(&self, first: &SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
-        self.range(first.clone()..)
+    fn starting_at(&self, first: SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
+        self.range(first..)
     }
 }
 
@@ -33,22 +33,43 @@ pub struct Subscription<'a> {
     pub uses: Vec<Use>,
 }
 
-impl Subscription<'_> {
+impl<'a> Subscription<'a> {
+    /// `None` if the workload does not follow the source. `reference` is how its template refers to it, if it does.
+    pub(crate) fn new(
+        id: &SourceId,
+        SourceRecord { history, annotations }: &'a SourceRecord,
+        interest: &Interest,
+        reference: Option<&Reference>,
+    ) -> Option<Self> {
+        let whole = interest.of(id.kind)?.follows(&id.name, annotations)? == Follows::Whole;
+        let uses = match reference {
+            Some(reference) => {
+                reference.uses.iter().map(|usage| Use { all: usage.all || whole, ..usage.clone() }).collect()
+            }
+            None => vec![whole.then(|| Use { all: true, ..Use::default() })?],
+        };
+        Some(Self { id: id.clone(), history, annotations, uses })
+    }
+
     /// Whether a difference in `key` matters to a container that has this use.
     pub fn reads(&self, usage: &Use, key: &Name) -> bool {
         (usage.all || usage.keys.contains(key)) && !self.annotations.ignore_keys.contains(key)
     }
 
-    /// Whether a change could alter what the workload reads.
-    pub fn is_touched_by(&self, change: &Change) -> bool {
-        change.was != Presence::Present
-            || change.before.is_empty()
-            || change.before.iter().any(|(key, _)| self.uses.iter().any(|usage| self.reads(usage, key)))
+    pub(crate) fn reads_key(&self, key: &Name) -> bool {
+        self.uses.iter().any(|usage| self.reads(usage, key))
     }
 
-    /// The latest change that could alter what the workload reads.
-    pub fn latest_change(&self) -> Option<&Change> {
-        self.history.changes.iter().rev().find(|change| self.is_touched_by(change))
+    /// The versions whose end could alter what the workload reads, newest first, each with its place in the history.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (usize, &Version)> {
+        self.history.past.iter().enumerate().rev().filter(|(index, Version { content, end })| {
+            let is_edit = matches!(content, Content::Known(_)) && end.event == Event::Edit;
+            !is_edit || self.history.changed_keys(*index).into_iter().any(|key| self.reads_key(key))
+        })
+    }
+
+    pub(crate) fn latest_change(&self) -> Option<&Change> {
+        self.changes().next().map(|(_, version)| &version.end)
     }
 
     pub(crate) fn is_staged(&self, settings: &Settings) -> bool {
@@ -58,7 +79,7 @@ impl Subscription<'_> {
     /// Today's digest of each key that counts.
     pub fn config(&self) -> impl Iterator<Item = (&Name, Digest)> {
         let data = self.history.data.iter().filter(|_| !self.history.deleted);
-        data.filter(|(key, _)| self.uses.iter().any(|usage| self.reads(usage, key)))
+        data.filter(|(key, _)| self.reads_key(key))
     }
 }
 
@@ -80,41 +101,31 @@ pub fn subscriptions<'a>(
         return Err(TooManySources);
     }
     let mut found = BTreeMap::new();
-    for reference in &template.references {
-        let id = workload.sibling(reference.kind, reference.name.clone());
-        let Some(SourceRecord { history, annotations }) = sources.find(&id) else { continue };
-        let Some(follows) = interest.of(id.kind).and_then(|kind| kind.follows(&id.name, annotations)) else {
-            continue;
-        };
-        let widen = |usage: &Use| Use { all: usage.all || follows == Follows::Whole, ..usage.clone() };
-        found.insert(
-            id.clone(),
-            Subscription { id, history, annotations, uses: reference.uses.iter().map(widen).collect() },
-        );
-    }
+    let mut add = |id: &SourceId, record, reference| {
+        let subscription = Subscription::new(id, record, interest, reference);
+        subscription.is_some_and(|it| !it.history.deleted & found.insert(id.clone(), it).is_none())
+    };
+    let mut existing = 0;
     for kind in &interest.kinds {
         for prefix in kind.named.prefixes() {
-            let first = workload.sibling(kind.kind, prefix);
-            let candidates = sources.starting_at(&first).take_while(|(id, _)| {
-                id.namespace == workload.namespace && id.kind == kind.kind && id.name.starts_with(prefix)
-            });
-            for (id, SourceRecord { history, annotations }) in candidates {
-                if kind.follows(&id.name, annotations) == Some(Follows::Whole) {
-                    let uses = vec![Use { all: true, ..Use::default() }];
-                    found.entry(id.clone()).or_insert_with(|| Subscription {
-                        id: id.clone(),
-                        history,
-                        annotations,
-                        uses,
-                    });
-                }
-                if found.len() > limits::REFERENCES {
+            let candidates =
+                sources.starting_at(workload.sibling(kind.kind, prefix)).take_while(|(id, _)| {
+                    id.namespace == workload.namespace && id.kind == kind.kind && id.name.starts_with(prefix)
+                });
+            for (id, record) in candidates {
+                // Deleted sources are not counted, or a pattern whose sources come and go would reach the limit.
+                existing += usize::from(add(id, record, None));
+                if existing > limits::REFERENCES {
                     return Err(TooManySources);
                 }
             }
         }
     }
-    Ok(found.into_values().collect())
+    for reference in &template.references {
+        let id = workload.sibling(reference.kind, reference.name.clone());
+        existing += usize::from(sources.find(&id).is_some_and(|record| add(&id, record, Some(reference))));
+    }
+    if existing > limits::REFERENCES { Err(TooManySources) } else { Ok(found.into_values().collect()) }
 }
 
 /// The required sources and keys that do not exist, each as a phrase. New pods could not start.
@@ -158,7 +169,7 @@ pub fn config_digest(key: &Key, subscriptions: &[Subscription<'_>]) -> Digest {
 /// it needs no secret key, and the CLI can compute it.
 pub fn read_set_digest(subscriptions: &[Subscription<'_>], seq: ChangeSeq) -> Digest {
     let mut hasher = Key::new(&[0; Key::LENGTH]).hasher("shape");
-    let changed = |history: &History| history.changes.first().is_some_and(|change| change.seq <= seq);
+    let changed = |history: &History| history.first.is_some_and(|first| first <= seq);
     for subscription in subscriptions.iter().filter(|subscription| changed(subscription.history)) {
         hasher = hasher.part(subscription.id.kind.to_string()).part(&*subscription.id.name);
         for usage in &subscription.uses {

@@ -62,10 +62,11 @@ impl<'a> Dispatcher<'a> {
                     .for_each(|sender| sender.send(Message::webhook()));
             }
             _ if stopping => {}
-            Output::Inspect { ticket, workload, reread } => {
+            Output::Inspect { ticket, workload, reread, as_of } => {
                 let shared = shared_lists.of(&workload.id);
                 self.reads.spawn(in_turn(self.inspections.clone(), move || async move {
-                    let result = inspect(&api, &decoder, &workload, reread.as_ref(), shared.as_deref()).await;
+                    let result =
+                        inspect(&api, &decoder, &workload, reread.as_ref(), &as_of, shared.as_deref()).await;
                     Input::Inspected(workload.id, ticket, result.map_err(Failure::from))
                 }));
             }

@@ -12,7 +12,7 @@ use crate::cluster::api::Error;
 use crate::cluster::lease::Leadership;
 use crate::cluster::ledger::{SaveError, Store};
 use crate::cluster::outage::backoff;
-use crate::model::{Key, Updates, Watermark};
+use crate::model::{Key, Refused, Updates, Watermark, list};
 use crate::protocol::Input;
 
 /// What lull learns is stored within two seconds: one of waiting, and one for the writes.
@@ -92,8 +92,14 @@ impl LedgerWriter<'_> {
             let (request, answer) = oneshot::channel();
             let _ = self.requests.send(request).await;
             let Ok((updates, mark)) = answer.await else { return false };
-            for entry in store.stage(updates) {
-                tracing::error!(%entry, "the ledger has no room for this entry, so it is kept in memory only; split the source, or lull's scope");
+            let refused = store.stage(updates);
+            if refused != Refused::default() {
+                let entries = format!("{} {}", list(&refused.sources), list(&refused.workloads));
+                tracing::error!(
+                    entries = entries.trim(),
+                    "the ledger has no room for these, so they are kept in memory only; split the source, or lull's scope"
+                );
+                let _ = self.inputs.send(Input::NoRoom(refused)).await;
             }
             // Until every watch has listed, the ledger would be incomplete, and it is left as it is.
             if let Some(mark) = mark.filter(|_| stopping || Instant::now() >= not_before) {
@@ -104,7 +110,7 @@ impl LedgerWriter<'_> {
                 match result {
                     Ok(()) => {
                         (delays_left, last_error) = (delays(), String::new());
-                        self.watermark.send_replace(Some(mark));
+                        self.watermark.send_replace(Some(shards.covered(mark)));
                         if shards.has_every_job() {
                             let _ = self.inputs.send(Input::Saved).await;
                         }

@@ -101,6 +101,8 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
                 // The watermark must not pass an event that is still in the queue.
                 batch.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(QUEUE));
             }
+            // Before the changes that the lists after an outage bring, and before any further write.
+            batch.splice(..0, api.take_outage().map(Input::Reconnected));
             batch.drain(..).for_each(|input| controller.handle(input, now));
             dispatcher.dispatch(controller.run(now), stopped_at.is_some());
             if let Some(request) = save_request {

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use lull::model::Time;
 
 use crate::process::Chore;
+use crate::sources::Admission;
 
 pub const START: Time = Time::from_seconds(1_800_000_000);
 
@@ -24,6 +25,12 @@ pub enum Task {
     Kubelet {
         pod: usize,
     },
+    /// A write to a source has passed admission.
+    Commit(Admission),
+    /// A node's cache of sources is current again.
+    CatchUp {
+        node: usize,
+    },
     Deploy,
     Launch,
     Elect,
@@ -36,6 +43,9 @@ pub enum Task {
 pub struct Agenda {
     pub now: Time,
     pub rng: Rng,
+    /// Dice for all but the delays of a healthy cluster. A pinned script depends on the order of draws from `rng`, so
+    /// whatever is added to the model draws from these.
+    pub side_rng: Rng,
     tasks: BTreeMap<(Time, u64), Task>,
     added: u64,
     /// Kept only when someone will read it.
@@ -45,7 +55,12 @@ pub struct Agenda {
 impl Agenda {
     pub fn new(seed: u64, traced: bool) -> Self {
         let (rng, trace) = (Rng::with_seed(!seed), traced.then(Vec::new));
-        Self { now: START, rng, tasks: BTreeMap::new(), added: 0, trace }
+        Self { now: START, rng, side_rng: Rng::with_seed(seed), tasks: BTreeMap::new(), added: 0, trace }
+    }
+
+    pub fn reseed(&mut self, salt: u64) {
+        self.rng.seed(salt);
+        self.side_rng.seed(!salt);
     }
 
     pub fn at(&mut self, time: Time, task: Task) {

@@ -1,19 +1,22 @@
 //! The model cluster as lull's cluster layer would present it: decoded objects out, writes with preconditions in.
 
 use lull::model::{
-    Address, Annotations, DeployOwner, Digest, Name, Provenance, Reference, Source, SourceAnnotations,
-    SourceId, SourceKind, Spec, Step, Template, Time, Tool, ToolWrite, Use, Workload, WorkloadId,
-    WorkloadKind,
+    Address, Annotations, DeployOwner, Digest, ManagerTime, Name, NodeTime, PodsAtWrite, Provenance,
+    Reference, Source, SourceAnnotations, SourceId, SourceKind, Spec, Step, Template, Time, Tool, ToolWrite,
+    Use, Workload, WorkloadId, WorkloadKind, pod,
 };
 use lull::protocol::{Action, Done, Failure, Inspection, Object, WatchEvent};
 
-use crate::cluster::{Cluster, Event, Manager, Phase, Pod};
+use crate::cluster::{Cluster, Event, Phase, Pod};
 use crate::script::{Kind, Read, SOURCES};
+use crate::sources::Manager;
 
-const NAMESPACE: &str = "shop";
+pub const NAMESPACE: &str = "shop";
 const KEYS: [&str; 2] = ["a", "b"];
 pub const SOURCE_KINDS: [SourceKind; SOURCES] = [SourceKind::Secret, SourceKind::ConfigMap];
 const SOURCE_NAME: &str = "settings";
+const RELOAD_ANNOTATIONS: [&str; SOURCES] =
+    ["secret.reloader.stakater.com/reload", "configmap.reloader.stakater.com/reload"];
 
 /// Apps and pods are named by their numbers.
 pub fn number(name: &str) -> usize {
@@ -34,7 +37,8 @@ fn provenance(helm_wrote: Option<Time>) -> Provenance {
 fn reference(kind: SourceKind, read: Read) -> Option<Reference> {
     let keys = |count: usize| KEYS[..count].iter().map(|key| Name::from(*key)).collect();
     let usage = match read {
-        Read::Nothing => return None,
+        Read::Nothing | Read::Named => return None,
+        Read::Optional => Use { all: true, ..Use::default() },
         Read::Everything => Use { all: true, required: true, ..Use::default() },
         Read::A => Use { all: false, keys: keys(1), needs: keys(1), required: true },
         Read::AAndOptionalB => Use { all: false, keys: keys(2), needs: keys(1), required: true },
@@ -57,9 +61,11 @@ impl Cluster {
         let deployment = &self.apps[app];
         let template = &deployment.template;
         let base =
-            template.reads.iter().fold(u64::from(template.image) + 1, |sum, read| sum * 4 + *read as u64);
+            template.reads.iter().fold(u64::from(template.image) + 1, |sum, read| sum * 8 + *read as u64);
         let marker = template.marker.as_ref().and_then(|marker| u64::from_str_radix(&marker[..12], 16).ok());
-        let deployed = deployment.deploys[deployment.deploys.len() - 1];
+        let deployed = deployment.deployed;
+        let named = (0..SOURCES).filter(|source| template.reads[*source] == Read::Named);
+        let named = named.map(|source| (RELOAD_ANNOTATIONS[source], SOURCE_NAME));
         let others = deployment.edited.max(deployment.marked);
         Workload {
             id: app_id(app),
@@ -67,7 +73,7 @@ impl Cluster {
             version: deployment.version.to_string().into(),
             generation: deployment.generation,
             created: deployment.created,
-            annotations: Annotations::from_iter([("reloader.stakater.com/auto", "true")]),
+            annotations: named.chain([("reloader.stakater.com/auto", "true")]).collect::<Annotations>(),
             provenance: provenance(self.helm.then_some(deployed)),
             fragility: None,
             exemption: None,
@@ -79,7 +85,6 @@ impl Cluster {
                 base: Digest(base),
                 markers: template.marker.iter().cloned().collect(),
                 written: others.unwrap_or_default().max(deployed),
-                writer: (self.helm && others < Some(deployed)).then_some(Tool::Helm),
                 marked: deployment.marked,
                 ..Template::default()
             },
@@ -125,7 +130,7 @@ impl Cluster {
         WatchEvent::Applied(match event {
             Event::Source { source, edition } => {
                 let edition = &self.sources[source][edition];
-                let Some(values) = edition.values else {
+                let Some(values) = edition.visible() else {
                     return deleted(SOURCE_NAME.into(), edition.at.version);
                 };
                 let digest =
@@ -138,7 +143,7 @@ impl Cluster {
                     id: SourceId::new(NAMESPACE, SOURCE_KINDS[source], SOURCE_NAME),
                     version: Some(edition.at.version),
                     created: edition.created,
-                    written: edition.written(),
+                    written: ManagerTime(edition.written()),
                     writer: (!names.is_empty()).then(|| names.join(" or ").into()),
                     immutable: self.immutable,
                     data: KEYS.into_iter().zip(values).filter_map(digest).collect(),
@@ -161,28 +166,37 @@ impl Cluster {
     }
 
     /// `known` is lull's copy of the workload, whose status helps to tell the current revision.
-    pub fn inspect(&self, known: &Workload, reread: bool) -> Inspection {
+    pub fn inspect(&self, known: &Workload, reread: bool, as_of: &[u64]) -> Inspection {
         let app = number(&known.id.name);
         let owned = self.pods_of(app).filter(|pod| pod.is_live() && pod.detached.is_none());
         let sets: Vec<_> = owned.map(|pod| pod.set).collect();
         let at_rest = known.status.updated == known.status.total && sets.len() == known.status.total as usize;
         let only = sets.first().filter(|first| at_rest && sets.iter().all(|set| set == *first));
         let current = only.or(self.apps[app].revisions.last().filter(|_| known.status.updated > 0));
-        let show = |pod: &Pod| lull::model::Pod {
+        let show = |pod: &Pod| pod::Pod {
             name: pod.number.to_string().into(),
             uid: pod.number.to_string().into(),
             version: Some(pod.version),
             created: pod.created.time.floor(),
-            first_start: pod.first.map(|start| start.at.time.floor()),
-            last_start: pod.last.map(|start| start.at.time.floor()),
-            ready_since: if let Phase::Ready(since) = pod.phase { Some(since) } else { None },
+            first_start: pod.first.map(|start| NodeTime(self.node_time(pod, start.at.time))),
+            last_start: pod.last.map(|start| NodeTime(self.node_time(pod, start.at.time))),
+            ready_since: if let Phase::Ready(since) = pod.phase { Some(NodeTime(since)) } else { None },
+            reported: pod.reported,
             terminating: !pod.is_live(),
             revision: pod.detached.is_none().then(|| pod.set.to_string().into()),
             current: pod.detached.is_none() && current == Some(&pod.set),
             detached: pod.detached.clone(),
         };
         let workload = reread.then(|| Box::new(self.workload(app)));
-        Inspection { pods: self.pods_of(app).map(show).collect(), workload, namespace: None }
+        let birth = |pod: &Pod| (pod.created.time.floor(), pod.number.to_string().into());
+        let list = |version: &u64| {
+            PodsAtWrite::new(
+                *version,
+                self.pods_as_of(app, *version).map(|pods| pods.into_iter().map(birth).collect()),
+            )
+        };
+        let earlier_pods = as_of.iter().map(list).collect();
+        Inspection { pods: self.pods_of(app).map(show).collect(), workload, namespace: None, earlier_pods }
     }
 
     /// Whether the API server would accept a write.

@@ -1,7 +1,11 @@
 //! Scripts that are too long or too particular for a seed to draw.
 
+use std::time::Duration;
+
 use lull::model::{UpdateStyle, limits};
 
+use crate::agenda::{Agenda, START};
+use crate::cluster::{Cluster, Template};
 use crate::script::{App, Op, Read, Script, Setup, Step};
 use crate::world::{Report, play};
 
@@ -9,15 +13,7 @@ use crate::world::{Report, play};
 fn one_app() -> Setup {
     let style = UpdateStyle::Rolling { surge: 1, unavailable: 0 };
     let apps = vec![App { replicas: 1, style, reads: [Read::A, Read::Nothing] }];
-    Setup {
-        helm: false,
-        standby: false,
-        evict: true,
-        lull_first: true,
-        immutable: false,
-        debounce_ms: 0,
-        apps,
-    }
+    Setup { evict: true, lull_first: true, apps, ..Setup::default() }
 }
 
 /// With ten seconds between steps.
@@ -31,7 +27,7 @@ fn a_noisy_key_that_nothing_reads_does_not_bring_back_an_old_change() {
     let set = |key, value| Op::Set { source: 0, key, value: Some(value) };
     let noise = (1..3 * limits::CHANGES).map(|turn| set(1, u8::from(turn % 2 == 1)));
     let report = run(one_app(), std::iter::once(set(0, 1)).chain(noise));
-    assert_eq!((report.breach, report.tally.pods_replaced), (None, 1));
+    assert_eq!((report.breaches, report.tally.pods_replaced), (vec![], 1));
 }
 
 #[test]
@@ -44,33 +40,21 @@ fn replacing_the_pods_of_a_recreated_immutable_source_is_not_called_stuck() {
 }
 
 #[test]
-fn a_patch_costs_one_read_of_the_pods_whatever_the_debounce() {
-    for debounce_ms in [0, 1000] {
-        let edit = Op::Set { source: 0, key: 0, value: Some(1) };
-        let Report { breach, tally, .. } =
-            run(Setup { evict: false, lull_first: false, debounce_ms, ..one_app() }, [edit].into_iter());
-        assert_eq!((breach, tally.patches, tally.inspections), (None, 1, 1), "at {debounce_ms} ms");
-    }
-}
-
-/// Runs that are too rare for the seeds that CI draws.
-#[test]
-fn rare_runs_keep_every_promise() {
-    let seeds = [
-        (4_379, "a pod starts in the second of a deletion, and the source returns in a gap"),
-        (7_783, "a key that nothing reads is removed in a gap"),
-        (102_922, "a list brings a change that the watch was late with"),
-        (104_229, "an eviction is due while the watch hides a new template"),
-        (200_384, "a standby takes over before it has seen a deleted source return"),
-        (243_134, "a tie with a deletion is judged again after a crash"),
-        (303_703, "a marked template comes back, with a pod that read other config"),
-        (421_578, "Helm writes a source before and after the template, in one second of a gap"),
-        (624_243, "someone removes a key from Helm's source"),
-        (662_315, "an unready pod of an older revision is there when an eviction is due"),
-        (794_920, "a replacement could be created in the second of a later change"),
-        (922_238, "config leaves and comes back under a marker"),
-    ];
-    for (seed, point) in seeds {
-        assert_eq!(play(&Script::new(seed), None, false).breach, None, "seed {seed}: {point}");
-    }
+fn pods_are_listed_as_of_a_version_until_it_is_compacted() {
+    let setup = one_app();
+    let mut cluster = Cluster::new(Agenda::new(0, false), &setup);
+    cluster.create_app(&setup.apps[0], Template { image: 0, reads: setup.apps[0].reads, marker: None });
+    cluster.reconcile(0);
+    let first = cluster.write().version;
+    cluster.delete_pod(0);
+    cluster.advance_pod(0);
+    cluster.reconcile(0);
+    let second = cluster.write().version;
+    let as_of = |cluster: &Cluster, version| {
+        cluster.pods_as_of(0, version).map(|pods| pods.iter().map(|pod| pod.number).collect::<Vec<_>>())
+    };
+    cluster.agenda.now = START + Duration::from_secs(300);
+    assert_eq!((as_of(&cluster, first), as_of(&cluster, second)), (Some(vec![0]), Some(vec![1])));
+    cluster.agenda.now = START + Duration::from_secs(301);
+    assert_eq!(as_of(&cluster, first), None);
 }

@@ -1,48 +1,24 @@
 //! The model API server: objects, one resourceVersion counter, and field managers' times in whole seconds. It forgets
 //! nothing, so that the promises can be judged from what really happened.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use lull::model::{Detached, Name, Status, Time, UpdateStyle, Workload};
 
-use crate::agenda::{Agenda, Task};
-use crate::script::{App, Read, SOURCES, Setup, Values};
+use crate::agenda::Agenda;
+use crate::kubelet::Node;
+use crate::script::{App, NODES, Read, SOURCES, Setup};
+use crate::sources::Edition;
+
+/// How long the API server can list as of a write. It compacts every five minutes, up to the version of the time before.
+const COMPACTION: Duration = Duration::from_secs(300);
 
 /// When a write happened, exactly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment {
     pub version: u64,
     pub time: Time,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manager {
-    Helm,
-    Kubectl,
-}
-
-/// A source after one write.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Edition {
-    pub at: Moment,
-    /// `None` while the source does not exist.
-    pub values: Option<Values>,
-    pub created: Time,
-    key_owners: [Option<Manager>; 2],
-    /// Each manager's time. A write that only removes keys does not move it.
-    pub times: [Option<Time>; 2],
-}
-
-impl Edition {
-    /// The managers that own data, with their times.
-    pub fn writers(&self) -> impl Iterator<Item = (Manager, Time)> {
-        let owns = |manager: &Manager| self.key_owners.contains(&Some(*manager));
-        let owners = [Manager::Helm, Manager::Kubectl].into_iter().filter(owns);
-        owners.filter_map(|manager| Some((manager, self.times[manager as usize]?)))
-    }
-
-    /// When the data was written, as far as the object shows.
-    pub fn written(&self) -> Time {
-        self.writers().map(|(_, time)| time).fold(self.created, Time::max)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,15 +37,13 @@ pub struct Deployment {
     pub created: Time,
     pub version: u64,
     pub generation: i64,
-    /// When each generation after the first began.
-    pub generations: Vec<Time>,
     pub replicas: u32,
     pub style: UpdateStyle,
     pub template: Template,
     /// Every template that it has had, and from when.
     pub templates: Vec<(Moment, Template)>,
-    /// Each time that its deployer's field manager has had.
-    pub deploys: Vec<Time>,
+    /// The time of its deployer's field manager.
+    pub deployed: Time,
     /// The times of the other managers that own part of the template: someone's kubectl, and lull.
     pub edited: Option<Time>,
     pub marked: Option<Time>,
@@ -93,6 +67,7 @@ pub enum Phase {
     /// It waits for a source or a key.
     Blocked,
     Running,
+    /// Since this second, on its node's clock.
     Ready(Time),
     Terminating,
     Gone,
@@ -103,8 +78,11 @@ pub struct Pod {
     pub number: usize,
     pub app: usize,
     pub set: usize,
+    pub node: usize,
     pub created: Moment,
     pub version: u64,
+    /// The time of the kubelet's field manager: the second of its last status write, on the API server's clock.
+    pub reported: Option<Time>,
     pub phase: Phase,
     /// What the first start read stays in use, as it does with an init container or a `subPath`.
     pub first: Option<Start>,
@@ -134,9 +112,16 @@ pub struct Cluster {
     pub agenda: Agenda,
     pub helm: bool,
     pub immutable: bool,
-    version: u64,
+    pub source_selector: bool,
+    pub reload_on_create: bool,
+    writes: Vec<Moment>,
     /// Each source's editions. The first is the time before it existed.
     pub sources: [Vec<Edition>; SOURCES],
+    /// How long a write to a source takes to commit, and how many are on their way.
+    pub admission_ms: u64,
+    pub admitting: usize,
+    pub outages: Vec<Range<Time>>,
+    pub nodes: [Node; NODES],
     pub apps: Vec<Deployment>,
     pub pods: Vec<Pod>,
     /// Events that have yet to be handed to the watches.
@@ -144,61 +129,53 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(agenda: Agenda, &Setup { helm, immutable, .. }: &Setup) -> Self {
-        let sources = [(); SOURCES].map(|()| vec![Edition::default()]);
+    pub fn new(agenda: Agenda, setup: &Setup) -> Self {
         Self {
             agenda,
-            helm,
-            immutable,
-            version: 100,
-            sources,
+            helm: setup.helm,
+            immutable: setup.immutable,
+            source_selector: setup.source_selector,
+            reload_on_create: setup.reload_on_create,
+            writes: Vec::new(),
+            sources: [(); SOURCES].map(|()| vec![Edition::default()]),
+            admission_ms: 0,
+            admitting: 0,
+            outages: Vec::new(),
+            nodes: setup.skews_ms.map(Node::new),
             apps: Vec::new(),
             pods: Vec::new(),
             events: Vec::new(),
         }
     }
 
+    /// If the API server is away, when it will be back.
+    pub fn away_until(&self) -> Option<Time> {
+        self.outages.last().map(|outage| outage.end).filter(|end| self.agenda.now < *end)
+    }
+
     /// Takes the next resourceVersion.
     pub fn write(&mut self) -> Moment {
         // Other objects are written in between.
-        self.version += self.agenda.rng.u64(1..3);
-        Moment { version: self.version, time: self.agenda.now }
+        let version = self.writes.last().map_or(100, |last| last.version) + self.agenda.rng.u64(1..3);
+        let at = Moment { version, time: self.agenda.now };
+        self.writes.push(at);
+        at
     }
 
-    pub fn editions(&self) -> [usize; SOURCES] {
-        self.sources.each_ref().map(|editions| editions.len() - 1)
+    /// The pods of an app that existed at a resourceVersion, as a list with `resourceVersionMatch=Exact` names them,
+    /// or `None` once that version is compacted. Their fields are today's.
+    pub fn pods_as_of(&self, app: usize, version: u64) -> Option<Vec<&Pod>> {
+        let existed = |pod: &&Pod| {
+            pod.app == app
+                && pod.created.version <= version
+                && (pod.phase != Phase::Gone || pod.version > version)
+        };
+        (!self.is_compacted(version)).then(|| self.pods.iter().filter(existed).collect())
     }
 
-    pub fn source(&self, source: usize) -> Edition {
-        self.sources[source][self.editions()[source]]
-    }
-
-    /// Creates, updates or with `None` deletes a source. `relabel` also changes a label.
-    pub fn put_source(&mut self, source: usize, values: Option<Values>, manager: Manager, relabel: bool) {
-        let (old, second) = (self.source(source), self.agenda.now.floor());
-        if values == old.values && !(relabel && values.is_some()) {
-            return;
-        }
-        let base = if old.values.is_some() { old } else { Edition { created: second, ..Edition::default() } };
-        let mut new = Edition { at: self.write(), values, ..base };
-        let mut moves = relabel || old.values.is_none();
-        for (key, value) in values.unwrap_or_default().into_iter().enumerate() {
-            if value != old.values.unwrap_or_default()[key] {
-                new.key_owners[key] = value.map(|_| manager);
-                moves |= value.is_some();
-            }
-        }
-        if moves {
-            new.times[manager as usize] = Some(second);
-        }
-        self.agenda
-            .note(format_args!("source {source} is {values:?}, by {manager:?} (rv {})", new.at.version));
-        self.sources[source].push(new);
-        self.events.push(Event::Source { source, edition: self.editions()[source] });
-        for pod in self.pods.iter_mut().filter(|pod| pod.phase == Phase::Blocked) {
-            pod.phase = Phase::Starting;
-            self.agenda.soon(10..8_000, Task::Kubelet { pod: pod.number });
-        }
+    pub fn is_compacted(&self, version: u64) -> bool {
+        let write = self.writes.get(self.writes.partition_point(|write| write.version < version));
+        write.is_some_and(|write| write.time + COMPACTION < self.agenda.now)
     }
 
     pub fn create_app(&mut self, app: &App, template: Template) {
@@ -207,12 +184,11 @@ impl Cluster {
             created: second,
             version: at.version,
             generation: 1,
-            generations: Vec::new(),
             replicas: app.replicas,
             style: app.style,
             templates: vec![(at, template.clone())],
             template,
-            deploys: vec![second],
+            deployed: second,
             edited: None,
             marked: None,
             sets: Vec::new(),
@@ -232,7 +208,6 @@ impl Cluster {
         deployment.version = at.version;
         if deployment.template != template || deployment.replicas != replicas {
             deployment.generation += 1;
-            deployment.generations.push(at.time);
         }
         if deployment.template != template {
             deployment.templates.push((at, deployment.template.clone()));

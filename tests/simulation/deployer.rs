@@ -6,15 +6,16 @@ use std::time::Duration;
 use lull::model::{Activity, Operation, Stage, Time};
 
 use crate::agenda::Task;
-use crate::cluster::{Cluster, Manager, Template};
-use crate::script::{App, Deploy, SOURCES, Values};
+use crate::cluster::{Cluster, Template};
+use crate::script::{App, Deploy, Read, SOURCES, Setup, Values};
+use crate::sources::{Edit, Manager};
 
 /// `helm --wait --timeout`.
 const TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone)]
 struct Manifest {
-    values: [Values; SOURCES],
+    values: [Option<Values>; SOURCES],
     templates: Vec<Template>,
 }
 
@@ -36,17 +37,21 @@ pub struct Deployer {
     deploy: Deploy,
     started: Time,
     progress: Progress,
+    /// One of this deploy's writes has been held up in admission, which from outside looks like a wait for health.
+    pub stalled: bool,
 }
 
 impl Deployer {
-    pub fn new(apps: &[App]) -> Self {
+    pub fn new(Setup { apps, late_source, .. }: &Setup) -> Self {
+        let values = std::array::from_fn(|source| (*late_source != Some(source)).then_some([Some(0); 2]));
         let templates =
             apps.iter().map(|app| Template { image: 0, reads: app.reads, marker: None }).collect();
         Self {
-            apps: apps.to_vec(),
-            manifests: vec![Manifest { values: [[Some(0); 2]; SOURCES], templates }],
+            apps: apps.clone(),
+            manifests: vec![Manifest { values, templates }],
             deploy: Deploy::default(),
             started: Time::default(),
+            stalled: false,
             progress: Progress::Ended { at: Time::default(), failed: false },
         }
     }
@@ -59,18 +64,25 @@ impl Deployer {
         let last = self.manifests.len() - 1;
         let mut manifest = self.manifests[last.saturating_sub(deploy.rollback.into())].clone();
         if !deploy.rollback {
-            deploy.value.into_iter().for_each(|(source, key, value)| manifest.values[source][key] = value);
-            deploy.read.into_iter().for_each(|(source, read)| manifest.templates[0].reads[source] = read);
+            if let Some((source, key, value)) = deploy.value {
+                manifest.values[source].get_or_insert([Some(0); 2])[key] = value;
+            }
+            // An annotation is no part of a template, so an app that names a source does so for the whole run.
+            let reads = &mut manifest.templates[0].reads;
+            if let Some((source, read)) = deploy.read.filter(|(source, _)| reads[*source] != Read::Named) {
+                reads[source] = read;
+            }
             manifest.templates.iter_mut().for_each(|template| template.image += u32::from(deploy.image));
         }
         self.manifests.push(manifest);
-        (self.deploy, self.started) = (deploy, cluster.agenda.now);
+        (self.deploy, self.started, self.stalled) = (deploy, cluster.agenda.now, false);
         self.progress = if deploy.hook_ms > 0 { Progress::Hook } else { Progress::Writing(0) };
         cluster.agenda.after(deploy.hook_ms + 5, Task::Deploy);
     }
 
     pub fn advance(&mut self, cluster: &mut Cluster) {
         let (now, objects) = (cluster.agenda.now, SOURCES + self.apps.len());
+        let admitting = cluster.admitting;
         self.progress = match self.progress {
             Progress::Hook => Progress::Writing(0),
             Progress::Writing(done) => {
@@ -84,10 +96,18 @@ impl Deployer {
                     return cluster.agenda.after(2_000, Task::Deploy);
                 }
                 self.progress = Progress::Ended { at: now, failed: unfinished };
-                return cluster.agenda.note(format_args!("the deploy ends"));
+                cluster.agenda.note(format_args!("the deploy {}", if unfinished { "fails" } else { "ends" }));
+                if unfinished && self.deploy.atomic {
+                    self.begin(Deploy { rollback: true, wait: true, ..Deploy::default() }, cluster);
+                }
+                return;
             }
         };
-        cluster.agenda.soon(1..1_200, Task::Deploy);
+        self.stalled |= cluster.admitting != admitting;
+        // After a slow write, its commit calls for the next.
+        if cluster.admitting == admitting {
+            cluster.agenda.soon(1..1_200, Task::Deploy);
+        }
     }
 
     /// Writes one object: the sources come first in the count, then the apps.
@@ -96,7 +116,13 @@ impl Deployer {
             (&self.manifests[self.manifests.len() - 1], self.deploy);
         let Some(app) = object.checked_sub(SOURCES) else {
             let manager = if cluster.helm { Manager::Helm } else { Manager::Kubectl };
-            return cluster.put_source(object, Some(manifest.values[object]), manager, relabel);
+            let values = manifest.values[object];
+            // A source that neither this manifest nor the last has is not the deploy's to delete.
+            let had = self.manifests[self.manifests.len() - 2].values[object].is_some();
+            if values.is_some() || had {
+                cluster.submit(Edit { source: object, values, manager, relabel, by_deployer: true });
+            }
+            return;
         };
         let wanted = manifest.templates[app].clone();
         let Some(live) = cluster.apps.get(app).map(|deployment| &deployment.template) else {
@@ -110,7 +136,7 @@ impl Deployer {
                 deployment.template.marker = marker;
                 deployment.marked = deployment.marked.filter(|_| !force);
                 if differs || relabel {
-                    deployment.deploys.push(second);
+                    deployment.deployed = second;
                     deployment.edited = None;
                 }
             });

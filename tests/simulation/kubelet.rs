@@ -1,27 +1,50 @@
-//! A pod's life, with a record of what each container really read.
+//! The nodes, and a pod's life on one, with a record of what each container really read.
 
-use lull::model::Detached;
+use std::time::Duration;
+
+use lull::model::{Detached, Time};
 
 use crate::agenda::Task;
 use crate::cluster::{Cluster, Event, Moment, Phase, Pod, Start};
-use crate::script::{BROKEN, SOURCES, Values};
+use crate::script::{BROKEN, NODES, Read, SOURCES, Values};
+
+pub struct Node {
+    skew_ms: i64,
+    pub dead: bool,
+    /// The editions that its kubelet's cache is stuck on, and until when.
+    cache: Option<([usize; SOURCES], Time)>,
+}
+
+impl Node {
+    pub fn new(skew_ms: i64) -> Self {
+        Self { skew_ms, dead: false, cache: None }
+    }
+}
 
 impl Cluster {
+    /// The second that a pod's node writes down for an instant.
+    pub fn node_time(&self, pod: &Pod, time: Time) -> Time {
+        Time(time.0 + self.nodes[pod.node].skew_ms).floor()
+    }
+
     pub fn create_pod(&mut self, app: usize, set: usize) {
         let (created, number) = (self.write(), self.pods.len());
-        let (version, phase) = (created.version, Phase::Starting);
+        let drawn = self.agenda.side_rng.usize(..NODES);
+        let node = if self.nodes[drawn].dead { (drawn + 1) % NODES } else { drawn };
         self.pods.push(Pod {
             number,
             app,
             set,
+            node,
             created,
-            version,
-            phase,
+            version: created.version,
+            reported: None,
+            phase: Phase::Starting,
             first: None,
             last: None,
             detached: None,
         });
-        self.agenda.note(format_args!("pod {number} of app {app} is created in set {set}"));
+        self.agenda.note(format_args!("pod {number} of app {app} is created in set {set}, on node {node}"));
         self.agenda.soon(20..4_000, Task::Kubelet { pod: number });
     }
 
@@ -32,13 +55,66 @@ impl Cluster {
         Some([read(0)?, read(1)?])
     }
 
+    /// The editions that a container of this pod would get now.
+    fn served(&self, pod: &Pod) -> [usize; SOURCES] {
+        let (today, reads) = (self.editions(), self.template_of(pod).reads);
+        let cached = self.cached(pod.node).unwrap_or(today);
+        std::array::from_fn(
+            |source| if reads[source] == Read::Named { today[source] } else { cached[source] },
+        )
+    }
+
+    fn cached(&self, node: usize) -> Option<[usize; SOURCES]> {
+        self.nodes[node].cache.filter(|(_, until)| self.agenda.now < *until).map(|(editions, _)| editions)
+    }
+
+    /// Keeps a node's cache on what it holds now, through an outage and for a while after it.
+    pub fn freeze_cache(&mut self, node: usize, outage_end: Time, lag_ms: u64) {
+        let until = outage_end + Duration::from_millis(lag_ms);
+        self.nodes[node].cache = Some((self.cached(node).unwrap_or(self.editions()), until));
+        self.agenda.at(until, Task::CatchUp { node });
+    }
+
+    /// Has the pods that wait for a source or a key try again, on one node or on all.
+    pub fn retry_blocked(&mut self, node: Option<usize>) {
+        let waits = |pod: &&mut Pod| pod.phase == Phase::Blocked && node.is_none_or(|node| pod.node == node);
+        for pod in self.pods.iter_mut().filter(waits) {
+            pod.phase = Phase::Starting;
+            self.agenda.soon(10..8_000, Task::Kubelet { pod: pod.number });
+        }
+    }
+
+    /// The node controller calls a dead node's pods unready. Their containers run on, and none starts or stops.
+    pub fn kill_node(&mut self, node: usize) {
+        if self.nodes.iter().any(|node| node.dead) {
+            return;
+        }
+        self.nodes[node].dead = true;
+        for pod in 0..self.pods.len() {
+            if self.pods[pod].node == node && self.pods[pod].is_ready() {
+                self.set_phase(pod, Phase::Running);
+            }
+        }
+    }
+
+    pub fn revive_nodes(&mut self) {
+        for pod in self.pods.iter().filter(|pod| self.nodes[pod.node].dead && pod.phase != Phase::Gone) {
+            self.agenda.soon(20..4_000, Task::Kubelet { pod: pod.number });
+        }
+        self.nodes.iter_mut().for_each(|node| node.dead = false);
+    }
+
     pub fn advance_pod(&mut self, number: usize) {
-        let (pod, editions) = (&self.pods[number], self.editions());
+        let pod = &self.pods[number];
+        if self.nodes[pod.node].dead {
+            return;
+        }
+        let editions = self.served(pod);
         match pod.phase {
             Phase::Starting => match self.config(pod, editions) {
                 None => self.pods[number].phase = Phase::Blocked,
                 Some(config) => {
-                    let start = Start { at: self.set_phase(number, Phase::Running), editions };
+                    let start = Start { at: self.report(number, Phase::Running), editions };
                     self.pods[number].first.get_or_insert(start);
                     self.pods[number].last = Some(start);
                     self.agenda.note(format_args!("pod {number} starts on {config:?}"));
@@ -48,7 +124,7 @@ impl Cluster {
             Phase::Running => {
                 let config = pod.last.and_then(|start| self.config(pod, start.editions)).unwrap_or_default();
                 if !config.as_flattened().contains(&Some(BROKEN)) {
-                    self.set_phase(number, Phase::Ready(self.agenda.now.floor()));
+                    self.report(number, Phase::Ready(self.node_time(pod, self.agenda.now)));
                 }
             }
             Phase::Terminating => drop(self.set_phase(number, Phase::Gone)),
@@ -57,7 +133,7 @@ impl Cluster {
     }
 
     pub fn restart_container(&mut self, pod: usize) {
-        self.set_phase(pod, Phase::Starting);
+        self.report(pod, Phase::Starting);
         self.agenda.soon(20..4_000, Task::Kubelet { pod });
     }
 
@@ -72,6 +148,12 @@ impl Cluster {
     pub fn release_pod(&mut self, pod: usize, release: Detached) {
         self.pods[pod].detached = Some(release);
         self.set_phase(pod, self.pods[pod].phase);
+    }
+
+    /// A status write by the kubelet.
+    fn report(&mut self, pod: usize, phase: Phase) -> Moment {
+        self.pods[pod].reported = Some(self.agenda.now.floor());
+        self.set_phase(pod, phase)
     }
 
     fn set_phase(&mut self, number: usize, phase: Phase) -> Moment {

@@ -1,30 +1,39 @@
 //! A deterministic simulation: the real controller against a model cluster. `docs/simulation.md` describes it.
 //!
 //! ```text
-//! script --> world --+--> cluster (rollout, kubelet), deployer <-- api --> process: the real Controller
-//!                    +--> promises (rule): the referee                       ^ sabotage
+//! seeds --> script --> world --+--> cluster (sources, rollout, kubelet), deployer
+//!                              +--> process (watches, outage): the real Controller, through api and sabotage
+//!                              +--> promises (evidence, allowances): the referee
 //! ```
 
 // A panic is how a test fails.
 #![allow(clippy::expect_used, clippy::panic)]
 
 mod agenda;
+mod allowances;
 mod api;
 mod cases;
 mod cluster;
 mod deployer;
+mod evidence;
 mod kubelet;
+mod outage;
+mod pinned;
+mod printing;
 mod process;
 mod promises;
 mod rollout;
-mod rule;
 mod sabotage;
 mod script;
+mod seeds;
 mod shrink;
+mod sources;
+mod watches;
 mod world;
 
 use std::collections::BTreeMap;
 
+use self::allowances::Allowance;
 use self::promises::{Promise, Tally};
 use self::sabotage::Sabotage;
 use self::script::Script;
@@ -39,28 +48,64 @@ fn variable(name: &str) -> Option<u64> {
         .map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
 }
 
+/// What these seeds add up to, and each promise that one of them breaks.
+fn play_all(seeds: impl Iterator<Item = u64>) -> (Tally, Vec<(Promise, u64)>) {
+    let (mut tally, mut broken) = (Tally::default(), Vec::new());
+    for seed in seeds {
+        let report = play(&Script::new(seed), None, false);
+        tally += report.tally;
+        broken.extend(report.breaches.iter().map(|breach| (breach.promise, seed)));
+    }
+    (tally, broken)
+}
+
+/// How many runs in a million need an allowance. A referee that excuses more has grown too kind.
+fn usual_rate(allowance: Allowance) -> u64 {
+    match allowance {
+        Allowance::NoTimeLeft => 1_650,
+        Allowance::SilentLag => 140,
+        Allowance::UnrecordedOutage => 4_800,
+        Allowance::OutsideSelector => 90,
+    }
+}
+
 #[test]
 fn every_promise_holds() {
     let first = variable("LULL_SIM_FROM").unwrap_or(0);
     let count = variable("LULL_SIM_SEEDS").unwrap_or(SEEDS);
+    let threads = variable("LULL_SIM_THREADS").unwrap_or(1).max(1);
     let (mut tally, mut failures) = (Tally::default(), BTreeMap::<Promise, Vec<u64>>::new());
-    for seed in first..first + count {
-        let report = play(&Script::new(seed), None, false);
-        tally += report.tally;
-        report.breach.into_iter().for_each(|breach| failures.entry(breach.promise).or_default().push(seed));
-    }
-    println!("{count} seeds from {first}: {tally:?}");
+    std::thread::scope(|scope| {
+        // Runs of neighbouring seeds, since a script's length follows its seed in a short cycle.
+        let share = |thread| first + count * thread / threads..first + count * (thread + 1) / threads;
+        let workers: Vec<_> = (0..threads).map(share).map(|seeds| scope.spawn(|| play_all(seeds))).collect();
+        for worker in workers {
+            let (own, broken) = worker.join().expect("a run has panicked");
+            tally += own;
+            broken.into_iter().for_each(|(promise, seed)| failures.entry(promise).or_default().push(seed));
+        }
+    });
+    let allowed = Allowance::ALL.map(|allowance| (allowance, tally.allowances[allowance as usize]));
+    let Tally { patches, pods_replaced, raced_deploys, stalled_deploys, .. } = tally;
+    println!("{count} seeds from {first}: {patches} patches, {pods_replaced} pods replaced");
+    println!(
+        "{raced_deploys} writes met a deploy that had just begun, and {stalled_deploys} one that was stalled"
+    );
+    println!("runs with an allowance: {allowed:?}");
     for (promise, seeds) in &failures {
         println!("\n{promise:?} is broken by {} seeds: {:?}", seeds.len(), &seeds[..seeds.len().min(20)]);
-        println!("{}", narrate(&shrink(Script::new(seeds[0]), None, *promise), None));
+        let script = shrink(Script::new(seeds[0]), |script| play(script, None, false).breaks(*promise));
+        println!("{}", narrate(&script, None));
     }
     assert!(failures.is_empty(), "to see one seed again, set LULL_SIM_FROM to it and LULL_SIM_SEEDS to 1");
     if count >= SEEDS {
-        assert!(
-            tally.patches > count / 4 && tally.pods_replaced > count / 4,
-            "the scripts hardly make lull act"
-        );
-        assert!(tally.untraceable < count / 100, "the allowance for untraceable changes excuses too much");
+        assert!(patches > count / 4 && pods_replaced > count / 4, "the scripts hardly make lull act");
+        for (allowance, runs) in allowed {
+            // A count of rare events strays from its mean by about the mean's root.
+            let mean = (usual_rate(allowance) * count) as f64 / 1e6;
+            let most = 1.25 * mean + 4.0 * mean.sqrt() + 1.0;
+            assert!(runs as f64 <= most, "{allowance:?} excuses {runs} runs, where {mean} are usual");
+        }
     }
 }
 
@@ -75,15 +120,14 @@ fn a_seed_always_gives_the_same_run() {
 
 /// The sabotage breaks the promise, in a script that shrinks to a few steps and passes without it.
 fn assert_caught(sabotage: Sabotage, promise: Promise) {
-    let breaks = |script: &Script| {
-        play(script, Some(sabotage), false).breach.is_some_and(|breach| breach.promise == promise)
+    let caught = |script: &Script| {
+        play(script, Some(sabotage), false).breaks(promise) && play(script, None, false).breaches.is_empty()
     };
-    let script = (0..SEEDS).map(Script::new).find(breaks).expect("no seed catches the sabotage");
-    let script = shrink(script, Some(sabotage), promise);
+    let script =
+        shrink((0..SEEDS).map(Script::new).find(caught).expect("no seed catches the sabotage"), caught);
     let story = narrate(&script, Some(sabotage));
     println!("{story}");
     assert!(script.steps.len() <= 5 && story.contains(&format!("{promise:?}: ")));
-    assert_eq!(play(&script, None, false).breach, None);
 }
 
 #[test]

@@ -1,17 +1,17 @@
-//! One lull process: the real controller, inside a model of the loop, the watches and the ledger keeper around it.
+//! One lull process: the real controller, inside a model of the loop and the ledger keeper around it.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use lull::controller::Controller;
-use lull::model::{DeployOwner, Key, Reading, Time, Updates, Watermark, Workload, WorkloadId, WorkloadKind};
-use lull::protocol::{Action, Failure, Input, Output, Resource, Ticket, WatchEvent, WatchId};
+use lull::model::{DeployOwner, Key, Reading, Time, Updates, Watermark, Workload, WorkloadId};
+use lull::protocol::{Action, Failure, Input, Output, Ticket};
 
 use crate::agenda::Task;
-use crate::api::{SOURCE_KINDS, number};
-use crate::cluster::Event;
-use crate::promises::{Gap, Grounds, Sight};
-use crate::script::{Kind, Mishap, SOURCES};
+use crate::api::number;
+use crate::promises::{Grounds, Sight};
+use crate::script::{Kind, Mishap};
+use crate::watches::{Coverage, Watch};
 use crate::world::World;
 
 /// Something that is due for one process.
@@ -29,11 +29,15 @@ pub enum Chore {
         since: Time,
     },
     List(Kind),
-    Save(Box<(Updates, Watermark, Time)>),
+    ListNamespaces,
+    /// It finds the API server again.
+    Reconnect,
+    Save(Box<(Updates, Watermark, Coverage)>),
     Inspect {
         ticket: Ticket,
         workload: Box<Workload>,
         reread: bool,
+        as_of: Vec<u64>,
     },
     ReadOwner {
         owner: DeployOwner,
@@ -48,46 +52,20 @@ pub enum Chore {
     Answer(Box<Input>, Option<Sight>),
 }
 
-#[derive(Default)]
-struct Watch {
-    connected: bool,
-    connection: u32,
-    /// Events on their way, each with the time of its write.
-    queue: VecDeque<(Time, Event)>,
-    /// No event arrives before this.
-    busy_until: Time,
-    last_heard: Time,
-    /// The gap that its next list closes.
-    gap: Option<Gap>,
-}
-
 pub struct Process {
     /// `None` once it has died.
     pub controller: Option<Controller>,
-    watches: [Watch; 4],
+    pub watches: [Watch; 4],
+    /// Its watches have been started. Under a namespace selector that follows the first list of Namespaces.
+    pub watching: bool,
+    /// While it has lost the API server: since when, and when it will find it again.
+    pub away: Option<Range<Time>>,
     wake: Option<Time>,
-    grounds: Grounds,
-}
-
-fn feed(kind: Kind) -> WatchId {
-    let resource = match kind {
-        Kind::Secrets | Kind::ConfigMaps => Resource::Source(SOURCE_KINDS[kind as usize]),
-        Kind::Deployments => Resource::Workload(WorkloadKind::DEPLOYMENT),
-        Kind::DetachedPods => Resource::DetachedPods,
-    };
-    WatchId { resource, namespace: None }
+    pub grounds: Grounds,
 }
 
 fn unavailable() -> Failure {
     Failure::Unavailable { detail: "the connection was reset".into(), retry_after: None }
-}
-
-impl Process {
-    /// When the oldest write happened that it has yet to see.
-    fn behind_since(&self) -> Option<Time> {
-        let since = |watch: &Watch| watch.gap.map(|gap| gap.from).or(watch.queue.front().map(|(at, _)| *at));
-        self.watches.iter().filter_map(since).min()
-    }
 }
 
 impl World<'_> {
@@ -102,34 +80,25 @@ impl World<'_> {
         self.processes.push(Process {
             controller,
             watches: Default::default(),
+            watching: false,
+            away: None,
             wake: None,
             grounds: Grounds::default(),
         });
         self.cluster.agenda.note(format_args!("lull {process} starts"));
+        if !self.script.setup.standby {
+            self.leader = Some(process);
+        }
         self.read_ledger(process);
         if self.script.setup.standby {
             self.tell(process, Input::StandBy);
-        } else {
-            self.leader = Some(process);
         }
-        for kind in Kind::ALL {
-            self.tell(process, Input::Watch(feed(kind), WatchEvent::Added));
-            self.cluster.agenda.soon(1..1_500, Task::Lull { process, chore: Chore::List(kind) });
-        }
+        self.begin_watching(process);
         self.cluster.agenda.after(1_000, Task::Lull { process, chore: Chore::Tick });
     }
 
     pub fn read_ledger(&mut self, process: usize) {
-        let now = self.cluster.agenda.now;
-        let claimed = self.ledger.watched.map_or(now, |mark| mark.at);
-        for (kind, watch) in Kind::ALL.into_iter().zip(&mut self.processes[process].watches) {
-            let gap = Gap { kind, from: self.saved_up_to.min(claimed), claimed, until: now };
-            self.referee.gaps.push(gap);
-            if !watch.connected || watch.gap.is_some() {
-                watch.gap =
-                    Some(Gap { from: watch.gap.map_or(gap.from, |own| own.from.min(gap.from)), ..gap });
-            }
-        }
+        self.inherit_gaps(process);
         self.tell(process, Input::Lead(Box::new(self.ledger.clone())));
     }
 
@@ -140,79 +109,45 @@ impl World<'_> {
         }
     }
 
-    /// Puts the cluster's new events on every open watch.
-    pub fn broadcast(&mut self) {
-        let agenda = &mut self.cluster.agenda;
-        for event in self.cluster.events.drain(..) {
-            let kind = event.kind();
-            for (process, own) in self.processes.iter_mut().enumerate() {
-                let watch = &mut own.watches[kind as usize];
-                if own.controller.is_some() && watch.connected {
-                    watch.busy_until =
-                        watch.busy_until.max(agenda.now + Duration::from_millis(agenda.delay(1..300)));
-                    watch.queue.push_back((agenda.now, event.clone()));
-                    let chore = Chore::Deliver { kind, connection: watch.connection };
-                    agenda.at(watch.busy_until, Task::Lull { process, chore });
-                }
-            }
-        }
-    }
-
-    pub fn stall(&mut self, process: usize, kind: Kind, millis: u64) {
-        let watch = &mut self.processes[process].watches[kind as usize];
-        watch.busy_until = watch.busy_until.max(self.cluster.agenda.now + Duration::from_millis(millis));
-    }
-
-    pub fn break_watch(&mut self, process: usize, kind: Kind, silent_ms: u64, down_ms: u64) {
-        let (watch, agenda) = (&mut self.processes[process].watches[kind as usize], &mut self.cluster.agenda);
-        if !std::mem::take(&mut watch.connected) {
-            return;
-        }
-        // A connection that closes was current until then. Of a silent one, only its last event is known.
-        let since = if silent_ms == 0 { agenda.now } else { watch.last_heard };
-        let from = watch.queue.front().map_or(since, |(at, _)| since.min(*at));
-        watch.gap = Some(Gap { kind, from, claimed: since, until: since });
-        watch.queue.clear();
-        watch.connection += 1;
-        agenda.after(silent_ms, Task::Lull { process, chore: Chore::Notice { kind, since } });
-        agenda.after(silent_ms + down_ms, Task::Lull { process, chore: Chore::List(kind) });
-    }
-
     pub fn do_chore(&mut self, process: usize, chore: Chore) {
         let now = self.cluster.agenda.now;
         // A write that has been sent lands whether or not its sender lives.
         if self.processes[process].controller.is_none() && !matches!(chore, Chore::Write { .. }) {
             return;
         }
+        // These are tried until they succeed.
+        let retried = matches!(chore, Chore::List(_) | Chore::ListNamespaces | Chore::Save(_));
+        if let Some(away) = self.processes[process].away.as_ref().filter(|_| retried) {
+            let lag =
+                if matches!(chore, Chore::Save(_)) { 0 } else { self.cluster.agenda.side_rng.u64(..1_500) };
+            return self
+                .cluster
+                .agenda
+                .at(away.end + Duration::from_millis(lag), Task::Lull { process, chore });
+        }
         match chore {
             Chore::Tick => return self.tick(process),
             Chore::Wake => self.processes[process].wake = None,
             Chore::Deliver { kind, connection } => {
-                let watch = &mut self.processes[process].watches[kind as usize];
-                if watch.connection != connection {
+                if !self.deliver(process, kind, connection) {
                     return;
                 }
-                let Some((_, event)) = watch.queue.pop_front() else { return };
-                watch.last_heard = now;
-                let event = self.show(process, event);
-                self.tell(process, Input::Watch(feed(kind), event));
             }
-            Chore::Notice { kind, since } => {
-                self.tell(process, Input::Watch(feed(kind), WatchEvent::Behind(since)))
-            }
+            Chore::Notice { kind, since } => self.notice(process, kind, since),
             Chore::List(kind) => self.list(process, kind),
+            Chore::ListNamespaces => self.list_namespaces(process),
+            Chore::Reconnect => self.reconnect(process),
             Chore::Save(save) => {
                 if self.leader == Some(process) {
-                    let (updates, mark, truly) = *save;
+                    let (updates, mark, coverage) = *save;
                     self.ledger.apply(updates);
-                    (self.ledger.watched, self.saved_up_to) = (Some(mark), truly);
+                    self.store(process, mark, coverage);
                 }
                 return;
             }
-            Chore::Inspect { ticket, workload, reread } => {
+            Chore::Inspect { ticket, workload, reread, as_of } => {
                 let app = number(&workload.id.name);
-                self.referee.tally.inspections += 1;
-                let result = self.read(|world| world.cluster.inspect(&workload, reread));
+                let result = self.read(|world| world.cluster.inspect(&workload, reread, &as_of));
                 let sight = result.is_ok().then(|| Sight::pods(&self.cluster, app));
                 return self.later(
                     process,
@@ -236,58 +171,36 @@ impl World<'_> {
         self.run_controller(process);
     }
 
-    fn show(&mut self, process: usize, event: Event) -> WatchEvent {
-        if let Event::Source { source, edition } = event {
-            self.cluster.agenda.note(format_args!(
-                "lull {process} sees source {source} at rv {}",
-                self.cluster.sources[source][edition].at.version
-            ));
-            self.processes[process].grounds.editions[source] = edition;
-            self.referee.shown(source, edition, self.cluster.agenda.now);
-        }
-        if let Event::Deployment(workload) = &event {
-            self.processes[process].grounds.apps[number(&workload.id.name)] =
-                workload.sequence().unwrap_or_default();
-        }
-        self.cluster.decode(event)
-    }
-
-    fn list(&mut self, process: usize, kind: Kind) {
-        let (watch, now) = (&mut self.processes[process].watches[kind as usize], self.cluster.agenda.now);
-        (watch.connected, watch.last_heard, watch.busy_until) = (true, now, now);
-        self.referee.gaps.extend(watch.gap.take().map(|gap| Gap { until: now, ..gap }));
-        if kind as usize >= SOURCES {
-            self.cluster.agenda.note(format_args!("lull {process} lists {kind:?}"));
-        }
-        self.tell(process, Input::Watch(feed(kind), WatchEvent::Listing));
-        for event in self.cluster.list(kind) {
-            if let WatchEvent::Applied(object) = self.show(process, event) {
-                self.tell(process, Input::Watch(feed(kind), WatchEvent::Listed(object)));
-            }
-        }
-        self.tell(process, Input::Watch(feed(kind), WatchEvent::Synced));
-    }
-
     fn tick(&mut self, process: usize) {
         let now = self.cluster.agenda.now;
         self.cluster.agenda.after(1_000, Task::Lull { process, chore: Chore::Tick });
         let own = &mut self.processes[process];
-        let truly = own.behind_since().unwrap_or(now);
-        let Some(controller) = own.controller.as_mut().filter(|_| self.leader == Some(process)) else {
-            return;
-        };
+        let leads = self.leader == Some(process) && own.away.is_none();
+        let Some(controller) = own.controller.as_mut().filter(|_| leads) else { return };
         let (updates, mark) = controller.take_updates(now);
         self.staged.sources.extend(updates.sources);
         self.staged.workloads.extend(updates.workloads);
         let Some(mark) = mark else { return };
+        let coverage = Coverage {
+            taken: now,
+            editions: std::array::from_fn(|source| {
+                own.grounds.editions[source].max(self.stored.editions[source])
+            }),
+            trusted: std::array::from_fn(|source| own.watches[source].trusted(now)),
+        };
         // With nothing to store, the watermark travels on the Lease, which is renewed every two seconds.
         let renews = self.ledger.watched.is_none_or(|stored| now.since(stored.at) >= Duration::from_secs(2));
         if self.staged != Updates::default() {
             let updates = std::mem::take(&mut self.staged);
-            self.later(process, Chore::Save(Box::new((updates, mark, truly))));
+            self.later(process, Chore::Save(Box::new((updates, mark, coverage))));
         } else if renews {
-            (self.ledger.watched, self.saved_up_to) = (Some(mark), truly);
+            self.store(process, mark, coverage);
         }
+    }
+
+    fn store(&mut self, process: usize, mark: Watermark, coverage: Coverage) {
+        (self.ledger.watched, self.stored) = (Some(mark), coverage);
+        self.referee.record_outages(process, coverage.taken);
     }
 
     pub fn run_controller(&mut self, process: usize) {
@@ -301,8 +214,8 @@ impl World<'_> {
         }
         for output in outputs {
             let chore = match output {
-                Output::Inspect { ticket, workload, reread } => {
-                    Chore::Inspect { ticket, workload, reread: reread.is_some() }
+                Output::Inspect { ticket, workload, reread, as_of } => {
+                    Chore::Inspect { ticket, workload, reread: reread.is_some(), as_of }
                 }
                 Output::ReadOwner { owner, hooks } => Chore::ReadOwner { owner, hooks },
                 Output::Act { ticket, workload, action, .. } => {
@@ -325,6 +238,7 @@ impl World<'_> {
     fn read<T>(&mut self, serve: impl FnOnce(&Self) -> T) -> Result<T, Failure> {
         match self.mishap.take_if(|mishap| *mishap == Mishap::ReadFails) {
             Some(_) => Err(unavailable()),
+            None if self.cluster.away_until().is_some() => Err(unavailable()),
             None => Ok(serve(self)),
         }
     }
@@ -340,6 +254,7 @@ impl World<'_> {
         let (app, mishap) =
             (number(&workload.name), self.mishap.take_if(|mishap| *mishap != Mishap::ReadFails));
         let admitted = match mishap {
+            _ if self.cluster.away_until().is_some() => Err(unavailable()),
             Some(Mishap::Conflict) => Err(Failure::Conflict),
             Some(Mishap::WriteFails) => Err(unavailable()),
             _ => self.cluster.admit(app, action),

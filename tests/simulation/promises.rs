@@ -5,10 +5,13 @@ use std::time::Duration;
 use lull::model::{Step, Time};
 use lull::protocol::Action;
 
+use crate::allowances::Allowance;
 use crate::api::number;
 use crate::cluster::{Cluster, Pod};
 use crate::deployer::Deployer;
-use crate::script::{Kind, SOURCES};
+use crate::outage::SeenOutage;
+use crate::script::SOURCES;
+use crate::watches::Gap;
 
 /// The longest that a write may follow the read of the release that allowed it.
 const INSTANT: Duration = Duration::from_secs(1);
@@ -33,36 +36,27 @@ pub struct Breach {
 pub struct Tally {
     pub patches: u64,
     pub pods_replaced: u64,
-    pub inspections: u64,
     /// Writes that met a deploy which had begun since lull's last look.
     pub raced_deploys: u64,
-    /// Runs that ended with a pod stale on a change that left no trace.
-    pub untraceable: u64,
+    /// Writes to a workload that was down, during a deploy that a slow admission had silenced.
+    pub stalled_deploys: u64,
+    /// For each allowance, the runs that ended with a pod stale under it.
+    pub allowances: [u64; Allowance::ALL.len()],
 }
 
 impl std::ops::AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.patches += other.patches;
         self.pods_replaced += other.pods_replaced;
-        self.inspections += other.inspections;
         self.raced_deploys += other.raced_deploys;
-        self.untraceable += other.untraceable;
+        self.stalled_deploys += other.stalled_deploys;
+        self.allowances.iter_mut().zip(other.allowances).for_each(|(own, other)| *own += other);
     }
-}
-
-/// A time in which writes to one kind reached lull by no watch, or reached no ledger.
-#[derive(Clone, Copy, Debug)]
-pub struct Gap {
-    pub kind: Kind,
-    pub from: Time,
-    /// When lull has reason to think that it began. A watch that lags gives no sign of it.
-    pub claimed: Time,
-    pub until: Time,
 }
 
 /// The truth behind one answer to lull.
 pub enum Sight {
-    /// An app's live pods of its current revision.
+    /// An app's live pods.
     Pods(usize, Vec<Pod>),
     Release(Time),
 }
@@ -77,8 +71,8 @@ impl Sight {
 #[derive(Clone, Default)]
 pub struct Grounds {
     pub editions: [usize; SOURCES],
-    /// Each app's resourceVersion.
-    pub apps: [u64; 2],
+    /// The apps that it had been shown to lack a ready pod.
+    pub down: [bool; 2],
     pods: [Vec<Pod>; 2],
     release_read: Time,
 }
@@ -92,39 +86,34 @@ impl Grounds {
     }
 }
 
-/// lull's last write to an app.
-#[derive(Clone, Copy)]
-struct Restart {
-    at: Time,
-    version: u64,
-    editions: [usize; SOURCES],
-}
-
 #[derive(Default)]
 pub struct Referee {
     pub gaps: Vec<Gap>,
-    /// For each edition of each source, the last time that a process was shown it.
-    pub sightings: [Vec<Time>; SOURCES],
-    /// With no quiet period, a patch can share its second with the change that it is for.
-    pub undebounced: bool,
-    patches: [Option<Restart>; 2],
-    pub breach: Option<Breach>,
+    /// For each edition of each source, the last time that a watch delivered it.
+    pub deliveries: [Vec<Option<Time>>; SOURCES],
+    pub outages: Vec<SeenOutage>,
+    pub breaches: Vec<Breach>,
     pub tally: Tally,
 }
 
 impl Referee {
-    pub fn new(undebounced: bool) -> Self {
-        Self { undebounced, ..Self::default() }
+    pub fn delivered(&mut self, source: usize, edition: usize, now: Time) {
+        let deliveries = &mut self.deliveries[source];
+        deliveries.resize(deliveries.len().max(edition + 1), None);
+        deliveries[edition] = Some(now);
     }
 
-    pub fn shown(&mut self, source: usize, edition: usize, now: Time) {
-        let sightings = &mut self.sightings[source];
-        sightings.resize(sightings.len().max(edition + 1), Time::default());
-        sightings[edition] = now;
+    /// Notes that a leader has stored what it knew at `taken`.
+    pub fn record_outages(&mut self, process: usize, taken: Time) {
+        for outage in &mut self.outages {
+            outage.recorded |= outage.process == process && outage.span.end <= taken;
+        }
     }
 
     pub fn fault(&mut self, promise: Promise, detail: String) {
-        self.breach.get_or_insert(Breach { promise, detail });
+        if self.breaches.iter().all(|breach| breach.promise != promise) {
+            self.breaches.push(Breach { promise, detail });
+        }
     }
 
     /// Judges a write that is about to land.
@@ -147,38 +136,25 @@ impl Referee {
             }
             self.tally.pods_replaced += 1;
             if !seen.iter().any(|own| own.number == pod && self.may_be_stale(cluster, own, grounds)) {
-                self.fault(Promise::NeverTwice, format!("the rule does not call pod {pod} stale"));
+                self.fault(Promise::NeverTwice, format!("the evidence clears pod {pod}"));
             }
         } else {
             cluster.agenda.note(format_args!("lull patches app {app}"));
             self.tally.patches += 1;
-            let deployment = &cluster.apps[app];
-            let mut current = seen.iter().filter(|pod| *cluster.template_of(pod) == deployment.template);
+            let mut current =
+                seen.iter().filter(|pod| *cluster.template_of(pod) == cluster.apps[app].template);
             if !current.any(|pod| self.may_be_stale(cluster, pod, grounds)) {
                 self.fault(
                     Promise::NeverTwice,
-                    format!("the rule calls no pod of app {app}'s current revision stale"),
+                    format!("the evidence clears every pod of app {app}'s current revision"),
                 );
             }
-            let repeats = |last: Restart| {
-                let mut since = deployment.templates.iter().filter(|(at, _)| at.version > last.version);
-                // An unwatched write in the patch's own second may as well have followed it.
-                let ties = (0..SOURCES).any(|source| {
-                    let write = cluster.source(source).at;
-                    write.time.floor() == last.at.floor() && !self.is_watched(Kind::ALL[source], write)
-                });
-                last.editions == cluster.editions() && since.nth(1).is_none() && (self.undebounced || !ties)
-            };
-            let restart =
-                Restart { at: cluster.agenda.now, version: deployment.version, editions: grounds.editions };
-            if self.patches[app].is_some_and(repeats) {
-                self.fault(Promise::NeverTwice, format!("nothing has changed since app {app}'s last patch"));
-            }
-            self.patches[app] = Some(restart);
         }
         if let Some(since) = deployer.writing_since().filter(|_| cluster.helm) {
             if since >= grounds.release_read && cluster.agenda.now <= grounds.release_read + INSTANT {
                 self.tally.raced_deploys += 1;
+            } else if deployer.stalled && grounds.down[app] {
+                self.tally.stalled_deploys += 1;
             } else {
                 self.fault(Promise::NeverInTheWay, format!("lull wrote to app {app} while Helm was writing"));
             }
@@ -204,18 +180,13 @@ impl Referee {
                 .chain(&pod.last)
                 .flat_map(|start| (0..SOURCES).map(move |source| (start, source)))
             {
-                let read = |edition: usize| {
-                    cluster.template_of(pod).reads[source].of(cluster.sources[source][edition].values)
-                };
+                let read = |edition| cluster.content(pod, source, edition);
                 let (own, wanted) = (read(start.editions[source]), read(today[source]));
                 if own == wanted {
                     continue;
                 }
-                if self.left_no_trace(cluster, source, start.editions[source], start.at.time)
-                    || self.hides_behind_patch(cluster, pod, source, start.editions[source])
-                    || self.passes_for_helms(cluster, pod, source, start.editions[source])
-                {
-                    self.tally.untraceable = 1;
+                if let Some(allowance) = self.allowance(cluster, pod, start, source) {
+                    self.tally.allowances[allowance as usize] = 1;
                     // To lull this is a fresh pod that never turns ready, and a rollout rightly stops at one.
                     blocked.extend((current && !pod.is_ready()).then_some(pod.app));
                 } else {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lull::model::{Activity, Ledger};
+use lull::model::{Activity, Ledger, NodeTime};
 use lull::protocol::{Input, Resource, WatchEvent};
 
 #[derive(Clone, Copy, Debug)]
@@ -22,9 +22,9 @@ impl Sabotage {
     pub fn tamper(self, input: &mut Input) {
         match (self, input) {
             (_, Input::Inspected(_, _, Ok(inspection))) => match self {
-                Self::HideContainerStarts => {
-                    inspection.pods.iter_mut().for_each(|pod| pod.last_start = Some(pod.created))
-                }
+                Self::HideContainerStarts => inspection.pods.iter_mut().for_each(|pod| {
+                    (pod.last_start, pod.reported) = (Some(NodeTime(pod.created)), Some(pod.created))
+                }),
                 Self::CallTiesFresh => inspection
                     .pods
                     .iter_mut()

@@ -1,16 +1,16 @@
-//! What happens in one run, drawn from a seed. Every step is valid in any state, so any part of a script is a script.
+//! What happens in one run. Every step is valid in any state, so any part of a script is a script.
 
-use fastrand::Rng;
 use lull::model::UpdateStyle;
 
 /// A Secret and a ConfigMap, in the order in which Helm writes them.
 pub const SOURCES: usize = 2;
+pub const NODES: usize = 2;
 /// The values of a source's two keys, `a` and `b`.
 pub type Values = [Option<u8>; 2];
 /// A container that reads this value never turns ready.
 pub const BROKEN: u8 = 9;
 
-/// What a pod reads of one source. It cannot start without a source that it reads.
+/// What a pod reads of one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Read {
     Nothing,
@@ -19,9 +19,18 @@ pub enum Read {
     A,
     /// Key `a`, and `b` if it is there.
     AAndOptionalB,
+    /// Every key of a volume with `optional: true`.
+    Optional,
+    /// The source is only named in a `reload` annotation. The app asks the API server for it at start.
+    Named,
 }
 
 impl Read {
+    /// Whether a container reads the source if it exists, and starts without it otherwise.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Optional | Self::Named)
+    }
+
     /// What a container that starts now gets, or `None` if it cannot start.
     pub fn of(self, source: Option<Values>) -> Option<Values> {
         match self {
@@ -29,6 +38,7 @@ impl Read {
             Self::Everything => source,
             Self::A => Some([Some(source?[0]?), None]),
             Self::AAndOptionalB => Some([Some(source?[0]?), source?[1]]),
+            Self::Optional | Self::Named => Some(source.unwrap_or_default()),
         }
     }
 }
@@ -46,14 +56,14 @@ impl Kind {
     pub const ALL: [Self; 4] = [Self::Secrets, Self::ConfigMaps, Self::Deployments, Self::DetachedPods];
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct App {
     pub replicas: u32,
     pub style: UpdateStyle,
     pub reads: [Read; SOURCES],
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Setup {
     /// A Helm release owns everything. Without one, deploys are `kubectl apply`, which writes workloads first.
     pub helm: bool,
@@ -64,6 +74,15 @@ pub struct Setup {
     /// Sources say that they are immutable. No seed draws it, since no promise holds for a recreated one.
     pub immutable: bool,
     pub debounce_ms: u64,
+    pub reload_on_create: bool,
+    /// How far each node's clock is ahead of the API server's.
+    pub skews_ms: [i64; NODES],
+    /// The install leaves this source out.
+    pub late_source: Option<usize>,
+    /// lull sees only the sources that have a label.
+    pub source_selector: bool,
+    /// lull watches selected namespaces, so its other watches begin only after its list of Namespaces.
+    pub namespace_selector: bool,
     pub apps: Vec<App>,
 }
 
@@ -83,6 +102,8 @@ pub struct Deploy {
     /// Workloads are replaced whole, which drops lull's marker.
     pub force: bool,
     pub wait: bool,
+    /// If the wait fails, the deploy is rolled back.
+    pub atomic: bool,
 }
 
 /// What goes wrong with one request.
@@ -97,7 +118,7 @@ pub enum Mishap {
     ReadFails,
 }
 
-/// Sources, keys and apps are indexes.
+/// Sources, keys, apps and nodes are indexes.
 #[derive(Clone, Copy, Debug)]
 pub enum Op {
     /// Sets or removes a key. A deleted source is created again.
@@ -115,6 +136,29 @@ pub enum Op {
     },
     Delete {
         source: usize,
+    },
+    /// Gives or takes the label that the source selector asks for.
+    Select {
+        source: usize,
+        selected: bool,
+    },
+    /// From now on a write to a source commits this long after its field manager's time is taken.
+    SlowAdmission {
+        ms: u64,
+    },
+    /// The API server is away. Afterwards each node's cache of sources stands still for its lag.
+    Outage {
+        ms: u64,
+        lags_ms: [u64; NODES],
+    },
+    /// A node dies, unless another is dead already.
+    NodeDown {
+        node: usize,
+    },
+    NodeUp,
+    /// Lists of Namespaces fail for this long.
+    RefuseNamespaces {
+        ms: u64,
     },
     Deploy(Deploy),
     SetImage {
@@ -174,87 +218,9 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(seed: u64) -> Self {
-        let rng = &mut Rng::with_seed(seed);
-        let setup = Setup {
-            helm: rng.u8(..3) > 0,
-            standby: rng.u8(..3) == 0,
-            evict: rng.u8(..3) == 0,
-            lull_first: rng.bool(),
-            immutable: false,
-            debounce_ms: pick(rng, &[0, 1000, 5000]),
-            apps: (0..pick(rng, &[1, 1, 2])).map(|_| app(rng)).collect(),
-        };
-        // Half the runs keep to one source, so that their steps meet.
-        let sources = rng.usize(1..=SOURCES);
-        let step = |_| Step { after_ms: pause(rng), op: op(rng, sources), salt: rng.u64(..) };
-        let steps = (0..3 + seed % 12).map(step).collect();
+    /// Each step is the pause before it, what happens, and its salt.
+    pub fn of(seed: u64, setup: Setup, steps: &[(u64, Op, u64)]) -> Self {
+        let steps = steps.iter().map(|&(after_ms, op, salt)| Step { after_ms, op, salt }).collect();
         Self { seed, setup, steps }
-    }
-}
-
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
-
-/// Often within one second, where timestamps tie.
-fn pause(rng: &mut Rng) -> u64 {
-    let most = pick(rng, &[50, 500, 500, 2_000, 2_000, 7_000, 20_000]);
-    rng.u64(1..most)
-}
-
-fn read(rng: &mut Rng) -> Read {
-    pick(rng, &[Read::Everything, Read::Everything, Read::A, Read::AAndOptionalB])
-}
-
-fn app(rng: &mut Rng) -> App {
-    let rolling = |surge, unavailable| UpdateStyle::Rolling { surge, unavailable };
-    App {
-        replicas: rng.u32(1..=3),
-        style: pick(
-            rng,
-            &[rolling(1, 0), rolling(1, 0), rolling(2, 1), rolling(0, 1), UpdateStyle::Recreate],
-        ),
-        reads: [read(rng), if rng.bool() { read(rng) } else { Read::Nothing }],
-    }
-}
-
-fn op(rng: &mut Rng, sources: usize) -> Op {
-    let (source, key, app) = (rng.usize(..sources), rng.usize(..2), rng.usize(..2));
-    let value = pick(rng, &[Some(0), Some(0), Some(1), Some(1), Some(2), Some(2), Some(BROKEN), None]);
-    let (process, kind) = (rng.usize(..2), pick(rng, &Kind::ALL));
-    match rng.u8(..40) {
-        0..8 => Op::Set { source, key, value },
-        8..13 => Op::Revert { source },
-        13 => Op::Label { source },
-        14 => Op::Delete { source },
-        15..21 => Op::Deploy(Deploy {
-            rollback: rng.u8(..5) == 0,
-            value: (rng.u8(..4) > 0).then_some((source, key, value)),
-            image: rng.bool(),
-            read: (rng.u8(..8) == 0).then(|| (rng.usize(..SOURCES), read(rng))),
-            relabel: rng.u8(..3) == 0,
-            hook_ms: if rng.u8(..4) == 0 { rng.u64(..15_000) } else { 0 },
-            force: rng.u8(..5) == 0,
-            wait: rng.bool(),
-        }),
-        21 => Op::SetImage { app },
-        22 => Op::Undo { app },
-        23..26 => Op::Scale { app, replicas: rng.u32(..=4) },
-        26..28 => Op::RestartContainer { pod: rng.usize(..8) },
-        28 => Op::DeletePod { pod: rng.usize(..8) },
-        29..31 => Op::Stall { process, kind, ms: pause(rng) },
-        31..34 => Op::Break {
-            process,
-            kind,
-            silent_ms: if rng.bool() { 0 } else { pause(rng) },
-            down_ms: pause(rng),
-        },
-        34..36 => {
-            use Mishap::*;
-            Op::Arm(pick(rng, &[Conflict, WriteFails, AnswerLost, CrashOnWrite, ReadFails]))
-        }
-        36..39 => Op::Crash { down_ms: pause(rng) },
-        _ => Op::Depose { down_ms: pause(rng) },
     }
 }

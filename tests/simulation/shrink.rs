@@ -1,16 +1,12 @@
 //! Cuts a failing script down to the few steps that matter, and tells what happened in it.
 
-use crate::promises::Promise;
 use crate::sabotage::Sabotage;
-use crate::script::{Deploy, Op, Script};
+use crate::script::{Deploy, NODES, Op, Script};
 use crate::world::play;
 
-/// The smallest script found that breaks the same promise.
-pub fn shrink(mut script: Script, sabotage: Option<Sabotage>, promise: Promise) -> Script {
-    let fails = |script: &Script| {
-        play(script, sabotage, false).breach.is_some_and(|breach| breach.promise == promise)
-    };
-    while let Some(smaller) = simpler(&script).into_iter().find(fails) {
+/// The smallest script found that still fails.
+pub fn shrink(mut script: Script, fails: impl Fn(&Script) -> bool) -> Script {
+    while let Some(smaller) = simpler(&script).into_iter().find(&fails) {
         script = smaller;
     }
     script
@@ -40,22 +36,27 @@ fn simpler(script: &Script) -> Vec<Script> {
             plainer(deploy.image, Deploy { image: false, ..deploy });
             plainer(deploy.relabel, Deploy { relabel: false, ..deploy });
             plainer(deploy.force, Deploy { force: false, ..deploy });
+            plainer(deploy.atomic, Deploy { atomic: false, ..deploy });
             plainer(deploy.wait, Deploy { wait: false, ..deploy });
         }
     }
     offer(script.setup.apps.len() > 1, &|script| script.setup.apps.truncate(1));
     offer(script.setup.standby, &|script| script.setup.standby = false);
+    offer(script.setup.reload_on_create, &|script| script.setup.reload_on_create = false);
+    offer(script.setup.skews_ms != [0; NODES], &|script| script.setup.skews_ms = [0; NODES]);
+    offer(script.setup.late_source.is_some(), &|script| script.setup.late_source = None);
+    offer(script.setup.source_selector, &|script| script.setup.source_selector = false);
+    offer(script.setup.namespace_selector, &|script| script.setup.namespace_selector = false);
     for (index, app) in script.setup.apps.iter().enumerate() {
         offer(app.replicas > 1, &|script| script.setup.apps[index].replicas -= 1);
     }
     found
 }
 
-/// The setup, everything that happened, and the promise that was broken.
+/// Everything that happened, the promises that were broken, and the script as code.
 pub fn narrate(script: &Script, sabotage: Option<Sabotage>) -> String {
     let report = play(script, sabotage, true);
-    let verdict = report
-        .breach
-        .map_or("every promise is kept".into(), |breach| format!("{:?}: {}", breach.promise, breach.detail));
-    format!("seed {}: {:?}\n{}\n{verdict}\n", script.seed, script.setup, report.trace.join("\n"))
+    let breaches = report.breaches.iter().map(|breach| format!("{:?}: {}", breach.promise, breach.detail));
+    let lines: Vec<_> = report.trace.iter().cloned().chain(breaches).collect();
+    format!("{}\n\n{script}\n", lines.join("\n"))
 }

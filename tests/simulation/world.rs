@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lull::controller::Controller;
-use lull::model::{Ledger, Settings, Strategy, Time, Updates};
+use lull::model::{Ledger, Scope, Settings, Strategy, Time, Updates};
 use lull::protocol::Input;
 
-use crate::agenda::{Agenda, START, Task};
+use crate::agenda::{Agenda, Task};
 use crate::api::number;
-use crate::cluster::{Cluster, Manager, Phase};
+use crate::cluster::{Cluster, Phase};
 use crate::deployer::Deployer;
 use crate::process::{Chore, Process};
-use crate::promises::{Breach, Referee, Tally};
+use crate::promises::{Breach, Promise, Referee, Tally};
 use crate::sabotage::Sabotage;
 use crate::script::{BROKEN, Deploy, Mishap, Op, SOURCES, Script};
+use crate::sources::Edit;
+use crate::watches::Coverage;
 
 /// By now the apps are installed and lull has stored its baseline, and the script begins.
 const PROLOGUE_MS: u64 = 12_000;
@@ -29,21 +31,30 @@ pub struct World<'a> {
     pub deployer: Deployer,
     pub processes: Vec<Process>,
     pub leader: Option<usize>,
-    /// The ledger as stored, what the leader has yet to store, and up to when the stored one is really complete.
+    /// The ledger as stored, what the leader has yet to store, and what the stored one really covers.
     pub ledger: Ledger,
     pub staged: Updates,
-    pub saved_up_to: Time,
+    pub stored: Coverage,
     pub mishap: Option<Mishap>,
+    pub namespaces_refused_until: Time,
     pub referee: Referee,
+    steps_done: usize,
     healed: Option<Time>,
 }
 
 /// How a run went.
 #[derive(Debug, PartialEq)]
 pub struct Report {
-    pub breach: Option<Breach>,
+    /// The first breach of each promise.
+    pub breaches: Vec<Breach>,
     pub tally: Tally,
     pub trace: Vec<String>,
+}
+
+impl Report {
+    pub fn breaks(&self, promise: Promise) -> bool {
+        self.breaches.iter().any(|breach| breach.promise == promise)
+    }
 }
 
 pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report {
@@ -51,6 +62,12 @@ pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report
     let settings = Settings {
         debounce: Duration::from_millis(setup.debounce_ms),
         strategy: if setup.evict { Strategy::Evict } else { Strategy::Auto },
+        reload_on_create: setup.reload_on_create,
+        scope: Scope {
+            source_selector: setup.source_selector.then(|| "reload".into()),
+            namespace_selector: setup.namespace_selector.then(|| "reload".into()),
+            ..Scope::default()
+        },
         // Shorter than the defaults, so that runs reach them.
         progress_deadline: Duration::from_secs(30),
         loop_delay: Duration::from_secs(5),
@@ -61,19 +78,21 @@ pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report
         sabotage,
         settings: Arc::new(settings),
         cluster: Cluster::new(Agenda::new(script.seed, traced), setup),
-        deployer: Deployer::new(&setup.apps),
+        deployer: Deployer::new(setup),
         processes: Vec::new(),
         leader: None,
         ledger: Ledger::default(),
         staged: Updates::default(),
-        saved_up_to: START,
+        stored: Coverage::default(),
         mishap: None,
-        referee: Referee::new(setup.debounce_ms == 0),
+        namespaces_refused_until: Time::default(),
+        referee: Referee::default(),
+        steps_done: 0,
         healed: None,
     };
     world.run();
-    let Referee { breach, tally, .. } = world.referee;
-    Report { breach, tally, trace: world.cluster.agenda.trace.unwrap_or_default() }
+    let Referee { breaches, tally, .. } = world.referee;
+    Report { breaches, tally, trace: world.cluster.agenda.trace.unwrap_or_default() }
 }
 
 impl World<'_> {
@@ -94,10 +113,13 @@ impl World<'_> {
         }
         agenda.after(at + 10_000, Task::Heal);
 
-        while let Some(task) = self.cluster.agenda.next().filter(|_| self.referee.breach.is_none()) {
+        while let Some(task) = self.cluster.agenda.next() {
             let resting = matches!(task, Task::Lull { chore: Chore::Tick, .. }) && self.is_at_rest();
             if resting || self.healed.is_some_and(|at| self.cluster.agenda.now > at + PATIENCE) {
                 let busy = (!resting).then(|| self.pending_apps());
+                if let Some(leader) = self.leader {
+                    self.referee.record_outages(leader, self.cluster.agenda.now);
+                }
                 return self.referee.judge_end(&self.cluster, self.script.setup.evict, busy.as_deref());
             }
             self.perform(task);
@@ -122,18 +144,33 @@ impl World<'_> {
             && self.pending_apps().is_empty()
     }
 
+    /// Whether a task has to wait while the API server is away. A process that runs meets the outage itself.
+    fn needs_api(&self, task: &Task) -> bool {
+        match task {
+            Task::Step(index) => !matches!(self.script.steps[*index].op, Op::Crash { .. }),
+            Task::Lull { .. } => false,
+            _ => true,
+        }
+    }
+
     fn perform(&mut self, task: Task) {
+        if let Some(end) = self.cluster.away_until().filter(|_| self.needs_api(&task)) {
+            return self.cluster.agenda.at(end, task);
+        }
         match task {
             Task::Install => self.deployer.begin(Deploy::default(), &mut self.cluster),
             Task::Step(index) => {
                 let step = self.script.steps[index];
-                self.cluster.agenda.rng.seed(step.salt);
+                self.cluster.agenda.reseed(step.salt);
                 self.cluster.agenda.note(format_args!("> {:?}", step.op));
                 self.apply(step.op);
+                self.steps_done += 1;
             }
             Task::Heal => self.heal(),
             Task::Reconcile { app } => self.cluster.reconcile(app),
             Task::Kubelet { pod } => self.cluster.advance_pod(pod),
+            Task::Commit(admission) => self.cluster.commit(admission),
+            Task::CatchUp { node } => self.cluster.retry_blocked(Some(node)),
             Task::Deploy => self.deployer.advance(&mut self.cluster),
             Task::Launch => self.launch(),
             Task::Elect => {
@@ -169,19 +206,27 @@ impl World<'_> {
         };
         match op {
             Op::Set { source, key, value } => {
-                let mut values = past(cluster, source)[0];
+                let mut values = past(cluster, source).first().copied().unwrap_or([Some(0); 2]);
                 values[key] = value;
-                cluster.put_source(source, Some(values), Manager::Kubectl, false);
+                cluster.submit(Edit::by_hand(source, Some(values)));
             }
             Op::Revert { source } => {
                 let today = cluster.source(source).values;
                 let earlier = past(cluster, source).into_iter().find(|values| Some(*values) != today);
-                cluster.put_source(source, earlier.or(today), Manager::Kubectl, false);
+                cluster.submit(Edit::by_hand(source, earlier.or(today)));
             }
             Op::Label { source } => {
-                cluster.put_source(source, cluster.source(source).values, Manager::Kubectl, true)
+                cluster.submit(Edit { relabel: true, ..Edit::by_hand(source, cluster.source(source).values) })
             }
-            Op::Delete { source } => cluster.put_source(source, None, Manager::Kubectl, false),
+            Op::Delete { source } => cluster.submit(Edit::by_hand(source, None)),
+            Op::Select { source, selected } => cluster.select(source, selected),
+            Op::SlowAdmission { ms } => cluster.admission_ms = ms,
+            Op::Outage { ms, lags_ms } => self.begin_outage(ms, lags_ms),
+            Op::NodeDown { node } => cluster.kill_node(node),
+            Op::RefuseNamespaces { ms } => {
+                self.namespaces_refused_until = cluster.agenda.now + Duration::from_millis(ms)
+            }
+            Op::NodeUp => cluster.revive_nodes(),
             Op::Deploy(deploy) => self.deployer.begin(deploy, cluster),
             Op::SetImage { app } => cluster.update_app(app % apps, |deployment, second| {
                 (deployment.template.image, deployment.edited) =
@@ -192,7 +237,8 @@ impl World<'_> {
                 cluster.update_app(app % apps, |deployment, _| deployment.replicas = replicas)
             }
             Op::RestartContainer { pod } => {
-                running(cluster, pod).into_iter().for_each(|pod| cluster.restart_container(pod))
+                let pod = running(cluster, pod).filter(|pod| !cluster.nodes[cluster.pods[*pod].node].dead);
+                pod.into_iter().for_each(|pod| cluster.restart_container(pod))
             }
             Op::DeletePod { pod } => {
                 running(cluster, pod).into_iter().for_each(|pod| cluster.delete_pod(pod))
@@ -207,14 +253,16 @@ impl World<'_> {
             }
             Op::Arm(mishap) => self.mishap = Some(mishap),
             Op::Crash { down_ms } => self.crash(down_ms),
-            Op::Depose { down_ms } => {
-                if let Some(process) = self.leader.take_if(|_| self.script.setup.standby) {
-                    self.staged = Updates::default();
-                    self.tell(process, Input::StandBy);
-                    // The Lease outlasts every write that its holder has sent.
-                    self.cluster.agenda.after(down_ms + 200, Task::Elect);
-                }
-            }
+            Op::Depose { down_ms } => self.depose(down_ms),
+        }
+    }
+
+    pub fn depose(&mut self, down_ms: u64) {
+        if let Some(process) = self.leader.take_if(|_| self.script.setup.standby) {
+            self.staged = Updates::default();
+            self.tell(process, Input::StandBy);
+            // The Lease outlasts every write that its holder has sent.
+            self.cluster.agenda.after(down_ms + 200, Task::Elect);
         }
     }
 
@@ -230,15 +278,20 @@ impl World<'_> {
         }
     }
 
-    /// No promise holds while new pods cannot start or turn ready, so the run ends on config that works.
+    /// No promise holds while new pods cannot start or turn ready, so the run ends on config that works, in
+    /// lull's sight and on living nodes.
     fn heal(&mut self) {
-        if !self.deployer.is_idle() {
+        if !self.deployer.is_idle() || self.cluster.admitting > 0 || self.steps_done < self.script.steps.len()
+        {
             return self.cluster.agenda.after(5_000, Task::Heal);
         }
+        self.cluster.admission_ms = 0;
+        self.cluster.revive_nodes();
         for source in 0..SOURCES {
             let [a, b] = self.cluster.source(source).values.unwrap_or_default();
             let values = [a.or(Some(0)), b].map(|value| value.map(|value| value % BROKEN));
-            self.cluster.put_source(source, Some(values), Manager::Kubectl, false);
+            self.cluster.submit(Edit::by_hand(source, Some(values)));
+            self.cluster.select(source, true);
         }
         self.healed = Some(self.cluster.agenda.now);
     }

@@ -1,16 +1,12 @@
 //! Builds images with buildah, from local files alone, as archives that containerd can load.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
-use lull_e2e::{
-    process::{run, scratch_dir, scratch_path},
-    repository,
-};
+use lull_e2e::process::{run, scratch_dir, scratch_path};
+use lull_e2e::{Manifest, json, repository};
 
 pub const BUSYBOX: &str = "/bin/busybox";
 /// Serves as the pods' sandbox and as the app.
@@ -38,6 +34,16 @@ pub fn busybox() -> Result<PathBuf> {
     let recipe = ["FROM scratch", "COPY busybox /", r#"ENTRYPOINT ["/busybox", "sleep", "inf"]"#];
     fs::write(context.join("Dockerfile"), recipe.join("\n"))?;
     build(&context, BUSYBOX_IMAGE, &[])
+}
+
+/// Makes a workload's container print these words, in which a shell fills in variables, and then sleep.
+pub fn printing(app: Manifest, words: &str) -> Manifest {
+    let mut app = app.image(BUSYBOX_IMAGE);
+    let pod = &mut app.template()["spec"];
+    let script = format!("echo {words}; exec /busybox sleep inf");
+    pod["containers"][0]["command"] = json!(["/busybox", "sh", "-c", script]);
+    pod["terminationGracePeriodSeconds"] = json!(1);
+    app
 }
 
 fn build(context: &Path, name: &str, flags: &[&str]) -> Result<PathBuf> {

@@ -1,40 +1,47 @@
-//! `cargo test-kubelet [BINARY]`: the image and the chart, on a real kubelet and containerd.
+//! `cargo test-kubelet [BINARY]`: the image, the chart and an outage, on a real kubelet and containerd.
 //!
-//! The program runs twice. Outside, it gathers what needs the network and cleans up afterwards. Inside new network,
-//! mount and process namespaces, it runs the node and the scenario.
+//! The program gathers what needs the network, and cleans up afterwards. For each case it runs itself again, inside new
+//! network, mount and process namespaces, with a node of its own.
 
+mod chart;
 mod image;
 mod network;
 mod node;
-mod scenario;
+mod outage;
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    process::Command,
-    time::Duration,
-};
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
-use lull_e2e::{
-    block_on, eventually,
-    process::{Process, progress, scratch_dir},
-    repository,
-    tools::{API_SERVER, CONTROLLER_MANAGER, ETCD, HELM_4, KUBELET, SCHEDULER, Toolbox},
-};
+use clap::{Parser, ValueEnum};
+use lull_e2e::process::{Process, progress, scratch_dir};
+use lull_e2e::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD, HELM_3, HELM_4, KUBELET, SCHEDULER, Toolbox};
+use lull_e2e::{block_on, eventually, repository};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Builds lull's image, installs its chart on a real kubelet, and changes a Secret. Needs root.
+/// Tests lull on a real kubelet. Needs root.
 #[derive(Parser)]
 #[command(name = "cargo test-kubelet", bin_name = "cargo test-kubelet")]
 struct Args {
     /// A static lull binary. Without one, deploy/build-static makes it.
     binary: Option<PathBuf>,
-    #[arg(long, hide = true, requires = "binary")]
+    /// Runs only this case.
+    #[arg(long)]
+    case: Option<Case>,
+    #[arg(long, hide = true, requires_all = ["binary", "case"])]
     inside: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Case {
+    /// Builds the image, installs the chart, and changes a Secret.
+    Chart,
+    /// Deploys just after an outage of the API server. lull runs beside the node, so it need not be static.
+    Outage,
 }
 
 /// What must come from the system, and its Debian package.
@@ -49,19 +56,20 @@ const SYSTEM: [(&str, &str); 6] = [
 
 fn main() -> Result<()> {
     match Args::parse() {
-        Args { binary: Some(binary), inside: true } => scenario::run(&binary),
-        Args { binary, .. } => outside(binary),
+        Args { binary: Some(binary), case: Some(Case::Chart), inside: true } => chart::run(&binary),
+        Args { case: Some(Case::Outage), inside: true, .. } => outage::run(),
+        Args { binary, case, .. } => outside(binary, case),
     }
 }
 
-fn outside(binary: Option<PathBuf>) -> Result<()> {
+fn outside(binary: Option<PathBuf>, only: Option<Case>) -> Result<()> {
     let is_root = fs::metadata("/proc/self").is_ok_and(|this| this.uid() == 0);
     ensure!(is_root, "a kubelet needs root, on Linux: run this as root");
     let missing: Vec<_> =
         SYSTEM.iter().filter(|(file, _)| !Path::new(file).exists()).map(|(_, package)| *package).collect();
     ensure!(missing.is_empty(), "programs are missing: apt-get install {}", missing.join(" "));
     let toolbox = Toolbox::from_env()?;
-    for tool in [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER, KUBELET, HELM_4] {
+    for tool in [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER, KUBELET, HELM_3, HELM_4] {
         toolbox.provide(&tool)?;
     }
     let binary = match binary {
@@ -71,10 +79,18 @@ fn outside(binary: Option<PathBuf>) -> Result<()> {
     };
     ensure!(binary.is_file(), "{} is no file: give a path from the repository's root", binary.display());
 
+    for case in only.as_ref().map_or(Case::value_variants(), std::slice::from_ref) {
+        isolated(&binary, &format!("{case:?}").to_lowercase())?;
+    }
+    Ok(())
+}
+
+fn isolated(binary: &Path, case: &str) -> Result<()> {
     let mut unshare = Command::new("unshare");
     unshare.args(["--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]);
     unshare.args(["sh", "-c", include_str!("isolate.sh"), "isolate"]);
-    unshare.arg(std::env::current_exe()?).arg("--inside").arg(binary);
+    unshare.arg(std::env::current_exe()?).args(["--inside", "--case", case]).arg(binary);
+    unshare.env("LULL_E2E_BINARY", binary);
     // Nothing inside outlives the namespaces, so its files are removed from out here.
     unshare.env("TMPDIR", scratch_dir("node"));
 
@@ -87,8 +103,8 @@ fn outside(binary: Option<PathBuf>) -> Result<()> {
             fs::remove_dir(group).is_ok() || !group.exists()
         });
     }
-    ensure!(passed?, "the test on a real kubelet failed");
-    println!("test result: ok. lull restarted a real container");
+    ensure!(passed?, "the case {case} failed on a real kubelet");
+    println!("test result: ok. The case {case} passed on a real kubelet");
     Ok(())
 }
 

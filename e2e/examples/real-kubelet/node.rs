@@ -1,16 +1,15 @@
 //! A cluster of one real node: containerd, a kubelet and a scheduler beside the harness's control plane.
 
-use std::{fs, path::Path, process::Command, sync::Arc};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::Result;
-use lull_e2e::{
-    Cluster, ClusterOptions, NODE, Value,
-    api::Task,
-    eventually, items, json,
-    process::{Process, run, scratch_dir},
-    text,
-    tools::{KUBELET, SCHEDULER},
-};
+use lull_e2e::api::Task;
+use lull_e2e::process::{Process, run, scratch_dir};
+use lull_e2e::tools::{KUBELET, SCHEDULER};
+use lull_e2e::{Cluster, ClusterOptions, NODE, Value, eventually, items, json, text};
 
 use crate::{image, network};
 
@@ -22,6 +21,8 @@ pub struct Node {
 }
 
 impl Node {
+    pub const NAME: &str = "node";
+
     /// Starts the node with these image archives loaded, and waits until it is ready.
     pub fn start(images: &[&Path]) -> Result<Self> {
         let folder = scratch_dir("node");
@@ -54,7 +55,7 @@ impl Node {
         spawn(
             "the kubelet",
             &KUBELET.path(),
-            &[&kubeconfig, "--config=kubelet.yaml", "--hostname-override=node", &address],
+            &[&kubeconfig, "--config=kubelet.yaml", &format!("--hostname-override={}", Self::NAME), &address],
         )?;
 
         eventually("the node is ready", || {

@@ -9,26 +9,19 @@ mod history;
 mod reading;
 mod status;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub use history::Pod;
 pub use reading::{Reading, data};
 use serde_json::{Value, json};
 
-use self::{
-    history::History,
-    reading::Sources,
-    status::{Starts, State},
-};
-use crate::{
-    Api, ApiError, Change, NODE, Object, POD, Timestamp,
-    api::{Task, Verb},
-    block_on, manifest, text,
-};
+use self::history::History;
+use self::reading::Sources;
+use self::status::{Starts, State};
+use crate::api::{Task, Verb};
+use crate::{Api, ApiError, Change, NODE, Object, POD, Timestamp, block_on, manifest, text};
 
 /// A pod annotation: how long the pod takes to start and read its config, as if pulling an image. Like `1.5s`.
 pub const START_AFTER: &str = "stand-in.test/start-after";
@@ -38,6 +31,8 @@ pub const READY_AFTER: &str = "stand-in.test/ready-after";
 pub const STOP_AFTER: &str = "stand-in.test/stop-after";
 /// A pod annotation: the exit code of a pod that finishes.
 pub const EXIT_CODE: &str = "stand-in.test/exit-code";
+/// A pod annotation: how far its node's clock is ahead of the API server's. Like `10m` or `-5s`.
+pub const CLOCK_SKEW: &str = "stand-in.test/clock-skew";
 
 const NODES: [&str; 2] = ["node-1", "node-2"];
 
@@ -63,10 +58,25 @@ impl Drop for Gate {
     }
 }
 
+/// Keeps the node's copy of a source as it was, until it is dropped.
+pub struct Lag {
+    node: Arc<Node>,
+    source: Object,
+}
+
+impl Drop for Lag {
+    fn drop(&mut self) {
+        self.node
+            .with(&self.source.namespace, |namespace| namespace.lagging.remove(&self.source.to_string()));
+    }
+}
+
 #[derive(Default)]
 struct Namespace {
     history: History,
     gates: Vec<(String, Stage)>,
+    /// Copies that containers get in place of the sources.
+    lagging: Sources,
     abandoned: bool,
 }
 
@@ -129,6 +139,13 @@ impl Kubelet {
         let closed = (workload.name.clone(), stage);
         self.node.with(&workload.namespace, |namespace| namespace.gates.push(closed.clone()));
         Gate { node: self.node.clone(), namespace: workload.namespace.clone(), closed }
+    }
+
+    /// Gives containers the source as it is now, whatever becomes of it, as a kubelet does whose watch on it is down.
+    pub fn lag_behind(&self, source: &Object) -> Lag {
+        let copy = self.node.api.get(source);
+        self.node.with(&source.namespace, |namespace| namespace.lagging.insert(source.to_string(), copy));
+        Lag { node: self.node.clone(), source: source.clone() }
     }
 
     /// Restarts a running pod's containers in place, as after a crash. They read their config again.
@@ -228,7 +245,10 @@ impl Run {
         loop {
             let mut sources: Sources = self.with(|namespace| {
                 let remaining = namespace.history.pods.iter().filter(|pod| !pod.gone);
-                remaining.flat_map(|pod| pod.immutable_sources.clone()).collect()
+                remaining
+                    .flat_map(|pod| pod.immutable_sources.clone())
+                    .chain(namespace.lagging.clone())
+                    .collect()
             })?;
             if reading::fetch(&self.node.api, &references, &mut sources).await.is_ok() {
                 match reading::read(&references, &sources) {
@@ -259,9 +279,9 @@ impl Run {
     }
 
     async fn report(&self, state: State<'_>, starts: Starts) -> Option<()> {
-        while let Err(error) =
-            self.send(Verb::MergePatch, "/status", &status::patch(&self.pod, &state, starts)).await
-        {
+        let skew = self.annotation(CLOCK_SKEW).map(|text| text.parse().expect("a duration like -5s"));
+        let patch = || status::patch(&self.pod, &state, starts, skew.unwrap_or_default());
+        while let Err(error) = self.send(Verb::MergePatch, "/status", &patch()).await {
             if error.code == 404 {
                 return None;
             }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Timestamp, items};
+use crate::{SignedDuration, Timestamp, items, text};
 
 pub(super) enum State<'a> {
     /// For a source or key, which the message names.
@@ -30,9 +30,12 @@ impl Starts {
 }
 
 /// A merge patch for the status subresource. It names the uid, since a StatefulSet's pods share their names.
-pub(super) fn patch(pod: &Value, state: &State<'_>, starts: Starts) -> Value {
-    let [first, latest, now] =
-        [starts.first, starts.latest, Timestamp::now()].map(|time| format!("{time:.0}"));
+///
+/// Every time in it is read from the node's clock, which is `skew` ahead of the API server's.
+pub(super) fn patch(pod: &Value, state: &State<'_>, starts: Starts, skew: SignedDuration) -> Value {
+    let created = text(&pod["metadata"]["creationTimestamp"]).parse().expect("a creation time");
+    let [accepted, first, latest, now] =
+        [created, starts.first, starts.latest, Timestamp::now()].map(|time| format!("{:.0}", time + skew));
     let ended = |code: i64, from: &str, to: &str| {
         let reason = if code == 0 { "Completed" } else { "Error" };
         json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": from, "finishedAt": to}})
@@ -66,7 +69,7 @@ pub(super) fn patch(pod: &Value, state: &State<'_>, starts: Starts) -> Value {
         "metadata": {"uid": pod["metadata"]["uid"]},
         "status": {
             "phase": phase,
-            "startTime": pod["metadata"]["creationTimestamp"],
+            "startTime": accepted,
             "conditions": [
                 condition("Initialized", initialized, &first),
                 condition("ContainersReady", ready, &now),

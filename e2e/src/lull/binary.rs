@@ -1,11 +1,9 @@
 //! Builds the `lull` binary, so that a test or the demo needs no step before it.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::LazyLock,
-};
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -24,11 +22,21 @@ pub fn binary() -> &'static Path {
 /// Builds `lull` with further arguments for Cargo, such as `--release`.
 pub fn build(args: &[&str]) -> Result<PathBuf> {
     progress("building lull");
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    build_with(cargo(crate::repository()), args)
+}
+
+pub(super) fn build_with(mut cargo: Command, args: &[&str]) -> Result<PathBuf> {
     // `--workspace` gives the dependencies the features that they were already built with.
-    cargo
-        .args(["build", "--workspace", "--bin", "lull", "--message-format=json-render-diagnostics"])
-        .args(args);
+    cargo.args(["build", "--workspace", "--bin", "lull", "--message-format=json-render-diagnostics"]);
+    let messages = run(cargo.args(args))?;
+    let executable =
+        |line| Some(PathBuf::from(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?));
+    messages.lines().rev().find_map(executable).context("Cargo built no executable")
+}
+
+pub(super) fn cargo(workspace: &Path) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(workspace);
     // The outer Cargo describes this package in variables, and some build scripts run again when those change.
     for (name, _) in env::vars_os() {
         if name
@@ -38,8 +46,5 @@ pub fn build(args: &[&str]) -> Result<PathBuf> {
             cargo.env_remove(name);
         }
     }
-    let messages = run(cargo.current_dir(crate::repository()))?;
-    let executable =
-        |line| Some(PathBuf::from(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?));
-    messages.lines().rev().find_map(executable).context("Cargo built no executable")
+    cargo
 }

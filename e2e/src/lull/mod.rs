@@ -3,28 +3,27 @@
 mod binary;
 mod install;
 mod metrics;
+mod released;
 
-use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    process::{Command, ExitStatus},
-    sync::Arc,
-};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 pub use binary::{binary, build};
 pub use install::Install;
 pub use metrics::{Metrics, http_get};
+pub use released::{Released, released};
 use serde_json::{Value, json};
 
-use crate::{
-    Cluster, Helm, HelmVersion, Manifest, Object,
-    audit::Request,
-    eventually, parse_yaml,
-    port::Port,
-    process::{Process, read_lossy, scratch_path},
-    repository, text,
-};
+use crate::audit::Request;
+use crate::port::Port;
+use crate::process::{Process, read_lossy, scratch_path};
+use crate::{Cluster, Helm, HelmVersion, Manifest, Object, eventually, parse_yaml, repository, text};
+
+/// The variable for `--outage-grace`.
+pub const OUTAGE_GRACE: &str = "LULL_OUTAGE_GRACE";
 
 /// How to install and start lull. See [`Scenario::lull`](crate::Scenario::lull).
 #[derive(Clone)]
@@ -39,10 +38,13 @@ pub struct LullBuilder {
     env: BTreeMap<String, String>,
     server: String,
     expect_forbidden: bool,
+    /// `None` for this checkout's binary and chart.
+    released: Option<&'static Released>,
 }
 
 impl LullBuilder {
-    /// The chart's default install, which watches the whole cluster, with a short debounce and JSON logs.
+    /// The chart's default install, which watches the whole cluster, with JSON logs, a short debounce and a short
+    /// grace after an outage.
     pub fn new(cluster: &Arc<Cluster>, state_namespace: &str) -> Self {
         Self {
             cluster: cluster.clone(),
@@ -51,9 +53,10 @@ impl LullBuilder {
             defaults: json!({"debounce": "500ms", "reloader": {"logFormat": "json"}}),
             helm_args: Vec::new(),
             flags: Vec::new(),
-            env: BTreeMap::new(),
+            env: BTreeMap::from([(OUTAGE_GRACE.to_owned(), "1s".to_owned())]),
             server: cluster.url(),
             expect_forbidden: false,
+            released: None,
         }
     }
 
@@ -95,6 +98,18 @@ impl LullBuilder {
         self
     }
 
+    /// Leaves the grace after an outage as long as a real kubelet needs it.
+    pub fn default_outage_grace(mut self) -> Self {
+        self.env.remove(OUTAGE_GRACE);
+        self
+    }
+
+    /// The [`released`] binary and chart, in place of this checkout's.
+    pub fn released(mut self) -> Self {
+        self.released = Some(released());
+        self
+    }
+
     /// The Helm release's name, for a second instance in the same namespace.
     pub fn release(mut self, name: &str) -> Self {
         name.clone_into(&mut self.release);
@@ -124,7 +139,8 @@ impl LullBuilder {
     /// Installs the chart, but does not start lull yet.
     #[track_caller]
     pub fn install(self) -> Lull {
-        let chart = repository().join("deploy/chart").display().to_string();
+        let chart = self.released.map_or_else(|| repository().join("deploy/chart"), |it| it.chart.clone());
+        let chart = chart.display().to_string();
         let defaults = values_file(&self.defaults.to_string());
         let mut args = vec!["template", &self.release, &chart, "--values", &defaults];
         args.extend(self.helm_args.iter().map(String::as_str));
@@ -191,7 +207,11 @@ impl Lull {
     pub fn command(&self) -> Command {
         let mut env = self.install.env(&self.pod_name);
         env.extend(self.builder.env.clone());
-        let mut command = self.builder.cluster.command(binary());
+        let program = match self.builder.released {
+            Some(released) => &released.binary,
+            None => binary(),
+        };
+        let mut command = self.builder.cluster.command(program);
         command.args(self.install.args(&env)).arg(format!("--listen={}", self.address)).args(&self.flags);
         command.env("KUBECONFIG", &self.kubeconfig).envs(env);
         command
@@ -301,8 +321,9 @@ impl Lull {
         if let Some(status) = self.process.as_mut().and_then(Process::exited) {
             return Some(format!("lull ended by itself ({status})"));
         }
-        let audit = &self.builder.cluster.audit;
-        let refused = audit.requests(|request| request.user == self.install.user && request.code == 403);
+        let cluster = &self.builder.cluster;
+        let mut refused = cluster.audit.requests(|it| it.user == self.install.user && it.code == 403);
+        refused.retain(|request| !cluster.was_starting_at(request.received));
         (!self.builder.expect_forbidden && !refused.is_empty())
             .then(|| format!("the chart's RBAC refused lull: {refused:#?}"))
     }

@@ -1,13 +1,12 @@
 //! The harness itself. Every other test trusts its judgement, so it is checked without lull.
 
-use std::{path::Path, process::Command};
+use std::path::Path;
+use std::process::Command;
 
-use lull_e2e::{
-    api::Verb,
-    kubelet::{EXIT_CODE, STOP_AFTER},
-    process::{Process, scratch_dir},
-    *,
-};
+use lull_e2e::api::Verb;
+use lull_e2e::kubelet::{CLOCK_SKEW, EXIT_CODE, STOP_AFTER};
+use lull_e2e::process::{Process, scratch_dir};
+use lull_e2e::*;
 
 #[test]
 fn the_kubelet_stand_in_knows_what_each_pod_has_read() {
@@ -48,6 +47,27 @@ fn a_pod_waits_for_its_source_and_stays_unready_on_a_bad_value() {
     eventually("it is gone", || t.find(&pod).is_none());
     t.wait_fresh(&web);
     assert_eq!(t.min_ready(&web, before), 0);
+}
+
+#[test]
+fn a_skewed_clock_shows_in_a_pods_status_and_not_in_its_field_managers() {
+    let t = Scenario::new();
+    let web = t.deploy(deployment("web").annotate_pods(CLOCK_SKEW, "-10m"));
+    let pod = t.pods(&web).remove(0);
+    let (object, started) = (t.get(&pod.object), pod.started.unwrap().as_second());
+    let second = |time: &Value| text(time).parse::<Timestamp>().unwrap().as_second();
+
+    assert_eq!(
+        second(&object["status"]["containerStatuses"][0]["state"]["running"]["startedAt"]),
+        started - 600
+    );
+    assert!(
+        items(&object["status"]["conditions"]).iter().all(|it| second(&it["lastTransitionTime"]) < started)
+    );
+    let managers = items(&object["metadata"]["managedFields"]);
+    let kubelet =
+        managers.iter().find(|entry| entry["manager"] == "kubelet").expect("an entry for the kubelet");
+    assert!(kubelet["subresource"] == "status" && second(&kubelet["time"]) >= started, "{kubelet}");
 }
 
 #[test]

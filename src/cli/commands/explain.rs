@@ -107,7 +107,7 @@ fn render_pods(page: &mut Page, report: &Report, now: Time) {
             Cell::new(state, state.tone()),
             Cell::plain(if pod.ready { "ready" } else { "not ready" }),
             Cell::plain(page::age(now.since(pod.created.0))),
-            Cell::plain(if pod.current { "" } else { "old revision" }),
+            Cell::plain(if pod.current { pod.proof.as_deref().unwrap_or_default() } else { "old revision" }),
         ]
     });
     page.table(2, &rows.collect::<Vec<_>>());

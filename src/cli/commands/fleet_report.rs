@@ -110,7 +110,16 @@ impl FleetReport {
 
     /// Why the reports may not be the whole truth.
     pub fn warnings(&self) -> Vec<String> {
-        self.instances.iter().filter_map(Instance::doubt).chain(self.gaps.iter().cloned()).collect()
+        let skipped = self
+            .instances
+            .iter()
+            .filter_map(|it| Some(format!("the ledger of {it} {}", it.skipped.as_ref()?)));
+        self.instances
+            .iter()
+            .filter_map(Instance::doubt)
+            .chain(skipped)
+            .chain(self.gaps.iter().cloned())
+            .collect()
     }
 }
 

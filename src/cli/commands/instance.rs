@@ -37,6 +37,8 @@ pub struct Instance {
     pub location: StateLocation,
     pub settings: Arc<Settings>,
     pub ledger: Ledger,
+    /// What its ledger names that this CLI does not know.
+    pub skipped: Option<String>,
     pub bytes: usize,
     pub liveness: Liveness,
     /// Every change up to here is in the ledger.
@@ -151,7 +153,7 @@ async fn read(api: &Api, location: &StateLocation) -> Result<Result<Instance, Fl
         allowed(found(api.get_value(&location.lease()).await)).map_err(Error::during("read lull's Lease"))?;
     let now = api.now();
     let shards = location.read_shards(api).await.map_err(Error::during("read lull's ledger"))?;
-    let Contents { ledger, settings, .. } = match Contents::read(&shards) {
+    let Contents { ledger, settings, skipped, .. } = match Contents::read(&shards) {
         Ok(contents) => contents,
         Err(flaw) => return Ok(Err(flaw)),
     };
@@ -170,6 +172,7 @@ async fn read(api: &Api, location: &StateLocation) -> Result<Result<Instance, Fl
         behind: lease.iter().flatten().next().map(lease::Behind::on).unwrap_or_default(),
         liveness: lease.map_or(Liveness::Hidden, |lease| liveness(lease.as_ref(), watched, now)),
         ledger,
+        skipped: skipped.summary(),
         watched,
         selected,
     }))

@@ -37,10 +37,10 @@ fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
     let decoder = Decoder { key: Key::new(&[0; Key::LENGTH]), settings: Arc::default() };
     let workload = decoder.workload(WorkloadKind::DEPLOYMENT, &workload.to_string(), NOW).unwrap();
     let at = ago(200);
-    let change = json!({ "serial": 7, "at": { "earliest": at, "latest": at, "written": at }, "writer": "vault",
-        "before": [["password", "AAAAAAAAAAE"]] });
-    let source =
-        json!({ "history": { "data": { "password": "AAAAAAAAAAI" }, "written": at, "changes": [change] } });
+    let end =
+        json!({ "seq": 7, "bounds": { "earliest": at, "latest": at }, "written": at, "writer": "vault" });
+    let past = json!([{ "content": { "known": [["password", "AAAAAAAAAAE"]] }, "end": end }]);
+    let source = json!({ "history": { "data": { "password": "AAAAAAAAAAI" }, "written": at, "first": 7, "past": past } });
     let mut ledger = Ledger::default();
     ledger
         .sources
@@ -50,6 +50,7 @@ fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
         location: StateLocation { namespace: "lull".into(), instance: "lull".into() },
         settings: decoder.settings,
         ledger,
+        skipped: None,
         bytes: 0,
         liveness: Liveness::Current,
         watched: Some(NOW),
@@ -59,8 +60,8 @@ fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
     let pod = |(index, &(age, ready)): (usize, &(i64, bool))| Pod {
         name: format!("web-{index}").into(),
         created: ago(age),
-        last_start: Some(ago(age)),
-        ready_since: ready.then(|| ago(age)),
+        last_start: Some(NodeTime(ago(age))),
+        ready_since: ready.then(|| NodeTime(ago(age))),
         current: age == pods[pods.len() - 1].0,
         ..Pod::default()
     };

@@ -140,6 +140,9 @@ pub struct PodState {
     pub ready: bool,
     /// It was made from the present template.
     pub current: bool,
+    /// While a change is being dealt with: what shows that this pod is fresh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<String>,
     pub created: Moment,
 }
 

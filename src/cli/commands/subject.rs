@@ -10,8 +10,8 @@ use super::report::{
 use crate::controller::holds::debounce::DEBOUNCE;
 use crate::controller::holds::policy::APPROVAL;
 use crate::model::{
-    Change, DeployOwner, Name, Outcome, Pod, Presence, Reference, SourceAnnotations, SourceKind,
-    TemplateStamp, Time, Use, Workload, WorkloadId, WorkloadRecord, list,
+    Content, DeployOwner, Event, Name, Outcome, Pod, Reference, SourceAnnotations, SourceKind, TemplateStamp,
+    Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list,
 };
 use crate::policy::assess::{Assessment, Facts, assess};
 use crate::policy::interest::Interest;
@@ -19,10 +19,7 @@ use crate::policy::overrides::RestartPolicy;
 use crate::policy::remedy::Choice;
 use crate::policy::staleness::Verdict;
 use crate::policy::subscription::Subscription;
-use crate::policy::{annotation, staleness};
-
-/// How many of a source's latest changes are shown.
-const CHANGES: usize = 3;
+use crate::policy::{annotation, intervals};
 
 /// A workload as one instance sees it.
 pub struct Subject<'a> {
@@ -50,7 +47,7 @@ impl<'a> Subject<'a> {
         let stored = record.template.filter(|stamp| stamp.written == workload.template.written);
         let facts = Facts {
             settings: &instance.settings,
-            key: None,
+            keyed: false,
             workload,
             interest,
             stamp: stored.unwrap_or_else(|| TemplateStamp::of(workload, false)),
@@ -120,7 +117,7 @@ impl<'a> Subject<'a> {
         };
         let unsettled = state != State::Fresh;
         let pending = record.pending.as_ref().filter(|_| unsettled);
-        let mut causes = staleness::causes(&verdict.intervals);
+        let mut causes = intervals::causes(&verdict.intervals);
         if causes.is_empty() {
             let recorded = pending.map(|pending| &pending.causes).or(covering.map(|restart| &restart.causes));
             causes = recorded.cloned().unwrap_or_default();
@@ -170,6 +167,7 @@ impl<'a> Subject<'a> {
             stale: judged.stale || doubt,
             ready: judged.pod.is_available(workload.spec.min_ready, now),
             current: judged.pod.current,
+            proof: judged.proof.filter(|_| !doubt).map(|proof| proof.to_string()),
             created: Moment(judged.pod.created),
         })
         .collect()
@@ -215,34 +213,31 @@ impl<'a> Subject<'a> {
             (!annotations.ignore_keys.is_empty())
                 .then(|| format!("ignores {}", annotations.ignore_keys.join(", "))),
         ];
-        let changed = |change: &Change| {
-            let keys = change.before.iter().map(|(key, _)| key);
-            let keys = keys.filter(|key| uses.iter().any(|usage| subscription.reads(usage, key)));
-            let keys: Vec<_> = keys.cloned().collect();
-            let summary = match change.was {
+        let changed = |(index, Version { content, end }): (usize, &Version)| {
+            let keys: Vec<_> = history
+                .changed_keys(index)
+                .into_iter()
+                .filter(|key| subscription.reads_key(key))
+                .cloned()
+                .collect();
+            let summary = match (content, end.event) {
                 _ if !keys.is_empty() => format!("changed {}", list(&keys)),
-                Presence::Absent | Presence::Unseen => "created".into(),
-                Presence::Present if !change.at.missed || change.writer.is_none() => "deleted".into(),
+                (Content::Absent | Content::Unseen, _) => "created".into(),
+                (_, Event::Deletion) => "deleted".into(),
                 _ => "written while lull was not watching".into(),
             };
-            Changed {
-                source: id.short(),
-                keys,
-                at: Moment(change.at.latest),
-                writer: change.writer.clone(),
-                summary,
-            }
+            Changed { source: id.short(), keys, at: Moment(end.at()), writer: end.writer.clone(), summary }
         };
-        let mut touching: Vec<_> =
-            history.changes.iter().filter(|it| subscription.is_touched_by(it)).collect();
-        // A change that lull missed is stored as several steps, of which the first has the keys.
-        touching.dedup_by_key(|change| change.seq);
+        let mut touching: Vec<_> = subscription.changes().collect();
+        // A change that lull missed ends several versions, of which the oldest has the keys.
+        touching.reverse();
+        touching.dedup_by_key(|(_, version)| version.end.seq);
         Read {
             source: id.short(),
             keys: keys_of(uses),
             followed: true,
             notes: notes.into_iter().flatten().collect(),
-            history: touching.into_iter().rev().take(CHANGES).map(changed).collect(),
+            history: touching.into_iter().rev().take(limits::CHANGES_SHOWN).map(changed).collect(),
         }
     }
 

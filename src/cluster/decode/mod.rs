@@ -9,6 +9,7 @@ mod template;
 mod workload;
 
 pub use self::decoder::{Decoder, Error, Identity};
+pub(crate) use self::pod::birth;
 pub use self::pod::{OwnedPod, pod};
 use crate::model::{SourceKind, Time, WorkloadId, WorkloadKind};
 use crate::protocol::{Object, Resource};

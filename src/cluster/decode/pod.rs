@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::decoder::Error;
-use super::meta::{self, Meta};
+use super::meta::{self, Fields, Meta};
 use crate::deployers::Labelled;
-use crate::model::{Detached, Pod, RELEASED_FROM, RELEASED_LABEL, Time, WorkloadKind};
+use crate::model::{Detached, Name, NodeTime, Pod, RELEASED_FROM, RELEASED_LABEL, Time, WorkloadKind};
 
 #[derive(Deserialize, Default)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -70,6 +70,12 @@ pub struct OwnedPod {
     pub owner: Option<(String, String, String)>,
 }
 
+/// Any object's creation time and UID.
+pub(crate) fn birth(json: &str) -> Result<(Time, Name), Error> {
+    let meta = meta::of(json)?;
+    Ok((meta.created(), meta::text(&meta.uid).into()))
+}
+
 /// `kind` is the workload's, which decides the label that names the revision. `None` is a pod that has finished.
 pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
     let Wire { metadata: meta, status } = serde_json::from_str(json)?;
@@ -99,10 +105,11 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         uid: meta::text(&meta.uid).into(),
         version: meta.version(),
         created: meta.created(),
-        first_start: containers().flat_map(Container::starts).min(),
-        last_start: containers().flat_map(Container::starts).max().filter(|_| all_started),
+        first_start: containers().flat_map(Container::starts).min().map(NodeTime),
+        last_start: containers().flat_map(Container::starts).max().filter(|_| all_started).map(NodeTime),
+        reported: meta.managers(Fields::has_status).filter_map(|manager| manager.time(Time(i64::MAX))).max(),
         ready_since: ready.map(|ready| {
-            ready.last_transition_time.as_deref().and_then(Time::parse).unwrap_or(meta.created())
+            NodeTime(ready.last_transition_time.as_deref().and_then(Time::parse).unwrap_or(meta.created()))
         }),
         terminating: meta.deletion_timestamp.is_some(),
         revision: revision.map(Into::into),

@@ -8,7 +8,7 @@ use super::decoder::{Decoder, Error};
 use super::meta::{self, Fields, Meta, Owns, TextMap, entries};
 use crate::cluster::location::INSTANCE_LABEL;
 use crate::deployers::Labelled;
-use crate::model::{Data, Digest, HELM_RECORD_PREFIX, Name, Source, SourceId, SourceKind, Time};
+use crate::model::{Data, Digest, HELM_RECORD_PREFIX, ManagerTime, Name, Source, SourceId, SourceKind, Time};
 use crate::policy::overrides;
 use crate::protocol::Object;
 
@@ -91,7 +91,7 @@ impl Decoder {
         Source {
             version: meta.version(),
             created: meta.created(),
-            written,
+            written: ManagerTime(written),
             writer,
             immutable: false,
             data,

@@ -41,17 +41,15 @@ fn generation(value: &Value) -> Option<i64> {
 impl Decoder {
     pub fn workload(&self, kind: WorkloadKind, json: &str, now: Time) -> Result<Workload, Error> {
         let Wire { metadata: meta, mut spec, status } = serde_json::from_str(json)?;
-        let (written, writer) = meta.last_write(Fields::has_template, now);
+        let (written, _) = meta.last_write(Fields::has_template, now);
         let by_lull = meta.managers(Fields::has_template).filter(|manager| manager.name() == FIELD_MANAGER);
         let mut template = Template {
             written,
-            writer: writer.as_deref().and_then(Tool::of_manager),
             marked: by_lull.filter_map(|manager| manager.time(now)).max(),
             ..self.template(spec.pointer_mut(kind.template).map(Value::take).unwrap_or_default())
         };
         if kind.pods.is_none() {
             // A Job or CronJob is judged by its creation, so later writes to its template count for nothing.
-            template.writer = template.writer.filter(|_| written == meta.created());
             (template.written, template.digest, template.marked) = (meta.created(), Digest::default(), None);
         }
         let generation = meta.generation.unwrap_or_default();

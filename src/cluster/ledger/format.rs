@@ -1,21 +1,20 @@
-//! The ledger's stored form, and which entry goes into which ConfigMap. No I/O.
+//! The ledger's stored form, and how it is read. No I/O.
 //!
 //! Each ConfigMap holds a format version and one JSON document of entries named `<sort>/<namespace>/<Kind>/<name>`.
-//! An entry stays in the shard that it was put in, so a small cluster has one and a write touches few.
+//! Format 2 differs from format 1 in a source's history. An entry keeps its old form until it is next written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::format_1;
 use super::unknown::Skipped;
-use crate::model::{Digest, Id, Key, Ledger, Settings, Time, Updates, Watermark, limits};
+use crate::model::{Digest, Id, Key, Ledger, Settings, Time, Watermark, limits};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const FORMAT_KEY: &str = "format";
 pub const DATA_KEY: &str = "ledger.json";
-/// A shard takes no new entries above this size while another can be opened, which leaves room for them to grow.
-const COMFORTABLE_BYTES: usize = 192 * 1024;
 
 /// One ConfigMap as read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,22 +45,22 @@ pub enum Flaw {
     OtherKey,
 }
 
-type Entries = BTreeMap<String, Box<RawValue>>;
+pub(super) type Entries = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Document<E> {
+pub(super) struct Document<E> {
     /// The key's fingerprint.
-    key: Digest,
-    saved_at: Time,
+    pub key: Digest,
+    pub saved_at: Time,
     /// How many shards there were.
-    shards: usize,
+    pub shards: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    watched: Option<Watermark>,
+    pub watched: Option<Watermark>,
     /// In the first shard only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    settings: Option<Box<RawValue>>,
-    entries: E,
+    pub settings: Option<Box<RawValue>>,
+    pub entries: E,
 }
 
 /// A ledger that has been read whole.
@@ -71,11 +70,11 @@ pub struct Contents {
     pub settings: Settings,
     pub skipped: Skipped,
     key: Digest,
-    saved_at: Time,
+    pub(super) saved_at: Time,
     /// Each entry as text, with its shard.
-    entries: BTreeMap<String, (usize, Box<RawValue>)>,
+    pub(super) entries: BTreeMap<String, (usize, Box<RawValue>)>,
     /// Shards that hold a second, older copy of an entry.
-    outdated: Vec<usize>,
+    pub(super) outdated: Vec<usize>,
 }
 
 impl Contents {
@@ -85,7 +84,7 @@ impl Contents {
         }
         let mut documents = Vec::new();
         for shard in shards {
-            let known = shard.format == VERSION.to_string() && shard.index < limits::SHARDS;
+            let known = matches!(shard.format.parse(), Ok(1..=VERSION)) && shard.index < limits::SHARDS;
             let document = serde_json::from_str::<Document<Entries>>(&shard.json).ok().filter(|_| known);
             documents.push((shard.index, document.ok_or(Flaw::Damaged(shard.index))?));
         }
@@ -134,7 +133,7 @@ impl Contents {
         let [sort, namespace, kind, name] = entry.splitn(4, '/').collect::<Vec<_>>().try_into().ok()?;
         match sort {
             "source" if let Some(kind) = skipped.named("kind", kind) => {
-                ledger.sources.insert(Id::new(namespace, kind, name), serde_json::from_str(json).ok()?);
+                ledger.sources.insert(Id::new(namespace, kind, name), format_1::source(json)?);
             }
             "workload" if let Some(kind) = skipped.named("kind", kind) => {
                 ledger.workloads.insert(Id::new(namespace, kind, name), skipped.read(json)?);
@@ -151,219 +150,5 @@ impl Contents {
     /// Digests made with another key would all look like changes.
     pub fn check_key(self, key: &Key) -> Result<Self, Flaw> {
         if self.key == key.fingerprint() { Ok(self) } else { Err(Flaw::OtherKey) }
-    }
-}
-
-fn entry_name<K: std::fmt::Display>(sort: &str, id: &Id<K>) -> String {
-    format!("{sort}/{}/{}/{}", id.namespace, id.kind, id.name)
-}
-
-#[derive(Default)]
-struct Shard {
-    entries: Entries,
-    bytes: usize,
-    /// Its resourceVersion, once it exists.
-    version: Option<String>,
-    dirty: bool,
-}
-
-fn size(name: &str, json: &RawValue) -> usize {
-    name.len() + json.get().len() + 4
-}
-
-impl Shard {
-    fn put(&mut self, name: String, json: Box<RawValue>) {
-        self.bytes += size(&name, &json);
-        self.entries.insert(name, json);
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Move {
-    from: usize,
-    to: usize,
-}
-
-/// The ledger as it is to be stored.
-pub struct ShardSet {
-    shards: Vec<Shard>,
-    key: Digest,
-    settings: Settings,
-    /// The watermark of what is stored.
-    watched: Option<Watermark>,
-    /// It rises with every write, whatever the clock does.
-    saved_at: Time,
-    /// Entries that have outgrown their shard. Each is written to its new one before the old one lets go of it.
-    moves: BTreeMap<String, Move>,
-    /// The entries that there is no room for.
-    left_out: BTreeSet<String>,
-}
-
-impl ShardSet {
-    /// Takes over the stored shards. Without `contents` they are all written afresh.
-    pub fn open(
-        stored: &[StoredShard],
-        contents: Option<Contents>,
-        key: &Key,
-        settings: &Settings,
-    ) -> (Self, Ledger) {
-        let count = stored
-            .iter()
-            .map(|shard| shard.index + 1)
-            .filter(|count| *count <= limits::SHARDS)
-            .max()
-            .unwrap_or(1);
-        let shard = |index| {
-            let version = stored.iter().find(|shard| shard.index == index).map(|shard| shard.version.clone());
-            let stale = |contents: &Contents| {
-                contents.outdated.contains(&index) || (index == 0 && contents.settings != *settings)
-            };
-            Shard { version, dirty: contents.as_ref().is_none_or(stale), ..Shard::default() }
-        };
-        let mut shards: Vec<_> = (0..count).map(shard).collect();
-        let (ledger, entries, saved_at) = contents
-            .map(|contents| (contents.ledger, contents.entries, contents.saved_at))
-            .unwrap_or_default();
-        for (name, (index, json)) in entries {
-            shards.get_mut(index).into_iter().for_each(|shard| shard.put(name.clone(), json.clone()));
-        }
-        (
-            Self {
-                shards,
-                key: key.fingerprint(),
-                settings: settings.clone(),
-                watched: ledger.watched,
-                saved_at,
-                moves: BTreeMap::new(),
-                left_out: BTreeSet::new(),
-            },
-            ledger,
-        )
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.shards.iter().map(|shard| shard.bytes).sum()
-    }
-
-    pub fn is_complete(&self) -> bool {
-        self.left_out.is_empty()
-    }
-
-    /// Whether the copy of every Job that is to be deleted has found room.
-    pub fn has_every_job(&self) -> bool {
-        !self.left_out.iter().any(|name| name.starts_with("job/"))
-    }
-
-    /// Returns the names of the entries for which there is newly no room.
-    pub fn apply(&mut self, updates: Updates) -> Vec<String> {
-        fn texts<K: std::fmt::Display, V: Serialize>(
-            sort: &str,
-            entries: Vec<(Id<K>, Option<V>)>,
-        ) -> impl Iterator<Item = (String, Option<Box<RawValue>>)> {
-            entries.into_iter().map(move |(id, value)| {
-                (entry_name(sort, &id), value.and_then(|value| serde_json::value::to_raw_value(&value).ok()))
-            })
-        }
-        let all = texts("job", updates.jobs)
-            .chain(texts("source", updates.sources))
-            .chain(texts("workload", updates.workloads));
-        let mut refused = Vec::new();
-        for (name, json) in all {
-            if self.set(&name, json) {
-                self.left_out.remove(&name);
-            } else if self.left_out.insert(name.clone()) {
-                refused.push(name);
-            }
-        }
-        refused
-    }
-
-    fn set(&mut self, name: &str, json: Option<Box<RawValue>>) -> bool {
-        let location = self.shards.iter().position(|shard| shard.entries.contains_key(name));
-        if let Some(shard) = location.and_then(|index| self.shards.get_mut(index)) {
-            if shard.entries.get(name).map(|old| old.get()) == json.as_deref().map(RawValue::get) {
-                return true;
-            }
-            shard.bytes -= shard.entries.remove(name).map_or(0, |old| size(name, &old));
-            shard.dirty = true;
-        }
-        let stored_in = self.moves.remove(name).map(|moved| moved.from);
-        let stored_in = stored_in.or(location.filter(|index| self.shards[*index].version.is_some()));
-        let Some(json) = json else { return true };
-        let size = size(name, &json);
-        let fits = |limit: usize| move |shard: &Shard| shard.bytes + size <= limit;
-        // Two shards that each waited for the other could never be written.
-        let candidates = || (0..self.shards.len()).filter(|index| stored_in.is_none() || !self.waits(*index));
-        let comfortable = || {
-            candidates()
-                .find(|index| fits(COMFORTABLE_BYTES)(&self.shards[*index]) || self.shards[*index].bytes == 0)
-        };
-        let unopened = || Some(self.shards.len()).filter(|count| *count < limits::SHARDS);
-        let emptiest = || {
-            candidates()
-                .min_by_key(|index| self.shards[*index].bytes)
-                .filter(|index| fits(limits::SHARD_BYTES)(&self.shards[*index]))
-        };
-        let stays = location.filter(|index| fits(limits::SHARD_BYTES)(&self.shards[*index]));
-        let Some(index) = stays
-            .or_else(comfortable)
-            .or_else(unopened)
-            .or_else(emptiest)
-            .filter(|_| size <= limits::SHARD_BYTES)
-        else {
-            return false;
-        };
-        if index == self.shards.len() {
-            self.shards.push(Shard::default());
-            // The first shard's count is how a missing last one is noticed.
-            self.shards[0].dirty = true;
-        }
-        let shard = &mut self.shards[index];
-        shard.put(name.into(), json);
-        shard.dirty = true;
-        if let Some(from) = stored_in.filter(|from| *from != index) {
-            self.moves.insert(name.into(), Move { from, to: index });
-        }
-        true
-    }
-
-    /// Whether a shard's stored form has the only copy of an entry that has left it.
-    fn waits(&self, index: usize) -> bool {
-        self.moves.values().any(|moved| moved.from == index)
-    }
-
-    /// The next shard to write: its index, the resourceVersion to replace, and its document.
-    pub fn next_write(&mut self, mark: Watermark, now: Time) -> Option<(usize, Option<String>, String)> {
-        let dirty = || self.shards.iter().enumerate().filter(|(_, shard)| shard.dirty);
-        let Some((index, shard)) =
-            dirty().min_by_key(|(index, shard)| shard.version.is_some().then(|| self.waits(*index)))
-        else {
-            self.watched = Some(mark);
-            return None;
-        };
-        self.saved_at = now.max(Time(self.saved_at.0.saturating_add(1)));
-        let document = Document {
-            key: self.key,
-            saved_at: self.saved_at,
-            shards: self.shards.iter().take_while(|shard| shard.version.is_some()).count().max(index + 1),
-            // The new mark holds only once the last write of the batch has landed.
-            watched: if dirty().count() == 1 { Some(mark) } else { self.watched },
-            settings: (index == 0).then(|| serde_json::value::to_raw_value(&self.settings).ok()).flatten(),
-            entries: &shard.entries,
-        };
-        Some((index, shard.version.clone(), serde_json::to_string(&document).ok()?))
-    }
-
-    pub fn written(&mut self, index: usize, version: Option<String>) {
-        if let Some(shard) = self.shards.get_mut(index) {
-            (shard.version, shard.dirty) = (version, false);
-        }
-        self.moves.retain(|_, moved| moved.to != index);
-    }
-
-    /// Someone else has written or deleted a shard, and maybe the others.
-    pub fn displaced(&mut self, index: usize, version: Option<String>) {
-        self.shards.iter_mut().for_each(|shard| shard.dirty = true);
-        self.shards.get_mut(index).into_iter().for_each(|shard| shard.version.clone_from(&version));
     }
 }

@@ -2,6 +2,8 @@
 //! or ignored resource applies to them.
 
 pub mod format;
+mod format_1;
+pub mod shards;
 mod unknown;
 
 use base64::Engine;
@@ -9,11 +11,12 @@ use base64::engine::general_purpose::STANDARD;
 use http::Method;
 use serde_json::{Value, json};
 
-use self::format::{Contents, Flaw, ShardSet, StoredShard};
+use self::format::{Contents, Flaw, StoredShard};
+use self::shards::ShardSet;
 use super::api::{Api, Error, JSON, allowed, found};
 use super::lease;
 use super::location::{INSTANCE_LABEL, StateLocation};
-use crate::model::{Key, Ledger, Settings, Updates, Watermark, limits};
+use crate::model::{Key, Ledger, Refused, Settings, Updates, Watermark, limits};
 
 impl StateLocation {
     fn shard(&self, object: &Value) -> Option<StoredShard> {
@@ -152,7 +155,7 @@ impl Store {
     }
 
     /// Takes in updates. Returns the entries for which there is newly no room.
-    pub fn stage(&mut self, updates: Updates) -> Vec<String> {
+    pub fn stage(&mut self, updates: Updates) -> Refused {
         self.shards.apply(updates)
     }
 

@@ -11,7 +11,7 @@ use crate::policy::deploys::{Circumstances, Clearance};
 
 const HELM: Hold = Hold::new(
     "helm",
-    WaitsFor::Deploy,
+    WaitsFor::Event,
     Reported::IfLong,
     "lull restarts it after the deploy, if pods are still stale",
 );

@@ -47,6 +47,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(ALWAYS, rollout::new_template, &[&ROLLOUT]),
     rule(&[Confirm], rollout::replacements, &[&ROLLOUT]),
     rule(JUDGED, sources::immutable, &[&sources::IMMUTABLE]),
+    rule(&[Confirm, Begin, Continue, Unblock, UnblockOwn], sources::outage, &[&sources::OUTAGE]),
     rule(STALE, sources::missing, &[&sources::MISSING]),
     rule(STALE, rollout::paused, &[&rollout::PAUSED]),
     rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &MANUAL]),

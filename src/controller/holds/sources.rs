@@ -1,12 +1,12 @@
 //! Holds for sources with which a restart would do no good.
 
 use crate::controller::case::{Case, Finding, Goal, Ruling};
-use crate::model::{Hold, Reason, Reported, SourceId, WaitsFor, Workload, list};
+use crate::model::{Hold, Reason, Reported, SourceId, Time, WaitsFor, Workload, list};
 use crate::policy::subscription;
 
 pub(super) const MISSING: Hold = Hold::new(
     "missing-source",
-    WaitsFor::Source,
+    WaitsFor::Event,
     Reported::Never,
     "lull restarts it when the missing source or key is back",
 );
@@ -16,6 +16,23 @@ pub(super) const IMMUTABLE: Hold = Hold::new(
     Reported::Never,
     "nothing, until a person or a deploy replaces the pods",
 );
+
+pub(super) const OUTAGE: Hold = Hold::new(
+    "outage",
+    WaitsFor::Event,
+    Reported::IfLong,
+    "lull goes on when the kubelets have had time to catch up",
+);
+
+/// After an outage of the API server, a kubelet may start a new pod on config from its cache. Until that is over a
+/// restart could miss the change, and pods that are fresh now say nothing about the next one.
+pub(super) fn outage(&Case { context, assessment, goal, .. }: &Case<'_>) -> Ruling {
+    let cached = assessment.intervals.iter().filter_map(|interval| interval.cached_until).max();
+    let latest = context.sources.outage().filter(|_| goal != Goal::Confirm).map(|outage| outage.until);
+    let end = cached.max(latest).map(Time::next_second).filter(|end| *end > context.now);
+    let detail = |end| format!("the API server was away, so until {end} a new pod could start on old config");
+    Ruling::wait(end.map(|end| OUTAGE.because(detail(end)).until(end)))
+}
 
 /// Nothing restarts while new pods could not start.
 pub(super) fn missing(case: &Case<'_>) -> Ruling {
@@ -42,5 +59,9 @@ pub(super) fn immutable(case: &Case<'_>) -> Ruling {
         Goal::Confirm => Ruling::wait(IMMUTABLE.because(&detail)).noting(Finding::Replaced),
         _ => Ruling::PASS,
     };
-    ruling.warn(Reason::ImmutableSourceRecreated, interval.seq, format!("New pods may be stale: {detail}"))
+    ruling.warn(
+        Reason::ImmutableSourceRecreated,
+        interval.change.seq,
+        format!("New pods may be stale: {detail}"),
+    )
 }

@@ -39,8 +39,7 @@ fn wave(&Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeS
     if let Some(wait) = until_listed(context, &STAGED) {
         return Some(wait);
     }
-    let others = context.workloads.readers(source).filter(|other| other.id() != state.id());
-    let followers = others.filter(|other| other.follows.binary_search(source).is_ok());
+    let followers = context.workloads.followers(source).filter(|other| other.id() != state.id());
     let (others, readers): (Vec<_>, Vec<_>) =
         followers.filter_map(|other| Some((other, reader(other, source, seq)?))).unzip();
     let why = match turn(waiting_reader(state, source), &readers) {

@@ -4,8 +4,9 @@ use crate::model::{
     Cause, Key, Name, Outcome, Patch, Pod, Restart, Strategy, TemplateStamp, Time, Wait, Workload,
     WorkloadId, count, list,
 };
+use crate::policy::intervals::StaleInterval;
 use crate::policy::overrides::Overrides;
-use crate::policy::staleness::{StaleInterval, Verdict};
+use crate::policy::staleness::Verdict;
 use crate::policy::subscription::Subscription;
 use crate::protocol::Action;
 

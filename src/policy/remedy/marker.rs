@@ -29,7 +29,7 @@ fn reloaders(order: &Order<'_>, source: &SourceId, hash: &str) -> Option<Marker>
         observed_at: i64,
     }
     let (template, SourceId { namespace, kind, name }) = (&order.workload.template, source);
-    let reference = template.references.iter().find(|it| it.kind == *kind && it.name == *name);
+    let reference = template.reference(source);
     let container = reference.map_or(&template.first_container, |reference| &reference.container);
     match order.choice.strategy {
         Strategy::EnvVars => {

@@ -23,7 +23,7 @@ pub(super) const REMEDY: Remedy = Remedy {
 
 /// The same for every attempt at one change, so that a repeated attempt finds its Job there already.
 fn job_name(order: &Order<'_>) -> String {
-    let changed = order.intervals.iter().map(|interval| interval.until.written.0).max().unwrap_or(0);
+    let changed = order.intervals.iter().map(|interval| interval.change.written.0.0).max().unwrap_or(0);
     let suffix: String = marker::hash(order, changed).chars().take(10).collect();
     let stem: String = order.workload.id.name.chars().take(JOB_NAME_BYTES - suffix.len() - 1).collect();
     format!("{}-{suffix}", stem.trim_end_matches('.'))

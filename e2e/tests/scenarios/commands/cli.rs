@@ -1,6 +1,8 @@
 //! Runs lull's commands, and checks what they say against the pods.
 
-use std::{collections::BTreeMap, process::Command};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
 
 use lull_e2e::*;
 
@@ -35,7 +37,12 @@ impl Ran {
 
 /// `lull <line>` in the test's namespace. It is told where the ledger is, since the cluster has many.
 pub fn command(t: &Scenario, line: &str) -> Command {
-    let mut command = t.cluster.command(lull::binary());
+    command_of(lull::binary(), t, line)
+}
+
+/// [`command`] for another lull than the one under test.
+pub fn command_of(binary: &Path, t: &Scenario, line: &str) -> Command {
+    let mut command = t.cluster.command(binary);
     command.env("LULL_STATE_NAMESPACE", &t.state_namespace).args(["-n", &t.namespace]).args(line.split(' '));
     command
 }

@@ -9,7 +9,8 @@ mod limits;
 mod refusals;
 mod watches;
 
-use lull_e2e::{fault_proxy::Call, *};
+use lull_e2e::fault_proxy::Call;
+use lull_e2e::*;
 
 /// An opted-in Deployment, and the Secret of the same name that it reads.
 pub struct Reader {
@@ -35,7 +36,7 @@ impl Reader {
     }
 
     /// The value changes, a second pod reads it, and it changes back.
-    fn read_a_passing_value(&self, t: &Scenario) {
+    pub fn read_a_passing_value(&self, t: &Scenario) {
         self.edit(t);
         t.scale(&self.workload, 2);
         t.wait_ready(&self.workload);
@@ -58,7 +59,7 @@ pub fn is_ready(lull: &Lull) -> bool {
 }
 
 /// One of lull's own objects: `suffix` follows the instance's name.
-fn state(t: &Scenario, lull: &Lull, kind: Kind, suffix: &str) -> Object {
+pub fn state(t: &Scenario, lull: &Lull, kind: Kind, suffix: &str) -> Object {
     Object::new(kind, &t.state_namespace, &format!("{}{suffix}", lull.install.name))
 }
 

@@ -1,11 +1,16 @@
 //! What a user would do: install the chart with Helm, change a Secret, and see the app print the new value.
 
-use std::{fs, path::Path, sync::mpsc};
+use std::fs;
+use std::path::Path;
+use std::sync::mpsc;
 
 use anyhow::{Result, ensure};
-use lull_e2e::{process::progress, wait::patience, *};
+use lull_e2e::process::progress;
+use lull_e2e::wait::patience;
+use lull_e2e::*;
 
-use crate::{image, network, node::Node};
+use crate::node::Node;
+use crate::{image, network};
 
 const IMAGE_LIMIT: u64 = 15_000_000;
 
@@ -29,7 +34,7 @@ pub fn run(binary: &Path) -> Result<()> {
     progress("lull is ready, under the restricted Pod Security Standard");
 
     let db = t.create(secret("db", &[("password", "first-value")]));
-    let web = t.create(app(&db));
+    let web = t.create(image::printing(deployment("web").auto().env_from(&db), "$password"));
     let wait_printed = |value: &str| {
         eventually(&format!("the app's only container prints {value}"), || {
             let printed: Vec<_> = t.list(POD, "app=web").iter().map(|pod| node.printed_by(pod)).collect();
@@ -67,13 +72,4 @@ fn install_chart(t: &Scenario, alert_url: &str) {
         "--wait",
         &format!("--timeout={}s", patience().as_secs()),
     ]);
-}
-
-fn app(db: &Object) -> Manifest {
-    let mut app = deployment("web").auto().image(image::BUSYBOX_IMAGE).env_from(db);
-    let pod = &mut app.template()["spec"];
-    pod["containers"][0]["command"] =
-        json!(["/busybox", "sh", "-c", "echo $password; exec /busybox sleep inf"]);
-    pod["terminationGracePeriodSeconds"] = json!(1);
-    app
 }

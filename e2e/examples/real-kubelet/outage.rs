@@ -1,0 +1,77 @@
+//! The API server is away for 15 seconds, and a deploy follows. Each of the kubelet's watches comes back in its own
+//! time, so new pods start on values that it has kept from before. lull must replace them.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use lull_e2e::process::progress;
+use lull_e2e::wait::patience;
+use lull_e2e::*;
+
+use crate::image;
+use crate::node::Node;
+
+const OUTAGE: Duration = Duration::from_secs(15);
+/// The default of `--outage-grace`.
+const GRACE: Duration = Duration::from_secs(90);
+/// A new pod gets an old value if that source's watch comes back after the watch on pods. Of this many, one nearly
+/// always does.
+const SOURCES: usize = 12;
+
+pub fn run() -> Result<()> {
+    let node = Node::start(&[&image::busybox()?])?;
+    let t = Scenario::named(node.cluster.clone(), "shop");
+    let sources: Vec<_> =
+        (0..SOURCES).map(|n| t.create(secret(&format!("db-{n}"), &[("password", "old")]))).collect();
+    // The kubelet keeps its copy of a source only while a pod on the node uses it.
+    t.create(reader("neighbour", &sources));
+    let web = t.create(reader("web", &sources).auto());
+    let values = |deploy: &str| -> Vec<Vec<String>> {
+        let pods = t.list(POD, "app=web").into_iter();
+        let pods =
+            pods.filter(|pod| pod["metadata"]["annotations"]["deploy"].as_str().unwrap_or("1") == deploy);
+        pods.map(|pod| printed_values(&node.printed_by(&pod))).collect()
+    };
+    eventually("the app runs", || values("1") == [["old"; SOURCES]]);
+    eventually("its neighbour runs", || {
+        t.list(POD, "app=neighbour").iter().any(|pod| pod["status"]["phase"] == "Running")
+    });
+    let mut lull = t.lull().cluster_wide().default_outage_grace().start();
+
+    t.cluster.stop_api_server();
+    std::thread::sleep(OUTAGE);
+    t.cluster.start_api_server(&[]);
+    // A real one ends when it cannot renew its Lease, so it too comes back without a backoff.
+    let _controller_manager = t.cluster.restart_controller_manager();
+    lull.wait_ready();
+    progress("the API server is back");
+
+    sources.iter().for_each(|source| t.set(source, "password", "new"));
+    next_second();
+    t.patch(&web, json!({"spec": {"template": {"metadata": {"annotations": {"deploy": "2"}}}}}));
+    let first = eventually("the deploy's pod runs", || values("2").into_iter().find(|read| !read.is_empty()));
+    let old = first.iter().filter(|value| *value == "old").count();
+    progress(&format!("a pod made after the change has started on {old} old values of {SOURCES}"));
+
+    eventually_within(GRACE + patience(), "the app's only container has every new value", || {
+        let all = [values("1"), values("2")].concat();
+        if all == [["new"; SOURCES]] { Ok(()) } else { Err(format!("the containers have {all:?}")) }
+    });
+    progress(&format!("the app has every new value, after {} writes by lull", t.writes_to(&web).len()));
+    Ok(())
+}
+
+/// A Deployment whose container prints each source's password, on one line.
+fn reader(name: &str, sources: &[Object]) -> Manifest {
+    let mut app = sources.iter().fold(deployment(name), |app, source| app.env(source, "password"));
+    let variables: Vec<_> = (0..sources.len()).map(|n| format!("$VALUE_{n}")).collect();
+    app = image::printing(app, &variables.join(" "));
+    // The scheduler's watches would be one more thing to wait for.
+    app.template()["spec"]["nodeName"] = json!(Node::NAME);
+    app
+}
+
+/// containerd puts a time, a stream and a flag before each line.
+fn printed_values(log: &str) -> Vec<String> {
+    log.split_whitespace().skip(3).map(str::to_owned).collect()
+}

@@ -1,0 +1,7 @@
+//! Cases in which timestamps, or lull's own view, make a stale pod look fresh.
+
+mod late_commits;
+mod late_sources;
+mod node_clocks;
+mod outages;
+mod unlisted_namespaces;

@@ -1,0 +1,113 @@
+//! What the controller hands to the ledger, takes back from it, and forgets.
+
+use std::time::Duration;
+
+use super::Controller;
+use super::apply::Transition;
+use super::case::Next;
+use super::plan::Plan;
+use super::rollout_queue::RolloutQueue;
+use super::scheduler::Scheduler;
+use super::state::WorkloadState;
+use super::workloads::Workloads;
+use crate::model::{History, Ledger, Refused, SourceId, SourceRecord, Time, Updates, Watermark, WorkloadId};
+use crate::policy::assess::assess;
+use crate::policy::subscription::Subscription;
+use crate::protocol::{Resource, WatchId};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+impl Controller {
+    /// What has to be written to the ledger, and the watermark that holds once it is. Call it after [`Self::run`].
+    pub fn take_updates(&mut self, now: Time) -> (Updates, Option<Watermark>) {
+        let Scheduler { workloads, dirty, jobs, .. } = &mut self.scheduler;
+        let stored = |id: WorkloadId| {
+            let record =
+                workloads.get(&id).map_or_else(|| self.unclaimed.get(&id).cloned(), WorkloadState::stored);
+            (id, record)
+        };
+        let records = std::mem::take(dirty).into_iter().map(stored).collect();
+        let sources = self.sources.take_updates(|id, record| needed(workloads, id, record));
+        let updates = Updates { sources, workloads: records, jobs: jobs.take_updates() };
+        (updates, self.watches.watermark(now).map(|mark| Watermark { outage: self.sources.outage(), ..mark }))
+    }
+
+    pub(super) fn on_no_room(&mut self, Refused { sources, workloads }: Refused, now: Time) {
+        for source in sources {
+            let followers: Vec<_> =
+                self.scheduler.workloads.followers(&source).map(|it| it.id().clone()).collect();
+            let entry = format!("the digests of {} {}", source.kind, source.name);
+            followers.iter().for_each(|id| self.scheduler.apply(id, Transition::Unstored(&entry), now));
+        }
+        workloads.iter().for_each(|id| self.scheduler.apply(id, Transition::Unstored("its state"), now));
+    }
+
+    /// Takes over from the ledger: at start, and again whenever this replica becomes the leader.
+    pub(super) fn lead(&mut self, Ledger { sources, mut workloads, jobs, watched }: Ledger, now: Time) {
+        let of_workloads = workloads.values().filter_map(|record| {
+            record
+                .verified
+                .map(|verified| verified.seq)
+                .max(record.restart.as_ref().map(|restart| restart.seq))
+        });
+        let seq = sources.values().map(|record| record.history.seq()).chain(of_workloads).max();
+        (self.leading, self.next_sweep) = (true, now);
+        self.watches.inherit(watched);
+        let mut changed = self.sources.inherit(sources, watched, seq.unwrap_or_default(), &self.watches, now);
+        let everywhere = WatchId { resource: Resource::Mounts, namespace: None };
+        changed.extend(self.mounts.reconcile(&everywhere, watched, &mut self.sources, now));
+        changed.iter().for_each(|id| self.announce(id));
+        self.scheduler.jobs.inherit(jobs, now);
+        self.scheduler.queue = RolloutQueue::default();
+        self.scheduler.wake_all(None);
+        for id in self.scheduler.due.clone() {
+            self.scheduler.inherit(&id, workloads.remove(&id));
+        }
+        self.unclaimed = workloads;
+    }
+
+    pub(super) fn sweep(&mut self, now: Time) {
+        self.next_sweep = now + SWEEP_INTERVAL;
+        let behind: Vec<_> = self.behind(now).cloned().collect();
+        let in_sight = |namespace: &str| !behind.iter().any(|watch| watch.covers(namespace));
+        for source in self.sources.long_gone(now).iter().filter(|it| in_sight(&it.namespace)) {
+            self.forget_if_only_matched(source, now);
+        }
+        let Scheduler { deploys, jobs, dirty, .. } = &mut self.scheduler;
+        deploys.sweep(now);
+        self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, now);
+        let gone = self.unclaimed.extract_if(.., |id, _| in_sight(&id.namespace) && !jobs.contains(id));
+        dirty.extend(gone.map(|(id, _)| id));
+    }
+
+    /// A pattern can match any number of sources that come and go. One that a follower names or refers to is kept, so
+    /// that its return with other data is a change however late it comes.
+    fn forget_if_only_matched(&mut self, source: &SourceId, now: Time) {
+        let needs_it = |WorkloadState { workload, interest, record, .. }: &WorkloadState| {
+            let names_it = interest.of(source.kind).is_some_and(|it| it.named.names(&source.name));
+            names_it || record.pending.is_some() || workload.template.reference(source).is_some()
+        };
+        if !self.leading || self.scheduler.workloads.followers(source).any(needs_it) {
+            return;
+        }
+        self.sources.forget(source);
+        for id in self.scheduler.workloads.followers(source).map(|it| it.id().clone()).collect::<Vec<_>>() {
+            let Some(state) = self.scheduler.workloads.get(&id) else { continue };
+            // It was fresh, and its finding has to be made again for what it follows now.
+            let (assessment, seq) = (assess(&self.facts(state, now), &self.sources), self.sources.seq());
+            let plan = Plan { next: Next::Fresh(Some(assessment.fresh_as_of(seq))), findings: Vec::new() };
+            self.scheduler.apply(&id, Transition::Planned(&assessment, plan, seq), now);
+            self.scheduler.due.insert(id);
+        }
+    }
+}
+
+/// The part of a source's history that a pod of one of its followers can still depend on.
+fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord) -> History {
+    let (mut subscriptions, mut settled) = (Vec::new(), record.history.seq());
+    for WorkloadState { workload, interest, settled_through, .. } in workloads.followers(id) {
+        subscriptions.extend(Subscription::new(id, record, interest, workload.template.reference(id)));
+        settled = settled.min(*settled_through);
+    }
+    record.history.stored(|key| subscriptions.iter().any(|it| it.reads_key(key)), settled)
+}

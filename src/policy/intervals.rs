@@ -1,0 +1,148 @@
+//! The times in which a source differed from today's, in the keys that a workload reads.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::subscription::{self, Subscription};
+use crate::model::{
+    Bounds, Cause, Change, ChangeSeq, Content, Event, Name, Settings, SourceId, Time, Use, VerifiedFresh,
+    Version, WorkloadKind,
+};
+
+/// A pod that read its config in this time is stale.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StaleInterval {
+    pub source: SourceId,
+    /// `None` reaches back for ever.
+    pub from: Option<Bounds>,
+    pub until: Bounds,
+    /// After an outage, kubelets may serve the old version until this time.
+    pub cached_until: Option<Time>,
+    /// Kubelets may serve it for as long as a pod uses it, since the source was immutable.
+    pub immutable: bool,
+    /// The source seemed to be absent, so only a container that was running then can have read it.
+    pub needs_start: bool,
+    /// The change that made this version differ from today's, and the keys in which it does.
+    pub change: Change,
+    pub keys: BTreeSet<Name>,
+}
+
+/// The change up to which none matters to a workload any more.
+pub fn verified_through(
+    verified: Option<VerifiedFresh>,
+    subscriptions: &[Subscription<'_>],
+    kind: WorkloadKind,
+) -> ChangeSeq {
+    // For a CronJob the finding records that it has run, which a change of its template does not undo.
+    let holds = |it: &VerifiedFresh| {
+        kind.pods.is_none() || it.read_set_digest == subscription::read_set_digest(subscriptions, it.seq)
+    };
+    verified.filter(holds).map(|verified| verified.seq).unwrap_or_default()
+}
+
+/// One source's intervals that can matter to pods which were found fresh as of `verified`.
+pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Settings) -> Vec<StaleInterval> {
+    let Subscription { id, history, uses, .. } = subscription;
+    let in_sight = settings.scope.sees_all(id.kind, &id.name);
+    if history.deleted && !in_sight {
+        // It may only have lost its label, and a source out of scope counts as unchanged.
+        return Vec::new();
+    }
+    let optional = |usage: &Use| !usage.required && (usage.all || subscription.config().next().is_some());
+    let restarts_for_creation = settings.reload_on_create && uses.iter().any(optional);
+    let may_lack = !in_sight || uses.iter().any(|usage| !usage.required);
+    let held = history.held_since(verified);
+    let (mut intervals, mut immutable) = (Vec::new(), false);
+    // How the version that the source was created with differs from today's, if it does.
+    let mut as_created = None;
+    for (index, Version { content, end }) in history.past.iter().enumerate().rev() {
+        immutable |= end.replaced_immutable;
+        let whole = || Some((end, BTreeSet::new()));
+        let (differs, needs_start) = match content {
+            Content::Known(_) | Content::Unknown => {
+                (differing_keys(subscription, content, settings).map(|keys| (end, keys)), false)
+            }
+            _ if history.deleted => (None, false),
+            _ if restarts_for_creation => (whole(), false),
+            // A creation restarts nothing, so a container that started without the source counts as having read what
+            // the source was created with. The first edit then reaches it like any other.
+            _ if may_lack && as_created.is_some() => (as_created.clone(), false),
+            Content::Unseen if uses.iter().all(|usage| usage.required) => (whole(), true),
+            Content::Absent | Content::Unseen => (None, false),
+        };
+        if end.event != Event::Creation && !matches!(content, Content::Absent) {
+            as_created.clone_from(&differs);
+        }
+        if let Some((change, keys)) = differs.filter(|_| index >= held || end.latest_seq() > verified) {
+            intervals.push(StaleInterval {
+                source: id.clone(),
+                // Pods that were found fresh hold the version of that time, however long before it they started.
+                from: history.past[..index]
+                    .last()
+                    .filter(|_| index != held)
+                    .map(|earlier| earlier.end.bounds),
+                until: end.bounds,
+                cached_until: end.cached.map(|(until, _)| until),
+                immutable,
+                needs_start,
+                change: Change { seq: change.latest_seq().max(end.latest_seq()), ..change.clone() },
+                keys,
+            });
+        }
+    }
+    intervals
+}
+
+/// Whether a container that started on this content would read something else today, and if known, in which keys.
+fn differing_keys(
+    subscription: &Subscription<'_>,
+    content: &Content,
+    settings: &Settings,
+) -> Option<BTreeSet<Name>> {
+    let Subscription { history, uses, .. } = subscription;
+    let known = if let Content::Known(differences) = content { Some(differences) } else { None };
+    // Time before a required key existed does not count: the container was waiting for it.
+    let existed = |key: &Name| {
+        known.is_none_or(|known| match known.binary_search_by(|(name, _)| name.cmp(key)) {
+            Ok(place) => known[place].1.is_some(),
+            Err(_) => history.data.get(key).is_some(),
+        })
+    };
+    let mut startable = uses.iter().filter(|usage| usage.needs.iter().all(existed));
+    match known {
+        _ if history.deleted => {
+            startable.any(|usage| usage.required || settings.reload_on_delete).then(BTreeSet::new)
+        }
+        None => startable
+            .any(|usage| usage.all || usage.keys.iter().any(|key| subscription.reads(usage, key)))
+            .then(BTreeSet::new),
+        Some(known) => {
+            let read =
+                known.iter().filter(|(key, _)| startable.clone().any(|usage| subscription.reads(usage, key)));
+            Some(read.map(|(key, _)| key.clone()).collect::<BTreeSet<_>>()).filter(|keys| !keys.is_empty())
+        }
+    }
+}
+
+/// One cause for each source among the intervals, the latest change last.
+pub fn causes(intervals: &[StaleInterval]) -> Vec<Cause> {
+    const KEYS_NAMED: usize = 8;
+    const SOURCES_NAMED: usize = 16;
+    let mut by_source: BTreeMap<_, (&Change, BTreeSet<&Name>)> = BTreeMap::new();
+    for StaleInterval { source, change, keys, .. } in intervals {
+        let (latest, all_keys) = by_source.entry(source).or_insert((change, BTreeSet::new()));
+        if change.seq > latest.seq {
+            *latest = change;
+        }
+        all_keys.extend(keys);
+    }
+    let mut found: Vec<_> = by_source.into_iter().collect();
+    found.sort_by_key(|(_, (change, _))| change.seq);
+    let cause = |(source, (change, keys)): &(&SourceId, (&Change, BTreeSet<&Name>))| Cause {
+        source: (*source).clone(),
+        keys: keys.iter().take(KEYS_NAMED).map(|key| (*key).clone()).collect(),
+        more_keys: keys.len().saturating_sub(KEYS_NAMED),
+        at: change.at(),
+        writer: change.writer.clone(),
+    };
+    found[found.len().saturating_sub(SOURCES_NAMED)..].iter().map(cause).collect()
+}

@@ -1,0 +1,192 @@
+//! How what lull sees of a source becomes versions in its history, and how closely each write can be placed.
+
+use std::time::Duration;
+
+use crate::model::{
+    Bounds, Change, ChangeSeq, Content, Event, History, ManagerTime, Outage, Source, Time, Watermark,
+};
+
+/// A write this shortly before an outage may not have reached the kubelets.
+const BEFORE_OUTAGE: Duration = Duration::from_secs(2);
+
+/// How lull came to see a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sighting {
+    /// A watch event: nothing happened to the object in between.
+    Live,
+    /// A list, after a gap that began at the watermark. Without one, lull has never watched.
+    Listed(Option<Watermark>),
+}
+
+/// One sighting, with its circumstances.
+#[derive(Clone, Copy, Debug)]
+pub struct Recording {
+    pub sighting: Sighting,
+    pub now: Time,
+    /// The number that a change gets.
+    pub seq: ChangeSeq,
+    /// lull has a label selector, so a source that seems deleted may only have lost its label.
+    pub selective: bool,
+}
+
+impl Recording {
+    /// The history of a source that lull has not seen before.
+    pub fn first(&self, source: &Source) -> History {
+        let &Source { written, version, immutable, created, .. } = source;
+        let mut history =
+            History { data: source.data.clone(), written, version, immutable, ..History::default() };
+        match self.sighting {
+            Sighting::Live => history.push(
+                Content::Absent,
+                Change { event: Event::Creation, ..self.change(source, written, false) },
+            ),
+            Sighting::Listed(Some(mark)) if is_after(mark, source) && is_recent(mark, written) => {
+                if is_recent(mark, ManagerTime(created)) {
+                    let creation = self.change(source, ManagerTime(created), false);
+                    history.push(Content::Unseen, Change { event: Event::Creation, ..creation });
+                }
+                if written > ManagerTime(created) {
+                    history.push(Content::Unknown, self.change(source, written, false));
+                }
+            }
+            Sighting::Listed(_) => {}
+        }
+        history
+    }
+
+    /// Takes in a newer sighting. Returns whether it added a change.
+    pub fn observe(&self, history: &mut History, source: &Source) -> bool {
+        let returns = std::mem::take(&mut history.deleted);
+        let summarised = std::mem::take(&mut history.summarised);
+        let replaced = Some(history.replace_data(&source.data)).filter(|_| !summarised).unwrap_or_default();
+        let (differs, moved) = (!replaced.is_empty(), source.written > history.written);
+        let removes = replaced.iter().any(|(key, _)| source.data.get(key).is_none());
+        let created = returns && source.written == ManagerTime(source.created);
+        // A removal need not move any field manager's time, and a very large object has no field managers.
+        let is_live = self.sighting == Sighting::Live;
+        let timed = (created && moved)
+            || (source.writer.is_some() && if removes { is_live && moved } else { is_live || moved });
+        // A removal can take the latest manager's entry away with it, and time must not run backwards.
+        let mut end = self.change(source, history.written.max(source.written), !timed);
+        end.writer.take_if(|_| removes && !moved);
+        end.replaced_immutable = history.immutable && differs;
+        end.event = if created || (returns && is_live) { Event::Creation } else { Event::Edit };
+
+        let last_change = history.past.last().and_then(|version| version.end.bounds.by);
+        let gap = self.gap(history).filter(|mark| match history.version {
+            Some(seen) => {
+                source.version != Some(seen)
+                    && (returns || differs || moved || is_recent(*mark, source.written))
+            }
+            // The ledger's copy lacks the writes that changed nothing that is read, so only the watermark can tell.
+            None => {
+                is_after(*mark, source)
+                    && (source.version.is_none() || source.version != last_change)
+                    && (returns || differs || summarised || is_recent(*mark, source.written))
+            }
+        });
+        let content = match () {
+            // Pods go on reading a source that has lost its label, and it was written while lull could not see it.
+            () if returns && self.selective && (differs || moved) => Content::Unknown,
+            () if returns => Content::Absent,
+            () if summarised => Content::Unknown,
+            () => Content::Known(replaced),
+        };
+        if let Some(mark) = gap {
+            // What lull knew lasted for an unknown part of the gap, and anything may have followed it.
+            let bounds = Bounds { earliest: mark.at.floor(), ..end.bounds };
+            history.push(content, Change { bounds, event: Event::Edit, ..end.clone() });
+            history.push(Content::Unknown, end.clone());
+        } else if returns || differs {
+            history.push(content, end.clone());
+        }
+        (history.written, history.version, history.immutable) =
+            (end.written, source.version, source.immutable);
+        gap.is_some() || returns || differs
+    }
+
+    /// Takes in that the source is gone. Returns whether that is news.
+    pub fn delete(&self, history: &mut History, version: Option<u64>) -> bool {
+        if std::mem::replace(&mut history.deleted, true) {
+            return false;
+        }
+        let History { written, summarised, .. } = *history;
+        let bounds = self.bounds(written, version, true);
+        let end = Change {
+            seq: self.seq,
+            event: Event::Deletion,
+            bounds,
+            written,
+            untimed: true,
+            ..Change::default()
+        };
+        let content = if summarised { Content::Unknown } else { Content::Known(Vec::new()) };
+        if let Some(mark) = self.gap(history) {
+            // It may have been changed before it was deleted.
+            let bounds = Bounds { earliest: mark.at.floor(), after: mark.version, ..bounds };
+            history.push(content, Change { bounds, event: Event::Edit, ..end.clone() });
+            history.push(Content::Unknown, end);
+        } else {
+            history.push(content, end);
+        }
+        history.version = version;
+        true
+    }
+
+    /// Where the gap began that this sighting closes.
+    fn gap(&self, history: &History) -> Option<Watermark> {
+        let Sighting::Listed(mark) = self.sighting else { return None };
+        Some(mark.unwrap_or(Watermark { at: history.written.earliest_commit(), ..Watermark::default() }))
+    }
+
+    fn change(&self, source: &Source, written: ManagerTime, untimed: bool) -> Change {
+        let (bounds, writer) = (self.bounds(written, source.version, untimed), source.writer.clone());
+        Change { seq: self.seq, bounds, written, untimed, writer, ..Change::default() }
+    }
+
+    /// A write took effect no earlier than the source's write time, and no later than lull saw it.
+    fn bounds(&self, written: ManagerTime, by: Option<u64>, untimed: bool) -> Bounds {
+        let seen = self.now.floor();
+        let earliest = written.earliest_commit().min(seen);
+        match self.sighting {
+            Sighting::Live => Bounds {
+                earliest,
+                latest: seen.max(written.earliest_commit()),
+                after: by.map(|by| by.saturating_sub(1)),
+                by,
+            },
+            Sighting::Listed(mark) => {
+                // Watches are not ordered with each other, so the mark can be ahead of a write that was on its way.
+                let after =
+                    mark.and_then(|mark| mark.version).filter(|after| by.is_some_and(|by| *after < by));
+                Bounds {
+                    earliest,
+                    latest: if untimed { seen } else { seen.min(written.latest_commit()) },
+                    after,
+                    by,
+                }
+            }
+        }
+    }
+}
+
+/// Whether the source's resourceVersion allows that it was written after the mark.
+fn is_after(mark: Watermark, source: &Source) -> bool {
+    source.version.is_none() || source.version > mark.version
+}
+
+/// Whether a write with this time may have taken effect after the mark.
+fn is_recent(mark: Watermark, written: ManagerTime) -> bool {
+    written.latest_commit() >= mark.at.floor()
+}
+
+/// Notes which versions the kubelets may go on serving because of an outage. Returns whether that is news.
+pub fn note_outage(history: &mut History, outage: Outage, seq: ChangeSeq) -> bool {
+    let is_affected = |Change { bounds, cached, .. }: &Change| {
+        bounds.latest + BEFORE_OUTAGE >= outage.from.floor()
+            && bounds.earliest <= outage.until
+            && cached.is_none_or(|(until, _)| until < outage.until)
+    };
+    let affected = history.past.iter_mut().filter(|version| is_affected(&version.end));
+    affected.map(|version| version.end.cached = Some((outage.until, seq))).count() > 0
+}
