@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use lull::cluster::decode;
 use lull::cluster::decode::Decoder;
-use lull::model::{Address, DeployOwner, Key, Source, SourceKind, Template, Time, WorkloadKind};
+use lull::model::{
+    Address, DeployOwner, Key, ManagerTime, NodeTime, Source, SourceKind, Template, Time, WorkloadKind,
+};
 use serde_json::{Value, json};
 
 const NOW: Time = Time::from_seconds(1_800_000_000);
@@ -110,7 +112,7 @@ fn the_write_time_is_that_of_a_manager_that_owns_data_and_is_not_in_the_future()
         &json!({"metadata": {"creationTimestamp": at(99).to_string(), "managedFields": managers}})
             .to_string(),
     );
-    assert_eq!((source.written, source.writer.as_deref()), (at(50), Some("helm")));
+    assert_eq!((source.written, source.writer.as_deref()), (ManagerTime(at(50)), Some("helm")));
 }
 
 #[test]
@@ -153,6 +155,19 @@ fn a_pod_s_last_start_is_unknown_until_every_container_has_started() {
         last_start(
             json!({"state": {"waiting": {}}, "lastState": {"terminated": {"startedAt": at(5).to_string()}}})
         ),
-        Some(at(5))
+        Some(NodeTime(at(5)))
     );
+}
+
+#[test]
+fn a_pod_s_report_is_the_latest_write_to_its_status() {
+    let manager =
+        |ago: i64, field: &str| json!({"manager": "m", "time": at(ago).to_string(), "fieldsV1": {field: {}}});
+    let reported = |managers: Value| {
+        let json = json!({"metadata": {"managedFields": managers}, "status": {"phase": "Running"}});
+        decode::pod(WorkloadKind::DEPLOYMENT, &json.to_string()).unwrap().unwrap().pod.reported
+    };
+    let managers = [manager(50, "f:status"), manager(30, "f:status"), manager(10, "f:metadata")];
+    assert_eq!(reported(json!(managers)), Some(at(30)));
+    assert_eq!(reported(json!([])), None);
 }

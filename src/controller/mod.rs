@@ -270,7 +270,7 @@ impl Controller {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::SourceId;
+    use crate::model::{SourceId, Updates};
 
     #[test]
     fn a_standby_keeps_no_list_of_what_to_store() {

@@ -9,6 +9,7 @@ mod kit;
 mod loops;
 mod modes;
 mod order;
+mod outages;
 mod staged;
 mod windows;
 mod writes;

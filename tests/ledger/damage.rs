@@ -51,7 +51,7 @@ proptest! {
     }
 
     #[test]
-    fn any_later_format_is_newer_whatever_it_holds(format in 2..u64::MAX, json in ".*") {
+    fn any_later_format_is_newer_whatever_it_holds(format in prop_oneof![Just(3), 3..u64::MAX], json in ".*") {
         let mut shelf = Shelf::holding(sized([(0, 1)]));
         (shelf.shards[0].format, shelf.shards[0].json) = (format.to_string(), json);
         prop_assert_eq!(shelf.read(), Err(Flaw::Newer(format.to_string())));
@@ -76,4 +76,25 @@ fn any_missing_shard_is_noticed_the_last_one_too() {
 fn a_ledger_is_never_read_with_another_key() {
     let contents = Contents::read(&Shelf::holding(sized([(0, 1)])).shards).unwrap();
     assert_eq!(contents.check_key(&Key::new(&[8; Key::LENGTH])).err(), Some(Flaw::OtherKey));
+}
+
+#[test]
+fn a_format_that_no_lull_has_written_is_damage() {
+    for format in ["", "0", "-1", "two", "2.0"] {
+        let mut shelf = Shelf::holding(sized([(0, 1)]));
+        shelf.shards[0].format = format.into();
+        assert_eq!(shelf.read(), Err(Flaw::Damaged(0)), "{format:?}");
+    }
+}
+
+#[test]
+fn a_history_of_the_wrong_shape_is_damage_in_either_format() {
+    for history in
+        [r#"{"past":[{"content":"known"}]}"#, r#"{"changes":[{"serial":"one"}]}"#, r#"{"changes":7}"#]
+    {
+        let mut shelf = Shelf::holding(sized([(0, 1)]));
+        let entry = format!(r#""entries":{{"source/shop/Secret/db":{{"history":{history}}},"#);
+        shelf.shards[0].json = shelf.shards[0].json.replace(r#""entries":{"#, &entry);
+        assert_eq!(shelf.read(), Err(Flaw::Damaged(0)), "{history}");
+    }
 }

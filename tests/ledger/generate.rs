@@ -2,9 +2,9 @@
 
 use lull::controller::holds;
 use lull::model::{
-    Cause, Change, ChangeSeq, Digest, Held, History, Id, JobRecord, Name, Outcome, Pace, Patch, Pending,
-    Presence, Restart, SourceAnnotations, SourceKind, SourceRecord, Stamp, TemplateStamp, Time, Updates,
-    VerifiedFresh, WorkloadId, WorkloadKind, WorkloadRecord,
+    Bounds, Cause, Change, ChangeSeq, Content, Digest, Event, Held, History, Id, JobRecord, ManagerTime,
+    Name, Outcome, Pace, Patch, Pending, PodsAtWrite, Restart, SourceAnnotations, SourceKind, SourceRecord,
+    TemplateStamp, Time, Updates, VerifiedFresh, Version, WorkloadId, WorkloadKind, WorkloadRecord,
 };
 use proptest::collection::vec;
 use proptest::option;
@@ -33,26 +33,35 @@ fn id<K: Copy + std::fmt::Debug + 'static>(kinds: Vec<K>) -> impl Strategy<Value
 
 prop_compose! {
     fn change()(
-        (seq, after, by, missed, replaced_immutable) in any::<(u64, Option<u64>, Option<u64>, bool, bool)>(),
-        (earliest, latest, written) in (time(), time(), time()),
+        (seq, after, by, untimed, replaced_immutable) in any::<(u64, Option<u64>, Option<u64>, bool, bool)>(),
+        (earliest, latest, written) in (time(), time(), time().prop_map(ManagerTime)),
         writer in option::of(text()),
-        was in select(&[Presence::Present, Presence::Absent, Presence::Unknown, Presence::Unseen][..]),
-        before in vec((text(), option::of(digest())), 0..3),
+        event in select(&[Event::Edit, Event::Creation, Event::Deletion][..]),
+        cached in option::of((time(), any::<u64>().prop_map(ChangeSeq))),
     ) -> Change {
-        let at = Stamp { earliest, latest, written, after, by, missed };
-        Change { seq: ChangeSeq(seq), at, writer, was, before, replaced_immutable }
+        let bounds = Bounds { earliest, latest, after, by };
+        Change { seq: ChangeSeq(seq), event, bounds, written, untimed, writer, cached, replaced_immutable }
     }
+}
+
+fn version() -> impl Strategy<Value = Version> {
+    let content = prop_oneof![
+        vec((text(), option::of(digest())), 0..3).prop_map(Content::Known),
+        select(vec![Content::Absent, Content::Unknown, Content::Unseen]),
+    ];
+    (content, change()).prop_map(|(content, end)| Version { content, end })
 }
 
 prop_compose! {
     fn source()(
-        [deleted, immutable, ignored, matched, staged] in any::<[bool; 5]>(),
+        [deleted, immutable, summarised, ignored, matched, staged] in any::<[bool; 6]>(),
         data in vec((text(), digest()), 0..3),
-        written in time(),
-        changes in vec(change(), 0..3),
+        (written, first) in (time().prop_map(ManagerTime), option::of(any::<u64>().prop_map(ChangeSeq))),
+        past in vec(version(), 0..3),
         ignore_keys in vec(text(), 0..2),
     ) -> SourceRecord {
-        let history = History { data: data.into_iter().collect(), written, deleted, immutable, changes };
+        let data = data.into_iter().collect();
+        let history = History { data, written, version: None, deleted, immutable, summarised, first, past };
         let annotations = SourceAnnotations { ignored, matched, staged, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
         SourceRecord { history, annotations }
     }
@@ -106,9 +115,11 @@ prop_compose! {
         template in option::of(template().boxed()),
         pending in option::of(pending().boxed()),
         restart in option::of(restart().boxed()),
+        lists in vec((any::<u64>(), option::of((time(), vec(text(), 0..2)))), 0..2),
     ) -> WorkloadRecord {
         let verified = verified.map(|(seq, read_set_digest)| VerifiedFresh { seq: ChangeSeq(seq), read_set_digest });
-        WorkloadRecord { uid, verified, template, versions_agree: template.is_some(), pending, restart, pace: Pace { recent, spaced }, reverts }
+        let earlier_pods = lists.into_iter().map(|(version, youngest)| PodsAtWrite { version, youngest }).collect();
+        WorkloadRecord { uid, verified, template, versions_agree: template.is_some(), earlier_pods, pending, restart, pace: Pace { recent, spaced }, reverts }
     }
 }
 

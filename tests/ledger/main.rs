@@ -4,6 +4,7 @@
 
 mod compatibility;
 mod damage;
+mod full;
 mod generate;
 mod shelf;
 mod storing;

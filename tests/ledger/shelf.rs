@@ -1,14 +1,15 @@
 //! The ledger's ConfigMaps, in memory.
 
-use lull::cluster::ledger::format::{Contents, Flaw, ShardSet, StoredShard, VERSION};
-use lull::model::{Key, Ledger, Settings, Time, Updates, Watermark};
+use lull::cluster::ledger::format::{Contents, Flaw, StoredShard, VERSION};
+use lull::cluster::ledger::shards::ShardSet;
+use lull::model::{Key, Ledger, Refused, Settings, Time, Updates, Watermark};
 
 pub fn key() -> Key {
     Key::new(&[7; Key::LENGTH])
 }
 
 pub fn mark(at: i64) -> Watermark {
-    Watermark { at: Time(at), version: Some(at.unsigned_abs()) }
+    Watermark { at: Time(at), version: Some(at.unsigned_abs()), outage: None }
 }
 
 #[derive(Clone, Default)]
@@ -21,7 +22,7 @@ impl Shelf {
     pub fn holding(updates: Updates) -> Self {
         let mut shelf = Self::default();
         let mut book = shelf.open();
-        assert_eq!(book.apply(updates), [""; 0]);
+        assert_eq!(book.apply(updates), Refused::default());
         shelf.save(&mut book, mark(1));
         shelf
     }

@@ -1,6 +1,6 @@
 //! What is written is what is read, however it is spread over shards and wherever the writer dies.
 
-use lull::model::{Ledger, Updates, limits};
+use lull::model::{Ledger, Refused, Updates, limits};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -23,7 +23,7 @@ fn assert_no_crash_loses_anything(batches: &[Vec<(usize, usize)>]) {
         let before = sizes(&expected);
         expected.apply(sized(batch.iter().copied()));
         let after = sizes(&expected);
-        assert_eq!(book.apply(sized(batch.iter().copied())), [""; 0]);
+        assert_eq!(book.apply(sized(batch.iter().copied())), Refused::default());
         while shelf.write(&mut book, mark(round)) {
             let ledger = shelf.read().unwrap();
             let found = sizes(&ledger);
@@ -49,7 +49,7 @@ proptest! {
         let mut book = shelf.open();
         for (round, (batch, restarts)) in (1..).zip(batches) {
             expected.apply(batch.clone());
-            prop_assert!(book.apply(batch).is_empty());
+            prop_assert_eq!(book.apply(batch), Refused::default());
             if shelf.save(&mut book, mark(round)) > 0 {
                 expected.watched = Some(mark(round));
             }
@@ -110,9 +110,9 @@ fn a_full_ledger_refuses_only_the_entries_that_do_not_fit() {
     let mut book = Shelf::default().open();
     let refused =
         book.apply(sized((0..=limits::SHARDS).map(|number| (number, 460)).chain([(98, 901), (99, 1)])));
-    assert_eq!(refused, ["job/shop/Job/job-32", "job/shop/Job/job-98"]);
+    assert_eq!(Vec::from_iter(refused.workloads.iter().map(|id| &*id.name)), ["job-32", "job-98"]);
     assert!(!book.is_complete() && !book.has_every_job());
 
-    assert_eq!(book.apply(sized([(32, 1), (98, 1)])), [""; 0]);
+    assert_eq!(book.apply(sized([(32, 1), (98, 1)])), Refused::default());
     assert!(book.is_complete());
 }

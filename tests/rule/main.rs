@@ -1,12 +1,16 @@
 //! The rule, case by case: what a source's history records, which pods that makes stale, and when they restart.
 
+mod clocks;
 mod digest;
 mod history;
+mod judging;
 mod pacing;
+mod proofs;
 mod staleness;
 mod window;
 
-use lull::model::{ChangeSeq, Digest, History, Sighting, Source, SourceId, SourceKind, Time, Watermark};
+use lull::model::{ChangeSeq, Digest, History, ManagerTime, Source, SourceId, SourceKind, Time, Watermark};
+use lull::policy::recording::{Recording, Sighting};
 
 fn at(second: i64) -> Time {
     Time::from_seconds(second)
@@ -23,7 +27,7 @@ fn secret(second: i64, data: &[(&str, u64)]) -> Source {
         id: SourceId::new("shop", SourceKind::Secret, "db"),
         version: Some(version(second)),
         created: at(100),
-        written: at(second),
+        written: ManagerTime(at(second)),
         writer: Some("helm".into()),
         immutable: false,
         data: data.iter().map(|(key, value)| ((*key).into(), Digest(*value))).collect(),
@@ -32,16 +36,26 @@ fn secret(second: i64, data: &[(&str, u64)]) -> Source {
     }
 }
 
-/// The history of a Secret that was created and then written in these seconds, all of it watched.
-fn watched(writes: &[(i64, &[(&str, u64)])]) -> History {
-    let mut history = History::first(&secret(writes[0].0, writes[0].1), Sighting::Live, ChangeSeq(1));
-    for (second, data) in &writes[1..] {
-        history.observe(&secret(*second, data), Sighting::Live, at(*second), ChangeSeq(version(*second)));
-    }
-    history
+fn recording(sighting: Sighting, second: i64) -> Recording {
+    Recording { sighting, now: at(second), seq: ChangeSeq(version(second)), selective: false }
 }
 
-/// A list after lull has not watched since `second`.
-fn after_gap_from(second: i64) -> Sighting {
-    Sighting::Listed(Some(Watermark { at: at(second), version: Some(version(second)) }))
+/// A watch event in this second.
+fn live(second: i64) -> Recording {
+    recording(Sighting::Live, second)
+}
+
+/// A list in `second`, after lull has not watched `since` an earlier one.
+fn after_gap(since: i64, second: i64) -> Recording {
+    let mark = Watermark { at: at(since), version: Some(version(since)), outage: None };
+    recording(Sighting::Listed(Some(mark)), second)
+}
+
+/// The history of a Secret that was created and then written in these seconds, all of it watched.
+fn watched(writes: &[(i64, &[(&str, u64)])]) -> History {
+    let mut history = live(writes[0].0).first(&secret(writes[0].0, writes[0].1));
+    for (second, data) in &writes[1..] {
+        live(*second).observe(&mut history, &secret(*second, data));
+    }
+    history
 }

@@ -1,55 +1,13 @@
 //! Which pods are stale: the ordinary cases, the traps and the ties.
 
-use lull::model::{
-    ChangeSeq, History, Pod, Settings, Sighting, Source, SourceAnnotations, TemplateStamp, Tool, Use,
-};
-use lull::policy::staleness;
-use lull::policy::staleness::{Evidence, StaleInterval, Verdict};
-use lull::policy::subscription::Subscription;
+use lull::model::{ChangeSeq, Pod, Settings, Source, TemplateStamp, Use};
+use lull::policy::staleness::{Evidence, Verdict};
 
-use crate::{after_gap_from, at, secret, version, watched};
-
-fn everything() -> Use {
-    Use { all: true, required: true, ..Use::default() }
-}
+use crate::judging::*;
+use crate::{after_gap, at, live, secret, version, watched};
 
 fn key(name: &str) -> Use {
     Use { all: false, keys: vec![name.into()], needs: vec![name.into()], required: true }
-}
-
-fn pod(created: i64, started: i64) -> Pod {
-    let start = Some(at(started));
-    Pod { created: at(created), first_start: start, last_start: start, current: true, ..Pod::default() }
-}
-
-fn intervals(history: &History, usage: Use) -> Vec<StaleInterval> {
-    let subscription = Subscription {
-        id: secret(0, &[]).id,
-        history,
-        annotations: &SourceAnnotations::default(),
-        uses: vec![usage],
-    };
-    staleness::intervals(&[subscription], ChangeSeq(0), &Settings::default())
-}
-
-fn is_stale_given(history: &History, pod: Pod, evidence: Evidence) -> bool {
-    Verdict::judge(&[pod], &intervals(history, everything()), &evidence).stale().count() == 1
-}
-
-fn is_stale(history: &History, pod: Pod) -> bool {
-    is_stale_given(history, pod, Evidence::default())
-}
-
-/// Key `a` changed in second 200.
-fn changed() -> History {
-    watched(&[(100, &[("a", 1), ("b", 1)]), (200, &[("a", 2), ("b", 1)])])
-}
-
-/// A template that was seen to be written in second 200, at this resourceVersion.
-fn template_at(version: u64) -> Evidence {
-    let template =
-        TemplateStamp { written: at(200), version: Some(version), exact: true, ..TemplateStamp::default() };
-    Evidence { template, versions_agree: true, ..Evidence::default() }
 }
 
 #[test]
@@ -80,7 +38,7 @@ fn time_before_a_required_source_or_key_existed_does_not_count() {
 
 #[test]
 fn a_value_that_changes_back_matters_only_to_a_container_that_started_in_between() {
-    let history = watched(&[(100, &[("a", 1)]), (200, &[("a", 2)]), (300, &[("a", 1)])]);
+    let history = changed_back();
     assert!(!is_stale(&history, pod(150, 151)));
     assert!(is_stale(&history, pod(150, 250)));
     assert!(is_stale(&history, pod(250, 251)));
@@ -90,7 +48,7 @@ fn a_value_that_changes_back_matters_only_to_a_container_that_started_in_between
 #[test]
 fn a_write_in_a_gap_makes_the_pods_of_that_gap_stale_even_if_the_digests_match() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    history.observe(&secret(300, &[("a", 1)]), after_gap_from(200), at(400), ChangeSeq(2));
+    after_gap(200, 400).observe(&mut history, &secret(300, &[("a", 1)]));
     assert!(!is_stale(&history, pod(150, 151)));
     assert!(is_stale(&history, pod(250, 251)));
     assert!(!is_stale(&history, pod(350, 351)));
@@ -100,13 +58,8 @@ fn a_write_in_a_gap_makes_the_pods_of_that_gap_stale_even_if_the_digests_match()
 fn a_source_created_again_is_a_change_only_with_other_data() {
     for (value, stale) in [(1, false), (2, true)] {
         let mut history = watched(&[(100, &[("a", 1)])]);
-        history.delete(Some(version(200)), Sighting::Live, at(200), ChangeSeq(2));
-        history.observe(
-            &Source { created: at(300), ..secret(300, &[("a", value)]) },
-            Sighting::Live,
-            at(300),
-            ChangeSeq(3),
-        );
+        live(200).delete(&mut history, Some(version(200)));
+        live(300).observe(&mut history, &Source { created: at(300), ..secret(300, &[("a", value)]) });
         assert_eq!(is_stale(&history, pod(110, 111)), stale);
     }
 }
@@ -114,13 +67,8 @@ fn a_source_created_again_is_a_change_only_with_other_data() {
 #[test]
 fn a_source_deleted_in_a_gap_may_have_been_changed_first() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    history.delete(None, after_gap_from(200), at(300), ChangeSeq(2));
-    history.observe(
-        &Source { created: at(400), ..secret(400, &[("a", 1)]) },
-        Sighting::Live,
-        at(400),
-        ChangeSeq(3),
-    );
+    after_gap(200, 300).delete(&mut history, None);
+    live(400).observe(&mut history, &Source { created: at(400), ..secret(400, &[("a", 1)]) });
     assert!(is_stale(&history, pod(250, 251)));
     assert!(!is_stale(&history, pod(150, 151)));
 }
@@ -134,17 +82,11 @@ fn a_template_is_no_evidence_for_a_pod_that_is_older_than_its_write() {
 
 #[test]
 fn the_old_data_of_an_immutable_source_may_outlive_it() {
-    let mut history =
-        History::first(&Source { immutable: true, ..secret(100, &[("a", 1)]) }, Sighting::Live, ChangeSeq(1));
-    history.delete(Some(version(200)), Sighting::Live, at(200), ChangeSeq(2));
-    history.observe(
-        &Source { created: at(300), ..secret(300, &[("a", 2)]) },
-        Sighting::Live,
-        at(300),
-        ChangeSeq(3),
-    );
-    assert!(intervals(&history, everything())[0].cached);
-    assert!(!intervals(&changed(), everything())[0].cached);
+    let mut history = live(100).first(&Source { immutable: true, ..secret(100, &[("a", 1)]) });
+    live(200).delete(&mut history, Some(version(200)));
+    live(300).observe(&mut history, &Source { created: at(300), ..secret(300, &[("a", 2)]) });
+    assert!(intervals(&history, everything())[0].immutable);
+    assert!(!intervals(&changed(), everything())[0].immutable);
 }
 
 #[test]
@@ -169,20 +111,16 @@ fn the_order_of_versions_is_no_evidence_where_it_could_mislead() {
 }
 
 #[test]
-fn after_a_gap_a_tie_is_decided_by_one_tool_that_writes_config_first() {
-    let cases =
-        [("helm", Tool::Helm, false), ("kubectl", Tool::Helm, true), ("Terraform", Tool::Terraform, true)];
-    for (manager, tool, stale) in cases {
+fn after_a_gap_a_tie_is_decided_by_a_list_of_pods_and_never_by_who_wrote() {
+    for manager in ["helm", "kubectl", "Terraform"] {
         let mut history = watched(&[(100, &[("a", 1)])]);
         let source = Source { writer: Some(manager.into()), ..secret(200, &[("a", 2)]) };
-        history.observe(&source, after_gap_from(150), at(300), ChangeSeq(2));
-        let listed = template_at(version(250));
-        let evidence = Evidence {
-            template: TemplateStamp { exact: false, ..listed.template },
-            writer: Some(tool),
-            ..listed
-        };
-        assert_eq!(is_stale_given(&history, pod(200, 201), evidence), stale, "{manager}");
+        after_gap(150, 300).observe(&mut history, &source);
+        let template = TemplateStamp { exact: false, ..template_at(version(250)).template };
+        let evidence = Evidence { template, ..ordered() };
+        assert!(is_stale_given(&history, pod(200, 201), evidence), "{manager}");
+        let earlier_pods = &listed(version(200), &[(120, "old")]);
+        assert!(!is_stale_given(&history, pod(200, 201), Evidence { earlier_pods, ..evidence }), "{manager}");
     }
 }
 
@@ -191,38 +129,60 @@ fn lulls_own_marker_for_todays_config_decides_a_tie() {
     assert!(!is_stale_given(
         &changed(),
         pod(200, 201),
-        Evidence { marked: Some(at(200)), ..Evidence::default() }
+        Evidence { marked_for: ChangeSeq(version(200)), ..Evidence::default() }
     ));
 }
 
 #[test]
 fn a_marker_does_not_vouch_for_config_that_left_and_came_back_after_it() {
-    let marked = Evidence { marked: Some(at(200)), ..Evidence::default() };
+    let marked = Evidence { marked_for: ChangeSeq(version(200)), ..Evidence::default() };
     let mut history = changed();
-    history.delete(Some(version(250)), Sighting::Live, at(250), ChangeSeq(3000));
+    live(250).delete(&mut history, Some(version(250)));
     let back = Source { created: at(300), ..secret(300, &[("a", 1), ("b", 1)]) };
-    history.observe(&back, Sighting::Live, at(300), ChangeSeq(3001));
+    live(300).observe(&mut history, &back);
     assert!(is_stale_given(&history, pod(240, 241), marked));
-    let revived = TemplateStamp { revived: true, ..TemplateStamp::default() };
-    assert!(is_stale_given(&changed(), pod(200, 201), Evidence { template: revived, ..marked }));
+    // An older marker that has come back vouches only for what lull knew when it wrote that one.
+    let template = TemplateStamp { revived: true, ..TemplateStamp::default() };
+    let revived = Evidence { template, marked_for: ChangeSeq(version(150)), ..marked };
+    assert!(is_stale_given(&changed(), pod(200, 201), revived));
 }
 
 #[test]
-fn one_tool_on_both_is_no_evidence_if_the_source_was_written_after_the_template() {
+fn after_a_gap_a_template_is_no_evidence_if_the_source_was_written_after_it() {
     let mut history = watched(&[(100, &[("a", 1)])]);
-    history.observe(&secret(200, &[("a", 2)]), after_gap_from(150), at(300), ChangeSeq(2));
-    let by_helm = |version| Evidence { writer: Some(Tool::Helm), ..template_at(version) };
-    assert!(is_stale_given(&history, pod(200, 201), by_helm(version(200) - 1)));
-    assert!(!is_stale_given(&history, pod(200, 201), by_helm(version(200) + 1)));
+    after_gap(150, 300).observe(&mut history, &secret(200, &[("a", 2)]));
+    assert!(is_stale_given(&history, pod(200, 201), template_at(version(200) - 1)));
+    assert!(!is_stale_given(&history, pod(200, 201), template_at(version(200) + 1)));
 }
 
 #[test]
 fn a_source_that_returns_in_a_gap_spares_a_pod_from_the_watched_second_of_its_deletion() {
     for (watched_until, stale) in [(200, true), (201, false)] {
         let mut history = watched(&[(100, &[("a", 1)])]);
-        history.delete(Some(version(200)), Sighting::Live, at(200), ChangeSeq(2));
+        live(200).delete(&mut history, Some(version(200)));
         let back = Source { created: at(300), ..secret(300, &[("a", 1)]) };
-        history.observe(&back, after_gap_from(watched_until), at(400), ChangeSeq(3));
+        after_gap(watched_until, 400).observe(&mut history, &back);
         assert_eq!(is_stale(&history, pod(200, 200)), stale, "watched until {watched_until}");
     }
+}
+
+#[test]
+fn a_pod_that_started_without_an_optional_source_is_stale_for_its_first_edit_and_not_for_its_creation() {
+    let (created, optional) = (watched(&[(100, &[("a", 1)])]), Use { required: false, ..everything() });
+    let is_stale = |reload_on_create, history| {
+        let settings = Settings { reload_on_create, ..Settings::default() };
+        let intervals = intervals_under(&settings, history, optional.clone());
+        Verdict::judge(vec![pod(50, 51)], &intervals, &Evidence::default()).pods[0].stale
+    };
+    let edited = changed();
+    assert!(!is_stale(false, &created));
+    assert!(is_stale(true, &created));
+    assert!(is_stale(false, &edited));
+}
+
+#[test]
+fn a_summary_calls_every_pod_from_before_the_latest_change_stale() {
+    let summary = changed_back().summary();
+    assert!(is_stale(&summary, pod(250, 251)) && is_stale(&summary, pod(150, 151)));
+    assert!(!is_stale(&summary, pod(301, 302)));
 }

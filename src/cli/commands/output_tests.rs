@@ -14,7 +14,7 @@ use super::subject::Subject;
 use super::{explain, wait};
 use crate::cluster::decode::Decoder;
 use crate::cluster::location::StateLocation;
-use crate::model::{Key, Ledger, Pod, SourceKind, Time, WorkloadKind};
+use crate::model::{Key, Ledger, NodeTime, Pod, SourceKind, Time, WorkloadKind};
 
 const NOW: Time = Time::from_seconds(1_780_000_000);
 

@@ -41,9 +41,8 @@ impl Kit {
     }
 
     /// Answers a read of a workload's pods. Nothing else in the kit knows the request or the answer.
-    #[allow(clippy::needless_update, reason = "a field that the kit does not know keeps its default")]
     fn inspect(&mut self, output: Output) -> Input {
-        let Output::Inspect { ticket, workload, reread, .. } = output else {
+        let Output::Inspect { ticket, workload, reread, as_of } = output else {
             panic!("the kit has no answer to {output:?}")
         };
         self.pod_reads += 1;
@@ -68,7 +67,7 @@ impl Kit {
                 }
                 _ => None,
             },
-            ..Inspection::default()
+            earlier_pods: as_of.into_iter().map(|version| self.cluster.pods_at(id, version)).collect(),
         };
         Input::Inspected(workload.id.clone(), ticket, Ok(inspection))
     }

@@ -12,7 +12,8 @@ use super::pods::Pods;
 #[derive(Default)]
 pub(super) struct Cluster {
     pub now: Time,
-    pub version: u64,
+    /// When each resourceVersion was reached.
+    pub versions: Vec<Time>,
     pub objects: BTreeMap<Ref, Value>,
     pub pods: BTreeMap<Ref, Pods>,
     /// What the watches have yet to bring: each object as written, and whether that write deleted it.
@@ -21,15 +22,18 @@ pub(super) struct Cluster {
 
 impl Cluster {
     pub fn next_version(&mut self) -> u64 {
-        self.version += 1;
-        self.version
+        self.versions.push(self.now);
+        self.version()
+    }
+
+    pub fn version(&self) -> u64 {
+        self.versions.len() as u64
     }
 
     pub fn find(&self, id: &WorkloadId) -> Option<Ref> {
-        let is_it = |it: &&Ref| {
-            (it.resource, it.namespace, it.name) == (Resource::Workload(id.kind), &*id.namespace, &*id.name)
-        };
-        self.objects.keys().find(is_it).copied()
+        let (namespace, name) = (id.namespace.to_string().leak(), id.name.to_string().leak());
+        Some(Ref { resource: Resource::Workload(id.kind), namespace, name })
+            .filter(|it| self.objects.contains_key(it))
     }
 
     pub fn create(&mut self, Manifest { id, mut json }: Manifest, manager: &str) -> Ref {
@@ -40,7 +44,7 @@ impl Cluster {
         let metadata = json!({
             "name": id.name,
             "namespace": (id != namespace).then_some(id.namespace),
-            "uid": format!("uid-{}", self.version),
+            "uid": format!("uid-{}", self.version()),
             "creationTimestamp": self.now.to_string(),
             "managedFields": [],
         });

@@ -1,8 +1,9 @@
 //! The ledger's ConfigMaps, in their real stored form.
 
-use lull::cluster::ledger::format::{Contents, ShardSet, StoredShard, VERSION};
+use lull::cluster::ledger::format::{Contents, StoredShard, VERSION};
+use lull::cluster::ledger::shards::ShardSet;
 use lull::controller::Controller;
-use lull::model::{Key, Ledger, Settings, Time};
+use lull::model::{Key, Ledger, Refused, Settings, Time};
 
 #[derive(Default)]
 pub struct StoredLedger {
@@ -23,11 +24,16 @@ impl StoredLedger {
         ShardSet::open(&self.shards, (!self.shards.is_empty()).then(read), key, settings)
     }
 
-    /// Returns whether all that the controller knows is stored, which it is not until every watch has listed.
-    pub(super) fn save(&mut self, controller: &mut Controller, open: &mut ShardSet, now: Time) -> bool {
+    /// Returns what has newly found no room, and whether the rest is stored, which it is not until every watch has listed.
+    pub(super) fn save(
+        &mut self,
+        controller: &mut Controller,
+        open: &mut ShardSet,
+        now: Time,
+    ) -> (Refused, bool) {
         let (updates, mark) = controller.take_updates(now);
-        assert_eq!(open.apply(updates), [""; 0], "the ledger has no room for these");
-        let Some(mark) = mark else { return false };
+        let refused = open.apply(updates);
+        let Some(mark) = mark else { return (refused, false) };
         while let Some((index, _, json)) = open.next_write(mark, now) {
             self.writes += 1;
             self.bytes_written += json.len();
@@ -36,6 +42,6 @@ impl StoredLedger {
             self.shards.retain(|shard| shard.index != index);
             self.shards.push(StoredShard { index, version, format: VERSION.to_string(), json });
         }
-        true
+        (refused, open.has_every_job())
     }
 }

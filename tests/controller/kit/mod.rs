@@ -28,15 +28,15 @@ mod ledger;
 mod manifest;
 mod pods;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use lull::cluster::decode::Decoder;
-use lull::cluster::ledger::format::ShardSet;
+use lull::cluster::ledger::shards::ShardSet;
 use lull::controller::Controller;
 pub use lull::model::Settings;
-use lull::model::{Activity, Key, Time};
+use lull::model::{Activity, Key, Refused, Time};
 use lull::protocol::{Failure, Input, Object, Resource, WatchEvent, WatchId};
 use serde_json::Value;
 pub use serde_json::json;
@@ -159,6 +159,16 @@ impl Kit {
         self.run();
     }
 
+    /// The API server is away for a number of seconds. Then every watch lists again.
+    pub fn outage(&mut self, number: u64) {
+        let (since, watches) = (self.now(), &self.process.as_ref().expect("lull runs").watches);
+        let resources: BTreeSet<_> = watches.iter().map(|watch| watch.resource).collect();
+        resources.iter().for_each(|resource| self.fail_watch(*resource));
+        self.pass(number);
+        self.inputs.push_back(Input::Reconnected(since));
+        resources.into_iter().for_each(|resource| self.list(resource));
+    }
+
     /// Ends lull at once. What it has learnt in this second is not in the ledger.
     pub fn kill(&mut self) {
         self.process.take().expect("lull runs");
@@ -235,8 +245,13 @@ impl Kit {
 
     fn save(&mut self) {
         let Some(Process { controller, shards, .. }) = &mut self.process else { return };
-        if self.ledger.save(controller, shards, self.cluster.now) {
+        let (refused, saved) = self.ledger.save(controller, shards, self.cluster.now);
+        if saved {
             controller.handle(Input::Saved, self.cluster.now);
+        }
+        if refused != Refused::default() {
+            self.inputs.push_back(Input::NoRoom(refused));
+            self.run();
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use lull::model::{Step, Time};
+use lull::model::{Name, PodsAtWrite, SourceKind, Step, Time};
 use lull::protocol::{Failure, Resource};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::manifest::{Ref, merge};
+use super::{MINUTE, seconds};
 
 /// One workload's pods.
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub(super) struct Pods {
     /// Every template that the workload has had. A revision is a position in this list.
     templates: Vec<Value>,
     revision: usize,
+    /// The creation time and UID of each pod that existed, from each of these resourceVersions on.
+    lists: BTreeMap<u64, Vec<(Time, Name)>>,
 }
 
 pub(super) struct Pod {
@@ -67,7 +70,9 @@ impl Cluster {
 
     fn step(&mut self, id: Ref, finish: bool) {
         if id.kind().pods.is_none() {
-            return;
+            // A Job or CronJob is listed in place of its pods.
+            let list = (self.version(), vec![birth(&self.objects[&id])]);
+            return self.pods.entry(id).or_default().lists.extend([list]);
         }
         let spec = self.objects[&id]["spec"].clone();
         let wanted = spec["replicas"].as_u64().unwrap_or(1) as usize;
@@ -104,7 +109,16 @@ impl Cluster {
             pod.report(true, self.now, self.next_version());
         }
         self.write_status(id, &pods, wanted);
+        pods.lists.insert(self.version(), pods.all.iter().map(|pod| birth(&pod.json)).collect());
         self.pods.insert(id, pods);
+    }
+
+    /// A list as of an earlier resourceVersion, which the API server has for five minutes.
+    pub fn pods_at(&self, id: Ref, version: u64) -> PodsAtWrite {
+        let is_kept =
+            self.versions.get(version as usize).is_none_or(|next| self.now < *next + seconds(5 * MINUTE));
+        let list = self.pods[&id].lists.range(..=version).next_back().map(|(_, list)| list.clone());
+        PodsAtWrite::new(version, is_kept.then(|| list.unwrap_or_default()))
     }
 
     fn write_status(&mut self, id: Ref, pods: &Pods, wanted: usize) {
@@ -160,7 +174,10 @@ impl Cluster {
     }
 
     fn config(&self, reader: Ref) -> BTreeMap<Ref, Value> {
-        let near = self.objects.iter().filter(|(id, _)| id.namespace == reader.namespace);
+        let near = [SourceKind::ConfigMap, SourceKind::Secret].into_iter().flat_map(|kind| {
+            let first = Ref { resource: Resource::Source(kind), name: "", ..reader };
+            self.objects.range(first..).take_while(move |(id, _)| Ref { name: "", ..**id } == first)
+        });
         near.filter_map(|(id, object)| Some((*id, object.get("data")?.clone()))).collect()
     }
 
@@ -208,6 +225,11 @@ impl Cluster {
         let all = self.pods.iter().flat_map(|(id, pods)| pods.all.iter().map(move |pod| (*id, pod)));
         all.filter(|(_, pod)| pod.detached).map(|(id, pod)| (detached_ref(id, pod), &pod.json))
     }
+}
+
+fn birth(object: &Value) -> (Time, Name) {
+    let field = |name: &str| object["metadata"][name].as_str().unwrap();
+    (Time::parse(field("creationTimestamp")).unwrap(), field("uid").into())
 }
 
 fn detached_ref(owner: Ref, pod: &Pod) -> Ref {
