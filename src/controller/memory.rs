@@ -10,7 +10,9 @@ use super::rollout_queue::RolloutQueue;
 use super::scheduler::Scheduler;
 use super::state::WorkloadState;
 use super::workloads::Workloads;
-use crate::model::{History, Ledger, Refused, SourceId, SourceRecord, Time, Updates, Watermark, WorkloadId};
+use crate::model::{
+    History, Ledger, Name, Refused, SourceId, SourceRecord, Time, Updates, Watermark, WorkloadId,
+};
 use crate::policy::assess::assess;
 use crate::policy::subscription::Subscription;
 use crate::protocol::{Resource, WatchId};
@@ -104,10 +106,15 @@ impl Controller {
 
 /// The part of a source's history that a pod of one of its followers can still depend on.
 fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord) -> History {
-    let (mut subscriptions, mut settled) = (Vec::new(), record.history.seq());
-    for WorkloadState { workload, interest, settled_through, .. } in workloads.followers(id) {
+    let (mut subscriptions, mut settled, mut any_key) = (Vec::new(), record.history.seq(), false);
+    for WorkloadState { workload, interest, settled_through, reads_other_keys, .. } in workloads.followers(id)
+    {
         subscriptions.extend(Subscription::new(id, record, interest, workload.template.reference(id)));
-        settled = settled.min(*settled_through);
+        (settled, any_key) = (settled.min(*settled_through), any_key || *reads_other_keys);
     }
-    record.history.stored(|key| subscriptions.iter().any(|it| it.reads_key(key)), settled)
+    let reads = |key: &Name| {
+        (any_key && !record.annotations.ignore_keys.contains(key))
+            || subscriptions.iter().any(|it| it.reads_key(key))
+    };
+    record.history.stored(reads, settled)
 }

@@ -37,7 +37,9 @@ use self::scheduler::Scheduler;
 use self::sources::SourceIndex;
 use self::state::WorkloadState;
 use self::watch_health::{Epoch, WatchHealth};
-use crate::model::{ChangeSeq, Key, Name, Outage, Settings, SourceKind, Time, WorkloadId, WorkloadRecord};
+use crate::model::{
+    ChangeSeq, Key, Name, Outage, Settings, SourceKind, Status, Time, WorkloadId, WorkloadRecord,
+};
 use crate::policy::assess::{Facts, assess};
 use crate::policy::overrides::RestartPolicy;
 use crate::policy::remedy::template;
@@ -158,15 +160,19 @@ impl Controller {
         let problems = notices::problems(self.context(id, now), state, &assessment);
         self.scheduler.apply(id, Transition::Assessed(&assessment, problems), now);
         let read_set = assessment.fresh_as_of(ChangeSeq(u64::MAX)).read_set_digest;
-        let settled =
-            if assessment.intervals.is_empty() { self.sources.seq() } else { assessment.verified_through };
+        let (in_doubt, verified_through) = (!assessment.intervals.is_empty(), assessment.verified_through);
         let follows = assessment.subscriptions.into_iter().map(|subscription| subscription.id).collect();
         if let Some(state) = self.scheduler.workloads.get_mut(id) {
             self.sources.refollow(&std::mem::replace(&mut state.follows, follows), &state.follows);
-            state.settled_through = settled;
-            if std::mem::replace(&mut state.read_set, read_set) != read_set {
+            let is_new = std::mem::replace(&mut state.read_set, read_set) != read_set;
+            if is_new {
                 self.sources.store_again(&state.follows);
             }
+            let Status { observed, updated, total, .. } = state.workload.status;
+            let has_old_pods = observed < state.stamp.generation || updated < total;
+            state.reads_other_keys = has_old_pods && (state.reads_other_keys || is_new);
+            state.settled_through =
+                if in_doubt || state.reads_other_keys { verified_through } else { self.sources.seq() };
         }
         true
     }

@@ -279,11 +279,12 @@ impl SourceIndex {
                     News::Nothing
                 }
                 Some(seen) if !own.history.deleted => {
-                    let History { data, written, version, immutable, .. } = own.history;
+                    let History { data, uid, written, version, immutable, .. } = own.history;
                     let Seen { created, writer, provenance } = seen;
                     let (id, annotations) = (id.clone(), own.annotations);
                     let source = Source {
                         id,
+                        uid: uid.unwrap_or_default(),
                         version,
                         created,
                         written,

@@ -32,6 +32,8 @@ pub(super) struct WorkloadState {
     /// A digest of the keys that it reads in them, and the change up to which its pods have no need of their past.
     pub read_set: Digest,
     pub settled_through: ChangeSeq,
+    /// Pods of an older revision may read other keys, and an undo would make them current again.
+    pub reads_other_keys: bool,
     /// `None` while every pod is fresh.
     pub episode: Option<Box<Episode>>,
     pub wake: Option<Time>,
@@ -51,6 +53,7 @@ impl WorkloadState {
             follows: Vec::new(),
             read_set: Digest::default(),
             settled_through: ChangeSeq::default(),
+            reads_other_keys: false,
             episode: None,
             wake: None,
             told_problems: Vec::new(),

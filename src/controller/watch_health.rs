@@ -98,7 +98,7 @@ impl WatchHealth {
             (state.gap, state.since, state.version) =
                 (Some(Watermark { at: since, version, outage: None }), since, None);
             // The store may come back restored, with lower resourceVersions.
-            (self.version, self.versions_disagree) = (None, false);
+            self.versions_disagree = false;
             self.samples.clear();
         }
         // Until that first list nothing at all is watched, so lull must not count as warm, nor move the watermark.
@@ -177,7 +177,11 @@ impl WatchHealth {
     }
 
     /// Up to when every change to a source has been seen, and every workload: only sources with a reader are stored.
-    pub fn watermark(&self, now: Time) -> Option<Watermark> {
+    pub fn watermark(&mut self, now: Time) -> Option<Watermark> {
+        if self.states.values().all(|state| state.phase == Phase::Current) {
+            // A watch forgets its resourceVersion when it breaks, so this follows a restored store down.
+            self.version = self.states.values().filter_map(|state| state.version).max();
+        }
         let counts =
             |watch: &WatchId| !matches!(watch.resource, Resource::Namespaces | Resource::DetachedPods);
         // Past that, changes there still show in their digests, and only a value that came and went is missed.

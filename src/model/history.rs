@@ -147,6 +147,9 @@ pub struct History {
     /// The resourceVersion last seen. It is not stored, since every write would then rewrite the ledger.
     #[serde(skip)]
     pub version: Option<u64>,
+    /// Tells a source that had only lost its label from a new one of its name. It is kept only under a selector.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: Option<Digest>,
     #[serde(skip_serializing_if = "is_default")]
     pub deleted: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -256,14 +259,16 @@ impl History {
     pub fn stored(&self, reads: impl Fn(&Name) -> bool, verified: ChangeSeq) -> Self {
         let mut past: Vec<Version> = Vec::new();
         let today = (!self.deleted).then(|| Content::Known(Vec::new()));
-        for mut version in self.past.iter().rev().cloned() {
+        for (index, mut version) in self.past.iter().cloned().enumerate().rev() {
             if let Content::Known(differences) = &mut version.content {
                 differences.retain(|(key, _)| reads(key));
             }
             let next = past.last().map(|next| &next.content).or(today.as_ref());
             let is_exact =
                 version.known().is_some_and(|it| it.iter().all(|(_, old)| *old != Some(Digest::UNKNOWN)));
-            if !is_exact || next != Some(&version.content) {
+            let returns =
+                self.past[..index].last().is_some_and(|earlier| earlier.end.event == Event::Deletion);
+            if returns || !is_exact || next != Some(&version.content) {
                 past.push(version);
             }
         }

@@ -77,6 +77,8 @@ pub struct SourceAnnotations {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub id: SourceId,
+    /// A digest of its UID.
+    pub uid: Digest,
     pub version: Option<u64>,
     pub created: Time,
     /// The latest write by a field manager that owns data, and no earlier than `created`.

@@ -33,8 +33,9 @@ impl Recording {
     /// The history of a source that lull has not seen before.
     pub fn first(&self, source: &Source) -> History {
         let &Source { written, version, immutable, created, .. } = source;
+        let uid = self.selective.then_some(source.uid);
         let mut history =
-            History { data: source.data.clone(), written, version, immutable, ..History::default() };
+            History { data: source.data.clone(), uid, written, version, immutable, ..History::default() };
         match self.sighting {
             Sighting::Live => history.push(
                 Content::Absent,
@@ -57,6 +58,8 @@ impl Recording {
     /// Takes in a newer sighting. Returns whether it added a change.
     pub fn observe(&self, history: &mut History, source: &Source) -> bool {
         let returns = std::mem::take(&mut history.deleted);
+        let is_same_object = history.uid == Some(source.uid);
+        history.uid = self.selective.then_some(source.uid);
         let summarised = std::mem::take(&mut history.summarised);
         let replaced = Some(history.replace_data(&source.data)).filter(|_| !summarised).unwrap_or_default();
         let (differs, moved) = (!replaced.is_empty(), source.written > history.written);
@@ -88,7 +91,7 @@ impl Recording {
         let content = match () {
             // Pods go on reading a source that has lost its label, and it was written while lull could not see it.
             () if returns && self.selective && (differs || moved) => Content::Unknown,
-            () if returns => Content::Absent,
+            () if returns && !is_same_object => Content::Absent,
             () if summarised => Content::Unknown,
             () => Content::Known(replaced),
         };
@@ -125,7 +128,7 @@ impl Recording {
             // It may have been changed before it was deleted.
             let bounds = Bounds { earliest: mark.at.floor(), after: mark.version, ..bounds };
             history.push(content, Change { bounds, event: Event::Edit, ..end.clone() });
-            history.push(Content::Unknown, end);
+            history.push(Content::Unknown, Change { bounds, ..end });
         } else {
             history.push(content, end);
         }

@@ -25,6 +25,7 @@ fn version(second: i64) -> u64 {
 fn secret(second: i64, data: &[(&str, u64)]) -> Source {
     Source {
         id: SourceId::new("shop", SourceKind::Secret, "db"),
+        uid: Digest(1),
         version: Some(version(second)),
         created: at(100),
         written: ManagerTime(at(second)),

@@ -8,6 +8,8 @@ use crate::watches::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allowance {
+    /// The value was gone when lull first saw the source: at its installation, or as the source entered the selector.
+    BeforeFirstSight,
     /// The value came and went while no leader kept a record, and left no field manager's time behind.
     NoTimeLeft,
     /// The value came, and the container started, while a watch lagged without a sign. The watch then broke or lull
@@ -20,8 +22,13 @@ pub enum Allowance {
 }
 
 impl Allowance {
-    pub const ALL: [Self; 4] =
-        [Self::NoTimeLeft, Self::SilentLag, Self::UnrecordedOutage, Self::OutsideSelector];
+    pub const ALL: [Self; 5] = [
+        Self::BeforeFirstSight,
+        Self::NoTimeLeft,
+        Self::SilentLag,
+        Self::UnrecordedOutage,
+        Self::OutsideSelector,
+    ];
 }
 
 /// One container's read of one source.
@@ -45,6 +52,17 @@ impl Referee {
         let recorded = |gap: &Gap| !gap.inherited || cluster.was_read(source, gap.from);
         let known = |gap: &Gap| recorded(gap).then_some(gap.known);
 
+        let visible = |edition: &usize| editions[*edition].visible().is_some();
+        let at_install =
+            self.gaps.iter().find(|gap| gap.source == source).is_some_and(|first| counted < first.listed);
+        let labelled_later = |gap: &Gap| {
+            let first = (gap.listed..editions.len()).find(visible).filter(|first| counted < *first);
+            known(gap).is_none_or(|known| !(0..=known).any(|edition| visible(&edition)))
+                && first.is_some_and(|first| editions[..first].iter().any(|edition| edition.unselected))
+        };
+        if at_install || gaps().any(labelled_later) {
+            return Some(Allowance::BeforeFirstSight);
+        }
         if gaps().any(|gap| reading.left_no_time(known(gap), gap.listed)) {
             return Some(Allowance::NoTimeLeft);
         }
@@ -59,7 +77,6 @@ impl Referee {
             return Some(Allowance::UnrecordedOutage);
         }
         // A time outside the selector hides as much as a gap does, and widens a gap that it touches.
-        let visible = |edition: &usize| editions[*edition].visible().is_some();
         let outside = |(known, listed): (Option<usize>, usize)| {
             let known = known.map(|known| (0..=known).rev().find(visible).unwrap_or(0));
             let Some(listed) = (listed..editions.len()).find(visible) else { return false };

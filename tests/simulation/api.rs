@@ -3,7 +3,7 @@
 use lull::model::{
     Address, Annotations, DeployOwner, Digest, ManagerTime, Name, NodeTime, PodsAtWrite, Provenance,
     Reference, Source, SourceAnnotations, SourceId, SourceKind, Spec, Step, Template, Time, Tool, ToolWrite,
-    Use, Workload, WorkloadId, WorkloadKind, pod,
+    Use, Workload, WorkloadId, WorkloadKind,
 };
 use lull::protocol::{Action, Done, Failure, Inspection, Object, WatchEvent};
 
@@ -141,6 +141,7 @@ impl Cluster {
                     .collect();
                 Object::Source(Box::new(Source {
                     id: SourceId::new(NAMESPACE, SOURCE_KINDS[source], SOURCE_NAME),
+                    uid: Digest(edition.uid),
                     version: Some(edition.at.version),
                     created: edition.created,
                     written: ManagerTime(edition.written()),
@@ -173,7 +174,7 @@ impl Cluster {
         let at_rest = known.status.updated == known.status.total && sets.len() == known.status.total as usize;
         let only = sets.first().filter(|first| at_rest && sets.iter().all(|set| set == *first));
         let current = only.or(self.apps[app].revisions.last().filter(|_| known.status.updated > 0));
-        let show = |pod: &Pod| pod::Pod {
+        let show = |pod: &Pod| lull::model::Pod {
             name: pod.number.to_string().into(),
             uid: pod.number.to_string().into(),
             version: Some(pod.version),

@@ -155,11 +155,13 @@ impl Evidence<'_> {
         // The deletion of an optional source is no change, and nor is the loss of a label.
         let counts = |edition: &usize| !self.read.is_optional() || exists(edition);
         let today = (0..=shown).rev().find(|edition| counts(edition) && self.is_shown(*edition)).unwrap_or(0);
+        // With `--reload-on-create` a creation counts, even that of an empty source.
+        let appears = |edition, today| self.cluster.reload_on_create && !exists(&edition) && exists(&today);
         (0..self.editions.len() - 1).any(|edition| {
             let mut todays = (today.max(edition + 1)..self.editions.len()).filter(counts);
             let mut starts = self.pod.first.iter().chain(&self.pod.last);
             content(edition).is_some()
-                && todays.any(|today| content(today) != content(edition))
+                && todays.any(|today| content(today) != content(edition) || appears(edition, today))
                 && (starts.any(|start| start.editions[self.source] == edition)
                     || self.overlaps(edition, self.next_shown(edition)))
         })
@@ -203,8 +205,9 @@ impl Evidence<'_> {
             let Some(back) = (left..self.editions.len()).find(|edition| self.is_shown(*edition)) else {
                 return false;
             };
-            // A gap at either end widens the time.
-            let befores = || self.gaps_around(left).map(|gap| last_shown(gap.known)).chain([left - 1]);
+            // A gap at either end widens the time. A ledger need not hold a write that changed nothing that is read.
+            let known = |gap: &Gap| if gap.inherited { 1 } else { last_shown(gap.known) };
+            let befores = || self.gaps_around(left).map(known).chain([left - 1]);
             let afters = self.gaps_around(back).map(|gap| self.next_shown(gap.listed - 1)).chain([back]);
             afters.filter(|after| self.is_shown(*after)).any(|after| {
                 befores().any(|before| face(before) != face(after)) && self.overlaps(left, after)

@@ -62,6 +62,7 @@ fn play_all(seeds: impl Iterator<Item = u64>) -> (Tally, Vec<(Promise, u64)>) {
 /// How many runs in a million need an allowance. A referee that excuses more has grown too kind.
 fn usual_rate(allowance: Allowance) -> u64 {
     match allowance {
+        Allowance::BeforeFirstSight => 450,
         Allowance::NoTimeLeft => 1_650,
         Allowance::SilentLag => 140,
         Allowance::UnrecordedOutage => 4_800,

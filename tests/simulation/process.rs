@@ -99,7 +99,10 @@ impl World<'_> {
 
     pub fn read_ledger(&mut self, process: usize) {
         self.inherit_gaps(process);
-        self.tell(process, Input::Lead(Box::new(self.ledger.clone())));
+        let mut ledger = self.ledger.clone();
+        // The stored form leaves this field out.
+        ledger.sources.values_mut().for_each(|record| record.history.version = None);
+        self.tell(process, Input::Lead(Box::new(ledger)));
     }
 
     pub fn tell(&mut self, process: usize, mut input: Input) {

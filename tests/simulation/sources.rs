@@ -26,6 +26,7 @@ pub struct Edition {
     pub values: Option<Values>,
     /// It lacks the label that lull's source selector asks for.
     pub unselected: bool,
+    pub uid: u64,
     pub created: Time,
     key_owners: [Option<Manager>; 2],
     /// Each manager's time. It is taken before admission, and a write that only removes keys does not move it.
@@ -150,7 +151,8 @@ impl Cluster {
 
     fn put_source(&mut self, Edit { source, values, manager, relabel, .. }: Edit, began: Time) {
         let (old, second) = (self.source(source), began.floor());
-        let base = if old.values.is_some() { old } else { Edition { created: second, ..Edition::default() } };
+        let blank = Edition { uid: self.sources[source].len() as u64, created: second, ..Edition::default() };
+        let base = if old.values.is_some() { old } else { blank };
         let mut new = Edition { at: self.write(), values, ..base };
         let mut moves = relabel || old.values.is_none();
         for (key, value) in values.unwrap_or_default().into_iter().enumerate() {

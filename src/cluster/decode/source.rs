@@ -89,6 +89,7 @@ impl Decoder {
         let (written, writer) = meta.last_write(owns, now);
         let keys = &self.settings.keys;
         Source {
+            uid: self.key.hasher("uid").part(meta::text(&meta.uid)).finish(),
             version: meta.version(),
             created: meta.created(),
             written: ManagerTime(written),

@@ -1,6 +1,7 @@
 //! Short scripts that must keep every promise. A failing run prints its shrunk script in the form used here.
 
 mod kinds;
+mod memory;
 mod ties;
 
 use lull::model::UpdateStyle;
@@ -13,7 +14,7 @@ use crate::script::Kind::*;
 use crate::script::Mishap::*;
 use crate::script::Op::*;
 use crate::script::Read::*;
-use crate::script::{App, Deploy, Read, SOURCES, Script, Setup};
+use crate::script::{App, BROKEN, Deploy, Read, SOURCES, Script, Setup};
 use crate::shrink::narrate;
 use crate::world::play;
 

@@ -1,0 +1,77 @@
+//! Runs that turn on what the ledger and the watermark keep, and on a source that leaves the selector and returns.
+
+use super::*;
+
+fn reading(reads: [Read; SOURCES]) -> Setup {
+    Setup { helm: true, lull_first: true, apps: vec![app(1, rolling(1, 0), reads)], ..default() }
+}
+
+#[test]
+fn a_broken_watch_does_not_set_the_watermark_back() {
+    let steps = [
+        (4466, Label { source: 0 }, 1),
+        (33, Break { process: 0, kind: ConfigMaps, silent_ms: 0, down_ms: 92 }, 2),
+        (2333, Crash { down_ms: 4000 }, 3),
+        (100, RestartContainer { pod: 0 }, 4),
+    ];
+    assert_eq!(keeps(Script::of(1, reading([Everything, A]), &steps)).patches, 0);
+}
+
+/// A deploy that stops reading a key never comes up. The key changes, lull dies, and an undo brings back the old pod.
+#[test]
+fn the_ledger_keeps_a_key_that_only_pods_of_an_older_revision_read() {
+    let deploy = Deploy { value: Some((0, 0, Some(BROKEN))), read: Some((0, A)), ..default() };
+    let steps = [
+        (100, Deploy(deploy), 1),
+        (8000, Set { source: 0, key: 1, value: Some(1) }, 2),
+        (1000, Set { source: 0, key: 0, value: Some(0) }, 3),
+        (2500, Crash { down_ms: 3000 }, 4),
+        (100, Undo { app: 0 }, 5),
+    ];
+    let setup = Setup { debounce_ms: 5000, ..reading([AAndOptionalB, A]) };
+    assert!(keeps(Script::of(2, setup, &steps)).patches > 0);
+}
+
+fn selective(reads: [Read; SOURCES]) -> Setup {
+    Setup { source_selector: true, ..reading(reads) }
+}
+
+#[test]
+fn regaining_its_label_is_no_creation_of_a_source() {
+    let steps = [(1000, Select { source: 0, selected: false }, 1), (3000, DeletePod { pod: 0 }, 2)];
+    let setup = Setup { reload_on_create: true, ..selective([Named, Nothing]) };
+    assert_eq!(keeps(Script::of(3, setup, &steps)).patches, 0);
+}
+
+#[test]
+fn the_ledger_learns_that_a_source_is_back_in_the_selector() {
+    let steps = [
+        (14298, Select { source: 0, selected: false }, 1),
+        (75555, DeletePod { pod: 0 }, 2),
+        (18413, Select { source: 0, selected: true }, 3),
+        (8037, Crash { down_ms: 721 }, 4),
+        (30, Deploy(Deploy { relabel: true, ..default() }), 5),
+    ];
+    assert_eq!(keeps(Script::of(4, selective([Everything, Nothing]), &steps)).patches, 0);
+}
+
+#[test]
+fn a_source_that_leaves_the_selector_in_a_gap_casts_no_doubt_on_older_pods() {
+    keeps(Script::of(
+        19445,
+        Setup {
+            evict: true,
+            lull_first: true,
+            debounce_ms: 1000,
+            source_selector: true,
+            apps: vec![app(1, rolling(0, 1), [Named, Nothing])],
+            ..default()
+        },
+        &[
+            (8383, Label { source: 0 }, 304036),
+            (4904, Crash { down_ms: 10754 }, 489293),
+            (42, Select { source: 0, selected: false }, 207061),
+            (15837, Scale { app: 0, replicas: 2 }, 854580),
+        ],
+    ));
+}
