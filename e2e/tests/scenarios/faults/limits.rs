@@ -2,7 +2,7 @@
 
 use lull_e2e::{chaos::wait_remembered, *};
 
-use super::{Reader, state, wait_log};
+use super::{Reader, state};
 
 fn secret_with_keys(name: &str, keys: impl Iterator<Item = String>) -> Manifest {
     let data: Value = keys.map(|key| (key, "eA==")).collect();
@@ -78,7 +78,8 @@ fn a_workload_with_too_many_references_is_reported_and_one_at_the_limit_is_not()
 fn a_history_past_its_limit_is_merged_and_still_tells_a_stale_pod_from_a_fresh_one() {
     let t = Scenario::new();
     let shared = t.create(config_map("shared", &[("once", "0"), ("noisy", "0"), ("still", "0")]));
-    let [once, still] = ["once", "still"].map(|key| t.deploy(deployment(key).auto().env(&shared, key)));
+    let [once, noisy, still] =
+        ["once", "noisy", "still"].map(|key| t.deploy(deployment(key).auto().env(&shared, key)));
     let mut lull = t.lull().flag("--debounce=1m").start();
 
     t.set(&shared, "once", "1");
@@ -86,11 +87,16 @@ fn a_history_past_its_limit_is_merged_and_still_tells_a_stale_pod_from_a_fresh_o
     let ledger = state(&t, &lull, CONFIG_MAP, "-ledger-0");
     let stored = || {
         let document: Value = serde_json::from_str(t.find(&ledger)?["data"]["ledger.json"].as_str()?).ok()?;
-        Some(items(&document["entries"][format!("source/{}/ConfigMap/shared", t.namespace)]["history"]["changes"]).to_vec())
+        Some(
+            items(
+                &document["entries"][format!("source/{}/ConfigMap/shared", t.namespace)]["history"]["past"],
+            )
+            .to_vec(),
+        )
     };
     let version: u64 = text(&t.get(&shared)["metadata"]["resourceVersion"]).parse().unwrap();
     let changes = eventually("the last change is stored", || {
-        stored().filter(|changes| changes.last().is_some_and(|last| last["at"]["by"] == version))
+        stored().filter(|changes| changes.last().is_some_and(|last| last["end"]["bounds"]["by"] == version))
     });
     assert_eq!(changes.len(), 32);
 
@@ -98,25 +104,73 @@ fn a_history_past_its_limit_is_merged_and_still_tells_a_stale_pod_from_a_fresh_o
     lull.flags.clear();
     lull.start();
     t.wait_fresh(&once);
+    t.wait_fresh(&noisy);
     t.barrier();
-    t.assert_restarts(&once, 1);
-    t.assert_restarts(&still, 0);
+    for (workload, restarts) in [(&once, 1), (&noisy, 1), (&still, 0)] {
+        t.assert_restarts(workload, restarts);
+    }
 }
 
 #[test]
-fn a_source_too_large_for_the_ledger_is_followed_from_memory_and_the_rest_is_stored() {
+fn changes_to_an_ignored_key_are_not_written_to_the_ledger() {
+    let t = Scenario::new();
+    let shared = config_map("shared", &[("heartbeat", "0"), ("url", "0")]);
+    let shared = t.create(shared.annotate("lull.dev/ignore-keys", "heartbeat"));
+    let web = t.deploy(deployment("web").auto().env_from(&shared));
+    let mut lull = t.lull().start();
+    wait_remembered(&t, &lull, &shared);
+    let ledger = state(&t, &lull, CONFIG_MAP, "-ledger-0");
+    let entry = || {
+        let document: Value = serde_json::from_str(text(&t.get(&ledger)["data"]["ledger.json"])).unwrap();
+        document["entries"][format!("source/{}/ConfigMap/shared", t.namespace)].clone()
+    };
+    // The ledger notes that a source has changed at all, once.
+    t.set(&shared, "heartbeat", "1");
+    let before = eventually("the ledger has the first change", || {
+        Some(entry()).filter(|entry| !entry["history"]["first"].is_null())
+    });
+
+    (2..=40).for_each(|round| t.set(&shared, "heartbeat", &round.to_string()));
+    t.barrier();
+    // A lull that stops stores all that it has yet to.
+    assert!(lull.stop().success());
+    assert_eq!(entry(), before);
+
+    t.set(&shared, "url", "1");
+    lull.start();
+    t.wait_fresh(&web);
+    t.barrier();
+    t.assert_restarts(&web, 1);
+}
+
+#[test]
+fn a_source_too_large_for_the_ledger_is_reported_and_loses_no_change() {
     let t = Scenario::new();
     let key = |number: usize| format!("{number:x>253}");
     let huge = t.create(secret_with_keys("huge", (0..3500).map(key)));
     let reader = t.deploy(deployment("reader").auto().env(&huge, &key(0)));
     let web = Reader::deploy(&t, "web");
-    let lull = t.lull().start();
+    let mut lull = t.lull().start();
 
-    wait_log(&lull, &format!("source/{}/Secret/huge", t.namespace));
+    assert!(
+        t.wait_event(&reader, "LimitExceeded").message.contains("no room for the digests of Secret huge")
+    );
     wait_remembered(&t, &lull, &web.source);
     assert_eq!(lull.metrics().get("lull_ledger_writable", &[]), Some(0.0));
     t.set(&huge, &key(0), "y");
     t.wait_fresh(&reader);
+    t.assert_restarts(&reader, 1);
+
+    // The next lull has no digests to compare this change with.
+    assert!(lull.stop().success());
+    next_second();
+    t.set(&huge, &key(0), "z");
+    lull.start();
+    t.wait_fresh(&reader);
+    t.barrier();
+    t.assert_restarts(&reader, 2);
+    t.assert_restarts(&web.workload, 0);
+
     t.delete(&reader);
     lull.wait_metric("lull_ledger_writable", &[], 1.0);
 }

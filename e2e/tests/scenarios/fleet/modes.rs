@@ -45,6 +45,26 @@ fn a_namespace_s_notify_mode_only_alerts_and_a_workload_s_approve_mode_waits_for
     assert_eq!((alerts.with_reason("StaleConfig").len(), t.writes_to(&api).len()), (1, 0));
 }
 
+#[test]
+fn a_burst_of_edits_long_after_a_notice_costs_one_more_notice() {
+    let (t, alerts) = (Scenario::new(), Alerts::new());
+    let db = t.create(secret("db", &[("password", "0")]));
+    let web = t.deploy(deployment("web").auto().env_from(&db).annotate("lull.dev/mode", "notify"));
+    // The two are equal, so by the first notice the first edit's `--debounce-max` has run out.
+    let _lull = alerts.lull(&t).flag("--debounce=20s").flag("--debounce-max=20s").start();
+    t.set(&db, "password", "1");
+    alerts.wait("StaleConfig", 1);
+
+    for round in 2..10 {
+        next_second();
+        t.set(&db, "password", &round.to_string());
+    }
+    alerts.wait("StaleConfig", 2);
+    t.barrier_with(|sentinel| sentinel.auto().annotate("lull.dev/debounce", "500ms"));
+    assert_shown(&t, &web, "stale", Some("notify"));
+    assert_eq!((alerts.with_reason("StaleConfig").len(), t.writes_to(&web).len()), (2, 0));
+}
+
 /// `api` is stale. That is told and shown until a deploy ends the matter.
 fn notify(t: &Scenario, alerts: &Alerts, lull: &Lull, api: &Object) {
     for message in [alerts.wait("StaleConfig", 1), t.wait_event(api, "StaleConfig").message] {

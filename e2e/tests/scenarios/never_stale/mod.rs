@@ -4,4 +4,5 @@ mod late_commits;
 mod late_sources;
 mod node_clocks;
 mod outages;
+mod passing_sources;
 mod unlisted_namespaces;
