@@ -1,10 +1,11 @@
-//! An upgrade from the released lull and its chart to this checkout's, in the middle of things.
+//! An upgrade from the released lull and its chart to this checkout's, in the middle of things, and the way back.
 
+use lull_e2e::chaos::wait_remembered;
 use lull_e2e::lull::released;
 use lull_e2e::*;
 
 use crate::commands::cli::{Ran, assert_shown, command_of, run};
-use crate::faults::Reader;
+use crate::faults::{Reader, state};
 
 const WINDOW: &str = "lull.dev/window";
 
@@ -85,4 +86,30 @@ fn an_upgrade_restarts_nothing_and_keeps_pending_restarts_and_approvals() {
 
     at_rest.edit(&t);
     at_rest.assert_settles_after(&t, 2);
+}
+
+#[test]
+fn a_downgrade_restarts_nothing_and_leaves_the_ledger_alone_until_that_is_deleted() {
+    let t = Scenario::new();
+    let web = Reader::deploy(&t, "web");
+    let mut lull = t.lull().start();
+    web.edit(&t);
+    web.assert_settles_after(&t, 1);
+    assert!(lull.stop().success());
+    let ledger = state(&t, &lull, CONFIG_MAP, "-ledger-0");
+    let stored = t.get(&ledger)["data"].take();
+
+    let mut old = t.lull().released().start();
+    web.assert_settles_after(&t, 1);
+    assert!(old.log().contains("has format 2, which is newer"));
+    web.edit(&t);
+    web.assert_settles_after(&t, 2);
+    assert_eq!(t.get(&ledger)["data"], stored);
+
+    t.delete(&ledger);
+    old.stop();
+    old.start();
+    wait_remembered(&t, &old, &web.source);
+    assert_eq!(t.get(&ledger)["data"]["format"], "1");
+    web.assert_settles_after(&t, 2);
 }
