@@ -54,12 +54,17 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
     let (mut intervals, mut immutable) = (Vec::new(), false);
     // How the version that the source was created with differs from today's, if it does.
     let mut as_created = None;
-    for (index, Version { content, end }) in history.past.iter().enumerate().rev() {
+    // The change that made the next version differ from today's, if it does.
+    let mut later_cause = None;
+    for (index, version @ Version { content, end }) in history.past.iter().enumerate().rev() {
         immutable |= end.replaced_immutable;
         let whole = || Some((end, BTreeSet::new()));
         let (differs, needs_start) = match content {
             Content::Known(_) | Content::Unknown => {
-                (differing_keys(subscription, content, settings).map(|keys| (end, keys)), false)
+                // A write to keys that the workload does not read is no cause, so the change after it is named.
+                let cause =
+                    || later_cause.filter(|_| !subscription.end_matters(index, version)).unwrap_or(end);
+                (differing_keys(subscription, content, settings).map(|keys| (cause(), keys)), false)
             }
             _ if history.deleted => (None, false),
             _ if restarts_for_creation => (whole(), false),
@@ -69,6 +74,7 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
             Content::Unseen if uses.iter().all(|usage| usage.required) => (whole(), true),
             Content::Absent | Content::Unseen => (None, false),
         };
+        later_cause = differs.as_ref().map(|(change, _)| *change);
         if end.event != Event::Creation && !matches!(content, Content::Absent) {
             as_created.clone_from(&differs);
         }

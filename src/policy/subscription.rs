@@ -62,10 +62,18 @@ impl<'a> Subscription<'a> {
 
     /// The versions whose end could alter what the workload reads, newest first, each with its place in the history.
     pub(crate) fn changes(&self) -> impl Iterator<Item = (usize, &Version)> {
-        self.history.past.iter().enumerate().rev().filter(|(index, Version { content, end })| {
-            let is_edit = matches!(content, Content::Known(_)) && end.event == Event::Edit;
-            !is_edit || self.history.changed_keys(*index).into_iter().any(|key| self.reads_key(key))
-        })
+        self.history
+            .past
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(index, version)| self.end_matters(*index, version))
+    }
+
+    /// Whether the end of the version at this place could alter what the workload reads.
+    pub(crate) fn end_matters(&self, index: usize, Version { content, end }: &Version) -> bool {
+        let is_edit = matches!(content, Content::Known(_)) && end.event == Event::Edit;
+        !is_edit || self.history.changed_keys(index).into_iter().any(|key| self.reads_key(key))
     }
 
     pub(crate) fn latest_change(&self) -> Option<&Change> {

@@ -100,6 +100,17 @@ fn ignoring_the_key_ends_a_loop_without_a_further_restart() {
 }
 
 #[test]
+fn the_writer_of_an_ignored_key_is_not_named_for_a_later_change() {
+    let (mut kit, db, [web]) = started(Settings::default(), [deployment("web")]);
+    kit.annotate(db, "lull.dev/ignore-keys", "heartbeat");
+    kit.set_as("prober", db, &[("heartbeat", "1")]);
+    kit.pass(MINUTE);
+    kit.set_as("vault", db, &[("password", "two")]);
+    kit.pass(5);
+    kit.expect_restart(web).says(&["Secret db (key password; written by vault)"]);
+}
+
+#[test]
 fn an_ignored_key_restarts_nothing_and_the_others_still_do() {
     let mut kit = Kit::new();
     let app = config_map("app", &[("heartbeat", "0"), ("level", "info")]);
