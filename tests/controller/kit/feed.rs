@@ -21,6 +21,20 @@ impl Kit {
         result
     }
 
+    /// Creates and deletes each object in turn. The controller takes all of that in before it next runs.
+    #[track_caller]
+    pub fn come_and_go(&mut self, manifests: impl IntoIterator<Item = Manifest>) {
+        self.expect_nothing();
+        for manifest in manifests {
+            let object = self.cluster.create(manifest, "kubectl");
+            self.cluster.delete(object);
+        }
+        self.deliver_changes();
+        let controller = &mut self.process.as_mut().expect("lull runs").controller;
+        self.inputs.drain(..).for_each(|input| controller.handle(input, self.cluster.now));
+        self.run();
+    }
+
     /// Creates an object. A workload's pods start, and stay unready.
     #[track_caller]
     pub fn create(&mut self, manifest: Manifest) -> Ref {

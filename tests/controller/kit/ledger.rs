@@ -3,11 +3,13 @@
 use lull::cluster::ledger::format::{Contents, StoredShard, VERSION};
 use lull::cluster::ledger::shards::ShardSet;
 use lull::controller::Controller;
-use lull::model::{Key, Ledger, Refused, Settings, Time};
+use lull::model::{Key, Ledger, Refused, Settings, Time, Watermark};
 
 #[derive(Default)]
 pub struct StoredLedger {
     shards: Vec<StoredShard>,
+    /// The watermark on the Lease, which moves on without a write to the ledger.
+    pub watermark: Option<Watermark>,
     /// How many ConfigMaps have been written so far, and how many bytes that was.
     pub writes: usize,
     pub bytes_written: usize,
@@ -19,9 +21,18 @@ impl StoredLedger {
         self.shards.iter().map(|shard| shard.json.len()).sum()
     }
 
+    /// Puts one ConfigMap in its place, as another lull would have left it.
+    pub fn replace(&mut self, format: u32, json: &str) {
+        self.shards =
+            vec![StoredShard { format: format.to_string(), json: json.into(), ..StoredShard::default() }];
+    }
+
     pub(super) fn open(&self, key: &Key, settings: &Settings) -> (ShardSet, Ledger) {
         let read = || Contents::read(&self.shards).expect("lull can read what it stored");
-        ShardSet::open(&self.shards, (!self.shards.is_empty()).then(read), key, settings)
+        let (open, mut ledger) =
+            ShardSet::open(&self.shards, (!self.shards.is_empty()).then(read), key, settings);
+        ledger.watched = ledger.watched.into_iter().chain(self.watermark).max_by_key(|mark| mark.at);
+        (open, ledger)
     }
 
     /// Returns what has newly found no room, and whether the rest is stored, which it is not until every watch has listed.
@@ -42,6 +53,7 @@ impl StoredLedger {
             self.shards.retain(|shard| shard.index != index);
             self.shards.push(StoredShard { index, version, format: VERSION.to_string(), json });
         }
+        self.watermark = Some(open.covered(mark));
         (refused, open.has_every_job())
     }
 }

@@ -108,6 +108,14 @@ impl Manifest {
         self.add("envFrom", json!({field: {"name": source.name}}))
     }
 
+    /// Mounts a Secret that need not exist.
+    pub fn optional_volume(mut self, secret: &str) -> Self {
+        let spec = &mut template(self.id, &mut self.json)["spec"];
+        spec["volumes"] = json!([{"name": "extra", "secret": {"secretName": secret, "optional": true}}]);
+        spec["containers"][0]["volumeMounts"] = json!([{"name": "extra", "mountPath": "/extra"}]);
+        self
+    }
+
     /// Reads one key of a source.
     pub fn env(self, source: Ref, key: &str) -> Self {
         let field = if source.is_secret() { "secretKeyRef" } else { "configMapKeyRef" };

@@ -124,6 +124,12 @@ impl Kit {
         self.inputs.push_back(Input::Lead(Box::new(ledger)));
 
         let scope = &self.settings.scope;
+        if scope.namespace_selector.is_some() && unlisted.contains(&Resource::Namespaces) {
+            // Until lull knows which namespaces are selected, it starts no other watch.
+            let watch = WatchId { resource: Resource::Namespaces, namespace: None };
+            self.inputs.push_back(Input::Watch(watch, WatchEvent::Added));
+            return self.run();
+        }
         let mut resources: Vec<_> = scope.sources.iter().copied().map(Resource::Source).collect();
         resources.extend(scope.workloads.iter().copied().map(Resource::Workload));
         resources.push(Resource::DetachedPods);
