@@ -1,5 +1,6 @@
 //! What the controller hands to the ledger, takes back from it, and forgets.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Controller;
@@ -72,9 +73,14 @@ impl Controller {
         self.next_sweep = now + SWEEP_INTERVAL;
         let behind: Vec<_> = self.behind(now).cloned().collect();
         let in_sight = |namespace: &str| !behind.iter().any(|watch| watch.covers(namespace));
+        let mut followers = BTreeSet::new();
         for source in self.sources.long_gone(now).iter().filter(|it| in_sight(&it.namespace)) {
-            self.forget_if_only_matched(source, now);
+            if self.leading && self.is_only_matched(source) {
+                followers.extend(self.scheduler.workloads.followers(source).map(|it| it.id().clone()));
+                self.sources.forget(source);
+            }
         }
+        followers.into_iter().for_each(|id| self.confirm_again(id, now));
         let Scheduler { deploys, jobs, dirty, .. } = &mut self.scheduler;
         deploys.sweep(now);
         self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, now);
@@ -84,23 +90,21 @@ impl Controller {
 
     /// A pattern can match any number of sources that come and go. One that a follower names or refers to is kept, so
     /// that its return with other data is a change however late it comes.
-    fn forget_if_only_matched(&mut self, source: &SourceId, now: Time) {
+    fn is_only_matched(&self, source: &SourceId) -> bool {
         let needs_it = |WorkloadState { workload, interest, record, .. }: &WorkloadState| {
             let names_it = interest.of(source.kind).is_some_and(|it| it.named.names(&source.name));
             names_it || record.pending.is_some() || workload.template.reference(source).is_some()
         };
-        if !self.leading || self.scheduler.workloads.followers(source).any(needs_it) {
-            return;
-        }
-        self.sources.forget(source);
-        for id in self.scheduler.workloads.followers(source).map(|it| it.id().clone()).collect::<Vec<_>>() {
-            let Some(state) = self.scheduler.workloads.get(&id) else { continue };
-            // It was fresh, and its finding has to be made again for what it follows now.
-            let (assessment, seq) = (assess(&self.facts(state, now), &self.sources), self.sources.seq());
-            let plan = Plan { next: Next::Fresh(Some(assessment.fresh_as_of(seq))), findings: Vec::new() };
-            self.scheduler.apply(&id, Transition::Planned(&assessment, plan, seq), now);
-            self.scheduler.due.insert(id);
-        }
+        !self.scheduler.workloads.followers(source).any(needs_it)
+    }
+
+    /// A fresh workload has lost sources, so its finding has to be made again for what it follows now.
+    fn confirm_again(&mut self, id: WorkloadId, now: Time) {
+        let Some(state) = self.scheduler.workloads.get(&id) else { return };
+        let (assessment, seq) = (assess(&self.facts(state, now), &self.sources), self.sources.seq());
+        let plan = Plan { next: Next::Fresh(Some(assessment.fresh_as_of(seq))), findings: Vec::new() };
+        self.scheduler.apply(&id, Transition::Planned(&assessment, plan, seq), now);
+        self.scheduler.due.insert(id);
     }
 }
 
