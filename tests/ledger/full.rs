@@ -80,6 +80,7 @@ fn the_watermark_stays_behind_a_change_that_cannot_be_stored_until_there_is_room
     shelf.save(&mut book, mark(4));
     let ledger = shelf.read().unwrap();
     assert_eq!((ledger.sources[&db()].history.seq(), ledger.watched), (ChangeSeq(7), Some(mark(4))));
+    assert!(!book.is_complete(), "only its summary is stored");
 }
 
 #[test]

@@ -147,7 +147,12 @@ impl ShardSet {
         if self.bytes() < before {
             let unstored = self.refused.iter().filter_map(|(name, json)| Some((name.clone(), json.clone()?)));
             for (name, json) in unstored.collect::<Vec<_>>() {
-                self.store(name, Some(json), || None);
+                if !name.starts_with("source/") {
+                    self.store(name, Some(json), || None);
+                } else if self.set(&name, Some(&json)) {
+                    // What waited is only its summary, so the ledger is still not complete.
+                    self.refused.insert(name, None);
+                }
             }
         }
         refused
