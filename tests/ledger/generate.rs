@@ -57,11 +57,11 @@ prop_compose! {
         [deleted, immutable, summarised, ignored, matched, staged] in any::<[bool; 6]>(),
         data in vec((text(), digest()), 0..3),
         (written, first) in (time().prop_map(ManagerTime), option::of(any::<u64>().prop_map(ChangeSeq))),
-        past in vec(version(), 0..3),
+        (past, uid) in (vec(version(), 0..3), option::of(digest())),
         ignore_keys in vec(text(), 0..2),
     ) -> SourceRecord {
         let data = data.into_iter().collect();
-        let history = History { data, written, version: None, uid: None, deleted, immutable, summarised, first, past };
+        let history = History { data, written, version: None, uid, deleted, immutable, summarised, first, past };
         let annotations = SourceAnnotations { ignored, matched, staged, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
         SourceRecord { history, annotations }
     }
