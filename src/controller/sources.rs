@@ -376,7 +376,6 @@ impl SourceIndex {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::recording;
 
     fn id(namespace: &str) -> SourceId {
         SourceId::new(namespace, SourceKind::Secret, "db")
