@@ -24,6 +24,9 @@ use crate::policy::remedy::{Standing, template};
 use crate::policy::{intervals, pacing};
 use crate::protocol::{Action, Done, Failure, Output, Tally, Ticket, WriteFailure};
 
+/// A workload's pods, with its namespace's mode and window and any earlier lists of them.
+type Inspected = (Vec<Pod>, Option<RestartPolicy>, Vec<PodsAtWrite>);
+
 /// Something that has happened to a workload.
 pub(super) enum Transition<'a> {
     /// A watch that it depends on is not current, so nothing can be decided.
@@ -34,8 +37,8 @@ pub(super) enum Transition<'a> {
     Assessed(&'a Assessment<'a>, Vec<(Reason, String)>),
     /// With the latest change that lull knows of.
     Planned(&'a Assessment<'a>, Plan, ChangeSeq),
-    /// The answer to the request of the present phase. With the pods come the namespace's mode and window and any earlier lists.
-    PodsRead(Result<(Vec<Pod>, Option<RestartPolicy>, Vec<PodsAtWrite>), Failure>),
+    /// The answer to the request of the present phase.
+    PodsRead(Result<Inspected, Failure>),
     Written(Result<Done, Failure>),
     /// The ledger has no room for this entry of the workload's.
     Unstored(&'a str),

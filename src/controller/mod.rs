@@ -27,7 +27,7 @@ mod state;
 mod watch_health;
 mod workloads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::apply::Transition;
@@ -38,7 +38,7 @@ use self::sources::SourceIndex;
 use self::state::WorkloadState;
 use self::watch_health::{Epoch, WatchHealth};
 use crate::model::{
-    ChangeSeq, Key, Name, Outage, Settings, SourceKind, Status, Time, WorkloadId, WorkloadRecord,
+    ChangeSeq, Key, Name, Outage, Settings, SourceId, SourceKind, Status, Time, WorkloadId, WorkloadRecord,
 };
 use crate::policy::assess::{Facts, assess};
 use crate::policy::overrides::RestartPolicy;
@@ -148,6 +148,11 @@ impl Controller {
             return false;
         };
         if !self.sees_everything(state) {
+            // The sources that are in sight still have to be stored, or a crash would lose their changes.
+            let found =
+                assess(&self.facts(state, now), &self.sources).subscriptions.into_iter().map(|it| it.id);
+            let follows: BTreeSet<_> = found.chain(state.follows.iter().cloned()).collect();
+            self.follow(id, follows.into_iter().collect());
             self.scheduler.apply(id, Transition::OutOfSight, now);
             return false;
         }
@@ -162,8 +167,8 @@ impl Controller {
         let read_set = assessment.fresh_as_of(ChangeSeq(u64::MAX)).read_set_digest;
         let (in_doubt, verified_through) = (!assessment.intervals.is_empty(), assessment.verified_through);
         let follows = assessment.subscriptions.into_iter().map(|subscription| subscription.id).collect();
+        self.follow(id, follows);
         if let Some(state) = self.scheduler.workloads.get_mut(id) {
-            self.sources.refollow(&std::mem::replace(&mut state.follows, follows), &state.follows);
             let is_new = std::mem::replace(&mut state.read_set, read_set) != read_set;
             if is_new {
                 self.sources.store_again(&state.follows);
@@ -175,6 +180,12 @@ impl Controller {
                 if in_doubt || state.reads_other_keys { verified_through } else { self.sources.seq() };
         }
         true
+    }
+
+    fn follow(&mut self, id: &WorkloadId, sources: Vec<SourceId>) {
+        if let Some(state) = self.scheduler.workloads.get_mut(id) {
+            self.sources.refollow(&std::mem::replace(&mut state.follows, sources), &state.follows);
+        }
     }
 
     fn plan(&mut self, id: &WorkloadId, now: Time) {
@@ -276,7 +287,7 @@ impl Controller {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{SourceId, Updates};
+    use crate::model::Updates;
 
     #[test]
     fn a_standby_keeps_no_list_of_what_to_store() {

@@ -297,6 +297,8 @@ impl SourceIndex {
                     self.observe(source, sighting, epoch, now)
                 }
                 _ if watches.is_current(Resource::Source(id.kind), &id.namespace) => {
+                    // Its watch may only be late, and then brings what the ledger has already.
+                    entry.floor = ledger_version.map(|version| version.saturating_sub(1));
                     self.delete(&id, None, sighting, now)
                 }
                 _ => News::Nothing,
@@ -359,12 +361,13 @@ impl SourceIndex {
                 return dirty.contains(id).then(|| (id.clone(), None));
             };
             let SourceRecord { history, annotations } = &entry.record;
-            let history = match () {
+            let mut history = match () {
                 // Not every workload that may follow it has been seen yet.
                 () if entry.inherited => history.clone(),
                 () if self.keep_all => history.stored(|_| true, self.seq),
                 () => needed(id, &entry.record),
             };
+            history.stored_version = history.version.take().or(history.stored_version);
             let is_news = dirty.contains(id) || history.seq() > entry.stored;
             entry.stored = self.seq;
             is_news.then(|| (id.clone(), Some(SourceRecord { history, annotations: annotations.clone() })))

@@ -147,6 +147,9 @@ pub struct History {
     /// The resourceVersion last seen. It is not stored, since every write would then rewrite the ledger.
     #[serde(skip)]
     pub version: Option<u64>,
+    /// In the ledger's copy, the resourceVersion of the time when that was made.
+    #[serde(rename = "version", skip_serializing_if = "is_default")]
+    pub stored_version: Option<u64>,
     /// Tells a source that had only lost its label from a new one of its name. It is kept only under a selector.
     #[serde(skip_serializing_if = "is_default")]
     pub uid: Option<Digest>,

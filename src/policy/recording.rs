@@ -58,7 +58,7 @@ impl Recording {
     /// Takes in a newer sighting. Returns whether it added a change.
     pub fn observe(&self, history: &mut History, source: &Source) -> bool {
         let returns = std::mem::take(&mut history.deleted);
-        let is_same_object = history.uid == Some(source.uid);
+        let is_same_object = history.uid == Some(source.uid) || (returns && never_left(history, source));
         history.uid = self.selective.then_some(source.uid);
         let summarised = std::mem::take(&mut history.summarised);
         let replaced = Some(history.replace_data(&source.data)).filter(|_| !summarised).unwrap_or_default();
@@ -75,7 +75,6 @@ impl Recording {
         end.replaced_immutable = history.immutable && differs;
         end.event = if created || (returns && is_live) { Event::Creation } else { Event::Edit };
 
-        let last_change = history.past.last().and_then(|version| version.end.bounds.by);
         let gap = self.gap(history).filter(|mark| match history.version {
             Some(seen) => {
                 source.version != Some(seen)
@@ -84,7 +83,7 @@ impl Recording {
             // The ledger's copy lacks the writes that changed nothing that is read, so only the watermark can tell.
             None => {
                 is_after(*mark, source)
-                    && (source.version.is_none() || source.version != last_change)
+                    && (source.version.is_none() || source.version != history.stored_version)
                     && (returns || differs || summarised || is_recent(*mark, source.written))
             }
         });
@@ -97,7 +96,9 @@ impl Recording {
         };
         if let Some(mark) = gap {
             // What lull knew lasted for an unknown part of the gap, and anything may have followed it.
-            let bounds = Bounds { earliest: mark.at.floor(), ..end.bounds };
+            // The watch may have lagged, and a write time before the gap then shows by how much.
+            let earliest = if moved { end.bounds.earliest.min(mark.at.floor()) } else { mark.at.floor() };
+            let bounds = Bounds { earliest, ..end.bounds };
             history.push(content, Change { bounds, event: Event::Edit, ..end.clone() });
             history.push(Content::Unknown, end.clone());
         } else if returns || differs {
@@ -171,6 +172,20 @@ impl Recording {
             }
         }
     }
+}
+
+/// Whether a source that seemed deleted still has the resourceVersion of its last change, as when a standby takes over
+/// before its watch has shown the creation. What was recorded since that change is then known to be today's data.
+fn never_left(history: &mut History, source: &Source) -> bool {
+    let last = history.past.iter().rposition(|version| version.end.bounds.by.is_some());
+    let Some(last) = last.filter(|last| history.past[*last].end.bounds.by == source.version) else {
+        return false;
+    };
+    let bounds = history.past[last].end.bounds;
+    for version in &mut history.past[last + 1..] {
+        (version.content, version.end.bounds) = (Content::Known(Vec::new()), bounds);
+    }
+    true
 }
 
 /// Whether the source's resourceVersion allows that it was written after the mark.

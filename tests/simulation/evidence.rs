@@ -65,12 +65,13 @@ impl Evidence<'_> {
         self.referee.gaps.iter().filter(|gap| gap.source == self.source)
     }
 
-    /// The gaps in which a write may have been made. The ledger need not hold the source, and its field manager's
-    /// time alone then has to show that the write came before the gap.
+    /// The gaps in which a write may have been made. Where the ledger need not hold the source, or its watermark
+    /// orders nothing, the field manager's time alone has to show that the write came before the gap.
     fn gaps_around(&self, write: usize) -> impl Iterator<Item = &Gap> {
         let edition = &self.editions[write];
         self.gaps().filter(move |gap| {
-            let unrecorded = gap.inherited && !self.cluster.was_read(self.source, gap.from);
+            let unrecorded =
+                gap.unordered || (gap.inherited && !self.cluster.was_read(self.source, gap.from));
             let recent =
                 edition.at.time + if unrecorded { WRITE_LIMIT } else { Duration::ZERO } >= gap.from.floor();
             write <= gap.listed && (write > gap.known || recent)

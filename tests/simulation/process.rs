@@ -99,10 +99,7 @@ impl World<'_> {
 
     pub fn read_ledger(&mut self, process: usize) {
         self.inherit_gaps(process);
-        let mut ledger = self.ledger.clone();
-        // The stored form leaves this field out.
-        ledger.sources.values_mut().for_each(|record| record.history.version = None);
-        self.tell(process, Input::Lead(Box::new(ledger)));
+        self.tell(process, Input::Lead(Box::new(self.ledger.clone())));
     }
 
     pub fn tell(&mut self, process: usize, mut input: Input) {
@@ -190,6 +187,7 @@ impl World<'_> {
                 own.grounds.editions[source].max(self.stored.editions[source])
             }),
             trusted: std::array::from_fn(|source| own.watches[source].trusted(now)),
+            unordered: own.watches.iter().any(|watch| watch.died_silently),
         };
         // With nothing to store, the watermark travels on the Lease, which is renewed every two seconds.
         let renews = self.ledger.watched.is_none_or(|stored| now.since(stored.at) >= Duration::from_secs(2));

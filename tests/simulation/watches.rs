@@ -29,6 +29,8 @@ pub struct Gap {
     pub trusted: Time,
     /// `known` is the ledger's, which holds only the sources that some workload reads.
     pub inherited: bool,
+    /// A watch had died silently, so the ledger's watermark cannot say which resourceVersions it covers.
+    pub unordered: bool,
     /// The process led when it ended.
     pub leading: bool,
 }
@@ -39,6 +41,7 @@ pub struct Coverage {
     pub taken: Time,
     pub editions: [usize; SOURCES],
     pub trusted: [Time; SOURCES],
+    pub unordered: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +50,8 @@ pub struct Watch {
     connection: u32,
     /// It is dead, and the process has yet to notice.
     silent: bool,
+    /// It is down, and was not known to be for a while.
+    pub died_silently: bool,
     queue: VecDeque<Event>,
     /// No event arrives before this.
     busy_until: Time,
@@ -131,6 +136,7 @@ impl World<'_> {
                 until: now,
                 trusted: self.stored.trusted[source],
                 inherited: true,
+                unordered: self.stored.unordered,
                 leading: self.leader == Some(process),
             };
             if watch.connected || watch.silent {
@@ -194,7 +200,7 @@ impl World<'_> {
             let inherited = if self.leader == Some(process) { self.stored.editions[source] } else { 0 };
             Gap { source, known: inherited.max(*shown), from: since, trusted: since, ..Gap::default() }
         });
-        watch.silent = true;
+        (watch.silent, watch.died_silently) = (true, silent_ms > 0);
         watch.queue.clear();
         watch.connection += 1;
         agenda.after(silent_ms, Task::Lull { process, chore: Chore::Notice { kind, since } });
@@ -221,7 +227,7 @@ impl World<'_> {
 
     pub fn list(&mut self, process: usize, kind: Kind) {
         let (watch, now) = (&mut self.processes[process].watches[kind as usize], self.cluster.agenda.now);
-        (watch.connected, watch.last_heard, watch.busy_until) = (true, now, now);
+        (watch.connected, watch.died_silently, watch.last_heard, watch.busy_until) = (true, false, now, now);
         if let Some(gap) = watch.gap.take() {
             let (listed, leading) = (self.cluster.editions()[gap.source], self.leader == Some(process));
             self.referee.gaps.push(Gap { listed, until: now, leading, ..gap });

@@ -75,3 +75,93 @@ fn a_source_that_leaves_the_selector_in_a_gap_casts_no_doubt_on_older_pods() {
         ],
     ));
 }
+
+#[test]
+fn a_leader_stores_a_new_source_while_one_of_its_watches_is_down() {
+    keeps(Script::of(
+        188419,
+        Setup {
+            helm: true,
+            standby: true,
+            debounce_ms: 1000,
+            late_source: Some(0),
+            namespace_selector: true,
+            apps: vec![app(1, rolling(1, 0), [Optional, Optional])],
+            ..default()
+        },
+        &[
+            (42, Deploy(Deploy { value: Some((0, 1, None)), image: true, ..default() }), 627044),
+            (33, RefuseNamespaces { ms: 16287 }, 667866),
+            (366, Set { source: 0, key: 1, value: Some(9) }, 943124),
+            (29, Crash { down_ms: 1205 }, 220840),
+            (25, Break { process: 0, kind: Secrets, silent_ms: 0, down_ms: 6879 }, 128059),
+            (6130, Crash { down_ms: 175 }, 945347),
+            (2330, Revert { source: 0 }, 836556),
+        ],
+    ));
+}
+
+#[test]
+fn a_source_is_stored_before_it_leaves_the_selector_while_another_watch_is_down() {
+    keeps(Script::of(
+        248651,
+        Setup {
+            helm: true,
+            evict: true,
+            lull_first: true,
+            debounce_ms: 5000,
+            late_source: Some(0),
+            source_selector: true,
+            apps: vec![app(1, rolling(1, 0), [AAndOptionalB, Optional])],
+            ..default()
+        },
+        &[
+            (5490, Break { process: 1, kind: ConfigMaps, silent_ms: 0, down_ms: 5839 }, 462909),
+            (329, Deploy(Deploy { value: Some((0, 0, Some(2))), ..default() }), 568712),
+            (1861, Select { source: 0, selected: false }, 525497),
+            (184, Set { source: 0, key: 1, value: None }, 626543),
+            (337, Set { source: 0, key: 1, value: Some(0) }, 688561),
+            (274, Crash { down_ms: 23 }, 727723),
+            (2940, Revert { source: 0 }, 600629),
+        ],
+    ));
+}
+
+#[test]
+fn a_list_brings_a_write_that_a_stalled_watch_had_kept_from_before_its_break() {
+    keeps(Script::of(
+        231902,
+        Setup {
+            helm: true,
+            evict: true,
+            apps: vec![app(1, rolling(1, 0), [Everything, Named])],
+            ..default()
+        },
+        &[
+            (13, Stall { process: 0, kind: ConfigMaps, ms: 17282 }, 324917),
+            (621, Set { source: 0, key: 0, value: Some(2) }, 727762),
+            (309, Revert { source: 1 }, 828092),
+            (338, Deploy(Deploy { value: Some((1, 0, Some(1))), ..default() }), 986611),
+            (4050, Break { process: 1, kind: ConfigMaps, silent_ms: 0, down_ms: 120 }, 39867),
+        ],
+    ));
+}
+
+#[test]
+fn a_standby_takes_over_before_its_watch_has_shown_a_creation() {
+    keeps(Script::of(
+        266048,
+        Setup {
+            standby: true,
+            lull_first: true,
+            late_source: Some(0),
+            apps: vec![app(1, Recreate, [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (157, Stall { process: 1, kind: Secrets, ms: 6616 }, 861446),
+            (2176, Deploy(Deploy { value: Some((0, 0, Some(0))), ..default() }), 174250),
+            (1130, Crash { down_ms: 1805 }, 53699),
+        ],
+    ));
+}
