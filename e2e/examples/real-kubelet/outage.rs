@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lull_e2e::process::progress;
 use lull_e2e::wait::patience;
 use lull_e2e::*;
@@ -40,6 +40,7 @@ pub fn run() -> Result<()> {
 
     t.cluster.stop_api_server();
     std::thread::sleep(OUTAGE);
+    let back = Timestamp::now();
     t.cluster.start_api_server(&[]);
     // A real one ends when it cannot renew its Lease, so it too comes back without a backoff.
     let _controller_manager = t.cluster.restart_controller_manager();
@@ -53,11 +54,17 @@ pub fn run() -> Result<()> {
     let old = first.iter().filter(|value| *value == "old").count();
     progress(&format!("a pod made after the change has started on {old} old values of {SOURCES}"));
 
-    eventually_within(GRACE + patience(), "the app's only container has every new value", || {
+    // lull cannot know which values that pod got, so it must replace it even in a run in which all were new.
+    let write = eventually_within(GRACE + patience(), "lull restarts the app", || t.writes_to(&web).pop());
+    let waited = write.received.duration_since(back).unsigned_abs();
+    ensure!(waited >= GRACE, "lull restarted the app {waited:?} after the outage, within the grace");
+    eventually("the app's only container has every new value", || {
         let all = [values("1"), values("2")].concat();
         if all == [["new"; SOURCES]] { Ok(()) } else { Err(format!("the containers have {all:?}")) }
     });
-    progress(&format!("the app has every new value, after {} writes by lull", t.writes_to(&web).len()));
+    let writes = t.writes_to(&web);
+    ensure!(writes.len() == 1, "one restart should be enough: {writes:#?}");
+    progress(&format!("the app has every new value, after a restart {waited:.0?} after the outage"));
     Ok(())
 }
 
