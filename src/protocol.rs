@@ -103,6 +103,8 @@ pub struct Inspection {
     pub workload: Option<Box<Workload>>,
     /// The namespace's annotations, where namespaces are not watched.
     pub namespace: Option<Annotations>,
+    /// The API server's words, if it refused that read.
+    pub namespace_refused: Option<String>,
     /// One list for each resourceVersion that was asked for.
     pub earlier_pods: Vec<PodsAtWrite>,
 }
@@ -139,8 +141,17 @@ pub enum Action {
         job: String,
         marker: Marker,
     },
-    /// Take this used approval off the workload.
-    ClearApproval(Name),
+    /// Take a used approval or request off the workload, if the annotation still has this value.
+    ClearAnnotation {
+        key: &'static str,
+        value: Name,
+    },
+    /// Give the revision that has this marker's hash its cause, for `kubectl rollout history`.
+    LabelRevision {
+        selector: String,
+        hash: Name,
+        cause: String,
+    },
 }
 
 /// What a write gave.
@@ -172,6 +183,8 @@ pub enum Input {
     NoRoom(Refused),
     /// The API server answers again. It had last done so at this time.
     Reconnected(Time),
+    /// The annotations of the instance's Lease have changed.
+    Instance(Annotations),
 }
 
 /// The kinds of failed write.
@@ -215,11 +228,7 @@ pub enum Output {
         /// Also list which pods existed as of each of these resourceVersions.
         as_of: Vec<u64>,
     },
-    /// With `hooks`, also look whether one of Helm's is running.
-    ReadOwner {
-        owner: DeployOwner,
-        hooks: bool,
-    },
+    ReadOwner(DeployOwner),
     /// Write, unless `expires` passes first.
     Act {
         ticket: Ticket,
@@ -242,6 +251,8 @@ pub struct StatusSnapshot {
     pub rolling: usize,
     /// Each workload that is stale or may be, with for how long, and what it waits for.
     pub stale: Vec<(WorkloadId, Duration, Option<Name>)>,
+    /// Each workload that a restart has broken, with the reason.
+    pub stuck: Vec<(WorkloadId, Name)>,
     /// Each watch, with how long it has been behind.
     pub watches: Vec<(WatchId, Option<Duration>)>,
 }

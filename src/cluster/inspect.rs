@@ -20,17 +20,14 @@ pub async fn inspect(
 ) -> Result<Inspection, Error> {
     let namespace = async {
         if decoder.settings.scope.is_global() {
-            return Ok(None);
+            return Ok((None, None));
         }
         match api.get(&Path::of(Resource::Namespaces, None).join(&workload.id.namespace)).await {
             Ok(json) => Ok(match decoder.object(Resource::Namespaces, &json, api.now())? {
-                Some(Object::Namespace(_, annotations)) => Some(annotations),
-                _ => None,
+                Some(Object::Namespace(_, annotations)) => (Some(annotations), None),
+                _ => (None, None),
             }),
-            Err(error) if error.code() == Some(403) => {
-                tracing::warn!(workload = %workload.id, %error, "lull may not read the namespace, so its mode and window do not apply");
-                Ok(None)
-            }
+            Err(error) if error.code() == Some(403) => Ok((None, Some(error.to_string()))),
             Err(error) => Err(error),
         }
     };
@@ -42,14 +39,14 @@ pub async fn inspect(
         if let Some(pods) = picked { Ok(pods) } else { pods(api, workload).await }
     };
     let earlier = futures::future::try_join_all(as_of.iter().map(|version| pods_at(api, workload, *version)));
-    let (pods, namespace, earlier_pods) = futures::try_join!(pods, namespace, earlier)?;
+    let (pods, (namespace, namespace_refused), earlier_pods) = futures::try_join!(pods, namespace, earlier)?;
     let workload = match reread {
         Some(id) => {
             Some(Box::new(decoder.workload(id.kind, &api.get(&Path::workload(id)).await?, api.now())?))
         }
         None => None,
     };
-    Ok(Inspection { pods, workload, namespace, earlier_pods })
+    Ok(Inspection { pods, workload, namespace, namespace_refused, earlier_pods })
 }
 
 /// The workload's pods that have not finished. Jobs and CronJobs are judged without any.

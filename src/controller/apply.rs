@@ -1,31 +1,38 @@
-//! The third step of every decision, and the only code that changes a workload's phase or record after a takeover.
+//! The third step of every decision, and with `follow` the only code that changes a workload's phase or record after a takeover.
 //! Requests, Events and counts all follow from a [`Transition`].
 
-use super::case::{Finding, Next, Read};
+use super::case::{Finding, Next, Read, Warning};
 use super::deploy_cache::DeployCache;
 use super::episode::{Basis, Confirmed, Episode, Intent, Phase, PodSnapshot};
 use super::holds::debounce::DEBOUNCE;
+use super::holds::deploys::HOLDS as DEPLOY_HOLDS;
 use super::jobs::Jobs;
-use super::notices;
 use super::outbox::Outbox;
 use super::plan::Plan;
 use super::rollout_queue::RolloutQueue;
 use super::state::WorkloadState;
+use super::{follow, notices};
 use crate::model::{
     BUDGET, ChangeSeq, Held, JobRecord, Outcome, Pending, Pod, PodsAtWrite, RETRY, Reason, Restart, Settings,
-    Time, VerifiedFresh, Wait, WaitsFor, Workload, list,
+    Time, VerifiedFresh, Wait, WaitsFor, Workload, list, purpose,
 };
 use crate::policy::annotation::APPROVED;
 use crate::policy::assess::Assessment;
-use crate::policy::overrides::RestartPolicy;
+use crate::policy::overrides::NamespacePolicy;
 use crate::policy::pacing::Burst;
 use crate::policy::progress::Progress;
-use crate::policy::remedy::{Standing, template};
+use crate::policy::remedy::template;
 use crate::policy::{intervals, pacing};
 use crate::protocol::{Action, Done, Failure, Output, Tally, Ticket, WriteFailure};
 
-/// A workload's pods, with its namespace's mode and window and any earlier lists of them.
-type Inspected = (Vec<Pod>, Option<RestartPolicy>, Vec<PodsAtWrite>);
+/// What came with a workload's pods.
+pub(super) struct Inspected {
+    pub pods: Vec<Pod>,
+    /// What the namespace says where no watch gives that, or why lull may not read it.
+    pub namespace: Option<NamespacePolicy>,
+    pub namespace_refused: Option<String>,
+    pub earlier_pods: Vec<PodsAtWrite>,
+}
 
 /// Something that has happened to a workload.
 pub(super) enum Transition<'a> {
@@ -38,8 +45,10 @@ pub(super) enum Transition<'a> {
     /// With the latest change that lull knows of.
     Planned(&'a Assessment<'a>, Plan, ChangeSeq),
     /// The answer to the request of the present phase.
-    PodsRead(Result<Inspected, Failure>),
+    PodsRead(Result<Box<Inspected>, Failure>),
     Written(Result<Done, Failure>),
+    /// The answer to a read by which its restart is followed. `None` is a failure.
+    CheckedUp(Option<Vec<Pod>>),
     /// The ledger has no room for this entry of the workload's.
     Unstored(&'a str),
 }
@@ -65,7 +74,9 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
             if phase.snapshot().is_some() { Phase::Waiting(None) } else { phase }
         }
         (Transition::Landed, _) => {
-            change.episode().unanswered.take().into_iter().for_each(|begun| change.begin(begun));
+            if let Some(begun) = change.episode().unanswered.take() {
+                change.begin(begun);
+            }
             Phase::Waiting(None)
         }
         (Transition::Assessed(assessment, problems), phase) => {
@@ -73,12 +84,8 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
             change.assessed(assessment, phase)
         }
         (Transition::Planned(assessment, plan, seq), phase) => change.planned(assessment, plan, seq, phase),
-        (Transition::PodsRead(Ok((pods, namespace, earlier_pods))), Phase::ReadingPods(_, basis)) => {
-            change.episode().needs_reread = false;
-            change.state.record.earlier_pods.extend(earlier_pods);
-            let snapshot =
-                PodSnapshot { basis, pods, namespace, at: change.effects.now, waits_for: WaitsFor::Event };
-            Phase::Checking(snapshot, Confirmed { owners: Vec::new(), after: change.effects.out.ticket() })
+        (Transition::PodsRead(Ok(inspected)), Phase::ReadingPods(_, basis)) => {
+            change.pods_read(*inspected, basis)
         }
         (Transition::PodsRead(Err(failure)), Phase::ReadingPods(ticket, _)) => {
             change.back_off("Its pods could not be read", &failure, ticket)
@@ -86,6 +93,10 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
         (Transition::Written(Ok(done)), Phase::Writing(_, intent)) => change.written(*intent, done),
         (Transition::Written(Err(failure)), Phase::Writing(ticket, intent)) => {
             change.not_written(*intent, &failure, ticket)
+        }
+        (Transition::CheckedUp(pods), phase) => {
+            change.state.checkups.get_or_insert_default().answer(pods);
+            phase
         }
         (Transition::Unstored(entry), phase) => {
             change.effects.out.tell(change.state, Reason::LimitExceeded, notices::no_room(entry), None);
@@ -112,12 +123,8 @@ impl Applier<'_, '_> {
 
     /// Records how the restart is going, and marks the workload as pending if a pod may be stale.
     fn assessed(&mut self, assessment: &Assessment<'_>, phase: Phase) -> Phase {
-        let (record, now) = (&mut self.state.record, self.effects.now);
-        (record.verified, record.reverts) = (assessment.verified, assessment.reverts);
-        record.restart = assessment.progress.as_ref().map(|progress| progress.restart.clone());
-        if assessment.progress.as_ref().is_some_and(|progress| progress.ended.is_some()) {
-            self.effects.out.tell_outcome(self.state, assessment, self.effects.settings);
-        }
+        let now = self.effects.now;
+        follow::record(self.state, assessment, self.effects.settings, self.effects.out, now);
         if !assessment.has_doubt() || self.effects.jobs.contains(self.state.id()) {
             return phase;
         }
@@ -153,6 +160,37 @@ impl Applier<'_, '_> {
         if overtaken { Phase::Waiting(None) } else { phase }
     }
 
+    fn pods_read(
+        &mut self,
+        Inspected { pods, namespace, namespace_refused, earlier_pods }: Inspected,
+        basis: Basis,
+    ) -> Phase {
+        self.episode().needs_reread = false;
+        let Self { state, effects: Effects { out, now, .. } } = self;
+        state.record.earlier_pods.extend(earlier_pods);
+        if state.record.restart.as_ref().is_some_and(Restart::is_open)
+            && basis.status.observed >= basis.stamp.generation
+        {
+            state.checkups.get_or_insert_default().take_in(pods.clone(), basis.stamp, *now);
+        }
+        let refusal = namespace_refused
+            .map(|why| notices::namespace_unreadable(&why, "its freeze, mode and window do not apply"));
+        let problems = namespace.iter().flat_map(|it| &it.problems).take(notices::MOST_PROBLEMS);
+        for warning in
+            problems.map(|text| Warning::new(Reason::BadAnnotation, text, text.clone())).chain(refusal)
+        {
+            out.warn(state, warning);
+        }
+        let snapshot = PodSnapshot {
+            basis,
+            pods,
+            namespace: namespace.map(Box::new),
+            at: *now,
+            waits_for: WaitsFor::Event,
+        };
+        Phase::Checking(snapshot, Confirmed { owners: Vec::new(), after: out.ticket() })
+    }
+
     /// What decides a tie has to outlive this process for as long as it is `needed`.
     fn store_evidence(&mut self, assessment: &Assessment<'_>, needed: bool) {
         let WorkloadState { record, stamp, .. } = &mut *self.state;
@@ -165,8 +203,16 @@ impl Applier<'_, '_> {
 
     fn planned(&mut self, assessment: &Assessment<'_>, plan: Plan, seq: ChangeSeq, phase: Phase) -> Phase {
         plan.findings.into_iter().for_each(|finding| self.note(finding, assessment));
-        self.state.wake = assessment.progress.as_ref().and_then(|progress| progress.check_at);
-        let Self { state, effects: Effects { out, deploys, now, .. } } = self;
+        let Self { state, effects: Effects { settings, out, deploys, now, .. } } = self;
+        state.wake = follow::schedule(state, assessment, out, *now);
+        // A write to the workload waits for a deploy like any other, and must not overtake the restart's own.
+        let is_quiet = match &plan.next {
+            Next::Wait(wait) => *wait.hold != DEBOUNCE && !DEPLOY_HOLDS.contains(&wait.hold),
+            next => matches!(next, Next::Fresh(_)),
+        };
+        if is_quiet && !settings.dry_run {
+            follow::clear_request(state, out, *now);
+        }
         let Workload { id, uid, status, generation, .. } = &state.workload;
         match plan.next {
             Next::Fresh(verified) => self.fresh(assessment, verified),
@@ -185,7 +231,7 @@ impl Applier<'_, '_> {
                 )
             }
             Next::Read(Read::Deploy { owner, confirmed }) => {
-                deploys.ask(&owner, id, !state.workload.is_available(), out);
+                deploys.ask(&owner, id, out);
                 match (phase, confirmed) {
                     (Phase::Checking(snapshot, _), Some(confirmed)) => Phase::Checking(snapshot, confirmed),
                     (phase, _) => phase,
@@ -221,19 +267,22 @@ impl Applier<'_, '_> {
         if let Some(restart) = self.state.record.restart.as_mut().filter(|_| awaited) {
             restart.outcome = Some(Outcome::Succeeded);
             self.effects.out.tell_outcome(self.state, assessment, self.effects.settings);
+            follow::note_trouble(self.state, None, self.effects.out, self.effects.now);
         }
     }
 
     fn fresh(&mut self, assessment: &Assessment<'_>, verified: Option<VerifiedFresh>) -> Phase {
-        if !assessment.has_detached
-            && assessment.progress.as_ref().is_some_and(|it| it.standing == Standing::RolledOut)
-        {
-            self.succeed(assessment);
-        }
         // When a deleted source returns, pods are judged on its past again.
         self.store_evidence(assessment, assessment.subscriptions.iter().any(|it| it.history.deleted));
         let Self { state, effects: Effects { settings, out, queue, now, .. } } = self;
-        let WorkloadState { workload, record, episode, .. } = &mut **state;
+        let WorkloadState { workload, record, episode, wake, .. } = &mut **state;
+        if verified.is_some() {
+            record.request.iter_mut().for_each(|request| request.done = true);
+            // With no doubt left, the next assessment may end its restart or its trouble.
+            if record.trouble.is_some() || record.restart.as_ref().is_some_and(Restart::is_open) {
+                *wake = Some(*now);
+            }
+        }
         queue.leave(&workload.id);
         (record.verified, *episode) = (verified.or(record.verified), None);
         record
@@ -248,7 +297,12 @@ impl Applier<'_, '_> {
                 .get(APPROVED)
                 .filter(|_| workload.id.kind.pods.is_some() && !settings.dry_run);
             if let Some(approval) = used {
-                out.act(&workload.id, &workload.uid, Action::ClearApproval(approval.into()), *now);
+                out.act(
+                    &workload.id,
+                    &workload.uid,
+                    Action::ClearAnnotation { key: APPROVED, value: approval.into() },
+                    *now,
+                );
             }
         }
         Phase::default()
@@ -316,7 +370,11 @@ impl Applier<'_, '_> {
         out.tally(Tally::Restart(state.id().clone(), restart.method.clone()));
         tracing::info!(workload = %state.id(), strategy = %restart.method, changes = %list(&restart.causes), "restarting");
         out.tell(state, Reason::Reloaded, announcement, restart.causes.last());
-        pacing::note_restart(&mut state.record.pace, settings, restart.at);
+        // What a person has asked for is no loop.
+        let last = state.record.restart.as_ref().map(|last| last.at);
+        if state.record.request.is_none_or(|request| request.done || last >= Some(request.at)) {
+            pacing::note_restart(&mut state.record.pace, settings, restart.at);
+        }
         state.record.pending.iter_mut().for_each(|pending| pending.paused_since = None);
         state.record.restart = Some(restart);
     }
@@ -325,8 +383,9 @@ impl Applier<'_, '_> {
         if let Some(kind) = WriteFailure::of(failure) {
             self.effects.out.tally(Tally::WriteFailed(self.state.id().clone(), kind));
         }
+        let requested = self.state.record.request.is_some_and(|request| !request.done);
         let what = match &begins {
-            Some((restart, _)) => format!("The restart for {} failed", list(&restart.causes)),
+            Some((restart, _)) => format!("The restart for {} failed", purpose(&restart.causes, requested)),
             None => "A stale pod could not be removed".into(),
         };
         let episode = self.episode();

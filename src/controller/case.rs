@@ -10,10 +10,12 @@ use super::state::WorkloadState;
 use super::watch_health::WatchHealth;
 use super::workloads::Workloads;
 use crate::model::{
-    Cause, DeployOwner, Digest, Hold, Key, Pod, Reason, Settings, Time, VerifiedFresh, Wait, WorkloadId, list,
+    Cause, DeployOwner, Digest, Hold, Key, Pod, Reason, Settings, Time, VerifiedFresh, Wait, WorkloadId,
+    purpose,
 };
 use crate::policy::assess::Assessment;
-use crate::policy::overrides::RestartPolicy;
+use crate::policy::freeze::Freeze;
+use crate::policy::overrides::NamespacePolicy;
 use crate::policy::pacing::Burst;
 use crate::policy::remedy::{Order, Write};
 use crate::policy::staleness::Verdict;
@@ -28,8 +30,10 @@ pub(super) struct Context<'a> {
     pub workloads: &'a Workloads,
     pub deploys: &'a DeployCache,
     pub queue: &'a RolloutQueue,
-    /// The mode and window of the workload's namespace, if a watch has shown it.
-    pub namespace: Option<&'a RestartPolicy>,
+    /// What the workload's namespace says, if a watch has shown it.
+    pub namespace: Option<&'a NamespacePolicy>,
+    /// The freeze of the whole instance.
+    pub freeze: &'a Freeze,
     /// The workload is a Job that lull is about to delete and create again.
     pub replacing_job: bool,
     pub now: Time,
@@ -85,6 +89,7 @@ impl Case<'_> {
             verdict: self.verdict,
             targets: &self.targets,
             causes: &self.causes,
+            requested: self.assessment.unserved_request().map(|request| request.at),
             now: self.context.now,
         })
     }
@@ -95,7 +100,12 @@ impl Case<'_> {
 
     /// The changes, for a message.
     pub fn changes(&self) -> String {
-        list(&self.causes)
+        purpose(&self.causes, self.assessment.requested().is_some())
+    }
+
+    /// What the namespace says: as read with the pods, or else as a watch has shown it.
+    pub fn namespace(&self) -> Option<&NamespacePolicy> {
+        self.state.snapshot().and_then(|snapshot| snapshot.namespace.as_deref()).or(self.context.namespace)
     }
 }
 

@@ -28,10 +28,9 @@ pub(super) struct Known {
 #[derive(Default)]
 struct Entry {
     known: Option<Known>,
-    /// The read under way: its ticket, and whether it looks for hooks.
-    asking: Option<(Ticket, bool)>,
+    /// The read under way: its ticket.
+    asking: Option<Ticket>,
     waiting: BTreeSet<WorkloadId>,
-    wants_hooks: bool,
     /// The last reading showed that nothing but a wait for health may be going on.
     was_quiet: bool,
     failing_since: Option<Time>,
@@ -47,15 +46,13 @@ impl DeployCache {
         self.0.get(owner)?.known.as_ref()
     }
 
-    /// Has `workload` decided again when the next reading comes. Hooks cost two more requests, so they are looked for
-    /// only once an unavailable workload waits.
-    pub fn ask(&mut self, owner: &DeployOwner, workload: &WorkloadId, hooks: bool, out: &mut Outbox) {
+    /// Has `workload` decided again when the next reading comes.
+    pub fn ask(&mut self, owner: &DeployOwner, workload: &WorkloadId, out: &mut Outbox) {
         let entry = self.0.entry(owner.clone()).or_default();
         entry.waiting.insert(workload.clone());
-        entry.wants_hooks |= hooks;
         if entry.asking.is_none() {
-            entry.asking = Some((out.ticket(), entry.wants_hooks));
-            out.push(Output::ReadOwner { owner: owner.clone(), hooks: entry.wants_hooks });
+            entry.asking = Some(out.ticket());
+            out.push(Output::ReadOwner(owner.clone()));
         }
     }
 
@@ -68,7 +65,7 @@ impl DeployCache {
         now: Time,
     ) -> BTreeSet<WorkloadId> {
         let Some(entry) = self.0.get_mut(owner) else { return BTreeSet::new() };
-        let Some((asked, hooks)) = entry.asking.take() else { return BTreeSet::new() };
+        let Some(asked) = entry.asking.take() else { return BTreeSet::new() };
         entry.failing_since = result.is_err().then(|| entry.failing_since.unwrap_or(now));
         let mut result = match result {
             Err(_) if entry.failing_since.is_some_and(|since| since + PATIENCE <= now) => {
@@ -84,15 +81,12 @@ impl DeployCache {
             }
             operation.started = operation.started.min(now);
             entry.operation = Some((operation.key.clone(), operation.started));
-            quiet = hooks && matches!(operation.stage, Stage::Opaque | Stage::Waiting { .. });
+            quiet = matches!(operation.stage, Stage::Opaque | Stage::Waiting { .. });
             if now.since(operation.started) < Duration::from_secs(120) {
                 interval = Duration::from_secs(1);
             }
-        } else if let Ok(reading) = &result {
-            entry.wants_hooks = false;
-            if reading.activity == Activity::Idle {
-                entry.operation = None;
-            }
+        } else if result.as_ref().is_ok_and(|reading| reading.activity == Activity::Idle) {
+            entry.operation = None;
         }
         let unbroken = entry
             .known

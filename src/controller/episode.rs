@@ -15,7 +15,7 @@ use crate::model::{
     ChangeSeq, DeployOwner, Pod, Restart, Status, TemplateStamp, Time, Wait, WaitsFor, Workload,
 };
 use crate::policy::assess::Assessment;
-use crate::policy::overrides::RestartPolicy;
+use crate::policy::overrides::NamespacePolicy;
 use crate::policy::pacing::Burst;
 use crate::policy::remedy::Replacer;
 use crate::protocol::{Action, Ticket};
@@ -70,8 +70,8 @@ pub(super) struct Basis {
 pub(super) struct PodSnapshot {
     pub basis: Basis,
     pub pods: Vec<Pod>,
-    /// The namespace's mode and window, where no watch gives them.
-    pub namespace: Option<RestartPolicy>,
+    /// What the namespace says, where no watch gives that.
+    pub namespace: Option<Box<NamespacePolicy>>,
     pub at: Time,
     /// What the workload has waited for since.
     pub waits_for: WaitsFor,

@@ -1,13 +1,16 @@
 //! Takes watch events and reads into the controller's state, and marks the workloads that they concern.
 
 use super::Controller;
-use super::apply::Transition;
+use super::apply::{Inspected, Transition};
 use super::scheduler::Scheduler;
 use super::sources::News;
 use super::state::WorkloadState;
 use super::watch_health::Epoch;
-use crate::model::{Content, Name, SourceId, SourceKind, Time, Workload, WorkloadId, WorkloadRecord};
-use crate::policy::overrides::RestartPolicy;
+use crate::model::{
+    Annotations, Content, Name, SourceId, SourceKind, Time, Workload, WorkloadId, WorkloadRecord,
+};
+use crate::policy::freeze::Freeze;
+use crate::policy::overrides::NamespacePolicy;
 use crate::policy::recording::Sighting;
 use crate::policy::subscription::Sources;
 use crate::protocol::{Failure, Inspection, Object, Output, Resource, Ticket, WatchEvent, WatchId};
@@ -72,7 +75,7 @@ impl Controller {
                 self.on_workload(*workload, Some(sighting));
             }
             Object::Namespace(name, annotations) => {
-                let policy = RestartPolicy::of_namespace(&name, &annotations);
+                let policy = NamespacePolicy::parse(&name, &annotations, &self.settings.keys);
                 self.namespaces.insert(name.clone(), (policy, epoch));
                 self.scheduler.wake_all(Some(&name));
             }
@@ -80,6 +83,13 @@ impl Controller {
                 self.detached.insert((owner.namespace.clone(), name), (owner.clone(), epoch));
                 self.scheduler.due.insert(owner);
             }
+        }
+    }
+
+    pub(super) fn on_instance(&mut self, annotations: &Annotations) {
+        let freeze = Freeze::parse(annotations, "lull's Lease");
+        if std::mem::replace(&mut self.freeze, freeze) != self.freeze {
+            self.scheduler.wake_all(None);
         }
     }
 
@@ -117,6 +127,21 @@ impl Controller {
         result: Result<Inspection, Failure>,
         now: Time,
     ) {
+        if self
+            .scheduler
+            .workloads
+            .get(id)
+            .and_then(|state| state.checkups.as_ref())
+            .is_some_and(|it| it.awaits(ticket))
+        {
+            self.scheduler.apply(
+                id,
+                Transition::CheckedUp(result.ok().map(|inspection| inspection.pods)),
+                now,
+            );
+            self.scheduler.due.insert(id.clone());
+            return;
+        }
         // Only the watch tells at which resourceVersion a template was written, and ties depend on that.
         let is_ahead = |read: &Workload| {
             self.scheduler.workloads.get(&read.id).is_some_and(|state| state.lacks_template_of(read))
@@ -126,11 +151,11 @@ impl Controller {
             Ok(inspection) if inspection.workload.as_deref().is_some_and(is_ahead) => {
                 (Err(Failure::Conflict), None)
             }
-            Ok(Inspection { pods, workload, namespace, earlier_pods }) => {
+            Ok(Inspection { pods, workload, namespace, namespace_refused, earlier_pods }) => {
                 pods.iter().for_each(|pod| self.watches.check_order(pod.created, pod.version));
-                let policy =
-                    namespace.map(|annotations| RestartPolicy::of_namespace(&id.namespace, &annotations));
-                (Ok((pods, policy, earlier_pods)), workload)
+                let namespace =
+                    namespace.map(|it| NamespacePolicy::parse(&id.namespace, &it, &self.settings.keys));
+                (Ok(Box::new(Inspected { pods, namespace, namespace_refused, earlier_pods })), workload)
             }
             Err(failure) => (Err(failure), None),
         };

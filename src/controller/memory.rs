@@ -46,7 +46,11 @@ impl Controller {
     }
 
     /// Takes over from the ledger: at start, and again whenever this replica becomes the leader.
-    pub(super) fn lead(&mut self, Ledger { sources, mut workloads, jobs, watched }: Ledger, now: Time) {
+    pub(super) fn lead(
+        &mut self,
+        Ledger { sources, mut workloads, jobs, watched, instance }: Ledger,
+        now: Time,
+    ) {
         let of_workloads = workloads.values().filter_map(|record| {
             record
                 .verified
@@ -55,6 +59,7 @@ impl Controller {
         });
         let seq = sources.values().map(|record| record.history.seq()).chain(of_workloads).max();
         (self.leading, self.next_sweep) = (true, now);
+        self.on_instance(&instance);
         self.watches.inherit(watched);
         let mut changed = self.sources.inherit(sources, watched, seq.unwrap_or_default(), &self.watches, now);
         let everywhere = WatchId { resource: Resource::Mounts, namespace: None };

@@ -9,8 +9,10 @@
 
 mod apply;
 mod case;
+mod checkups;
 mod deploy_cache;
 mod episode;
+mod follow;
 pub mod holds;
 mod intake;
 mod jobs;
@@ -41,7 +43,8 @@ use crate::model::{
     ChangeSeq, Key, Name, Outage, Settings, SourceId, SourceKind, Status, Time, WorkloadId, WorkloadRecord,
 };
 use crate::policy::assess::{Facts, assess};
-use crate::policy::overrides::RestartPolicy;
+use crate::policy::freeze::Freeze;
+use crate::policy::overrides::NamespacePolicy;
 use crate::policy::remedy::template;
 use crate::protocol::{Input, Output, Resource, StatusSnapshot, WatchId};
 
@@ -52,7 +55,9 @@ pub struct Controller {
     watches: WatchHealth,
     sources: SourceIndex,
     mounts: Mounts,
-    namespaces: BTreeMap<Name, (RestartPolicy, Epoch)>,
+    namespaces: BTreeMap<Name, (NamespacePolicy, Epoch)>,
+    /// The freeze of the whole instance.
+    freeze: Freeze,
     /// Detached pods by namespace and name, with their Deployment.
     detached: BTreeMap<(Name, Name), (WorkloadId, Epoch)>,
     /// Records of workloads that no watch has shown yet.
@@ -71,6 +76,7 @@ impl Controller {
             sources: SourceIndex::new(&settings),
             mounts: Mounts::default(),
             namespaces: BTreeMap::new(),
+            freeze: Freeze::default(),
             detached: BTreeMap::new(),
             unclaimed: BTreeMap::new(),
             scheduler: Scheduler { settings: settings.clone(), ..Scheduler::default() },
@@ -97,6 +103,7 @@ impl Controller {
             }
             Input::Saved => jobs.saved(now),
             Input::NoRoom(refused) => self.on_no_room(refused, now),
+            Input::Instance(annotations) => self.on_instance(&annotations),
             Input::Reconnected(_) if self.settings.outage_grace.is_zero() => {}
             Input::Reconnected(from) => {
                 self.sources.note_outage(Outage { from, until: now + self.settings.outage_grace }, now);
@@ -207,6 +214,7 @@ impl Controller {
             stamp: *stamp,
             record,
             pods: state.snapshot().map(|snapshot| (&snapshot.pods[..], snapshot.basis.status.observed)),
+            checkup: state.checkups.as_ref().and_then(|checkups| checkups.latest(*stamp)),
             has_detached: in_namespace.any(|(_, (owner, _))| *owner == workload.id),
             versions_agree: self.watches.versions_agree(),
             now,
@@ -232,6 +240,7 @@ impl Controller {
             deploys,
             queue,
             namespace,
+            freeze: &self.freeze,
             replacing_job: jobs.contains(id),
             now,
         }
@@ -273,12 +282,16 @@ impl Controller {
             let since = state.record.pending.as_ref().filter(|_| self.leading)?.since;
             Some((state.id().clone(), now.since(since), state.held().map(|held| held.hold.clone())))
         };
+        let stuck = |state: &WorkloadState| {
+            Some((state.id().clone(), state.record.trouble.as_ref().filter(|_| self.leading)?.reason.clone()))
+        };
         let states = || self.scheduler.workloads.within(None);
         StatusSnapshot {
             leading: self.leading,
             opted_in: states().filter(|state| state.interest.is_opted_in()).count(),
             rolling: if self.leading { self.scheduler.queue.running() } else { 0 },
             stale: states().filter_map(pending).collect(),
+            stuck: states().filter_map(stuck).collect(),
             watches: self.watches.lags(now).map(|(watch, lag)| (watch.clone(), lag)).collect(),
         }
     }

@@ -6,17 +6,17 @@ use super::case::{Context, Warning, fingerprint};
 use super::outbox::Outbox;
 use super::state::WorkloadState;
 use crate::model::{
-    Cause, Held, Hold, Notice, Outcome, Reason, Reference, Reported, Restart, Settings, Step, Time, list,
-    span,
+    Cause, Held, Hold, Notice, Outcome, Reason, Reference, Reported, Restart, Settings, Step, Time, Trouble,
+    purpose, span,
 };
 use crate::policy::assess::Assessment;
-use crate::policy::overrides::RestartPolicy;
+use crate::policy::remedy::Replacer;
 use crate::policy::subscription::Sources;
 use crate::protocol::{Failure, Output, Tally};
 
 /// The most warnings remembered for one episode, and the most annotation problems reported for one workload.
 const MOST_TOLD: usize = 32;
-const MOST_PROBLEMS: usize = 8;
+pub(super) const MOST_PROBLEMS: usize = 8;
 
 impl Outbox {
     pub fn tell(&mut self, state: &WorkloadState, reason: Reason, message: String, source: Option<&Cause>) {
@@ -53,35 +53,76 @@ impl Outbox {
     /// Reports the outcome that the workload's restart has just been given.
     pub fn tell_outcome(&mut self, state: &WorkloadState, assessment: &Assessment<'_>, settings: &Settings) {
         let WorkloadState { workload, record, .. } = state;
-        let Some(Restart { outcome: Some(outcome), causes, .. }) = &record.restart else { return };
+        let Some(restart @ Restart { outcome: Some(outcome), causes, .. }) = &record.restart else { return };
         self.tally(Tally::Ended(*outcome));
         tracing::info!(workload = %workload.id, %outcome, "a restart has ended");
-        // One revert under Helm is `helm upgrade --force`, which changes nothing about the next restart.
-        if *outcome == Outcome::Reverted && (record.reverts > 1 || !workload.is_only_helms()) {
-            let text = "lull's change to the pod template was undone. Pods that are still stale are replaced another way; \
-                        set lull.dev/strategy to choose which";
-            self.tell(state, Reason::PatchReverted, text.into(), None);
-        } else if *outcome == Outcome::Stuck {
-            let (changes, deadline) = (list(causes), span(workload.progress_deadline(settings)));
-            let text = format!(
-                "The restart for {changes} has made no progress for {deadline}; look at the new pods"
-            );
-            self.tell(state, Reason::RolloutStuck, text, None);
-            let is_staged = |cause: &&Cause| {
-                settings.staged
-                    || assessment
-                        .subscriptions
-                        .iter()
-                        .any(|it| it.id == cause.source && it.is_staged(settings))
-            };
-            if let Some(cause) = causes.iter().find(is_staged) {
-                let name = workload.id.short();
+        let changes = state.restart_purpose();
+        match (outcome, &record.trouble) {
+            (Outcome::Reverted, Some(_)) => {
                 let text = format!(
-                    "The spread of {cause} is halted: {name} did not come up on it. A corrected value resumes it"
+                    "The failed restart for {changes} was undone. An undo cannot take config back: every new pod still \
+                     gets it. Correct the config; lull restarts nothing here until then"
                 );
-                self.tell(state, Reason::SpreadHalted, text, causes.last());
+                self.tell(state, Reason::RestartUndone, text, causes.last());
             }
+            // One revert under Helm is `helm upgrade --force`, which changes nothing about the next restart.
+            (Outcome::Reverted, None)
+                if record.reverts.max(restart.undone) > 1 || !workload.is_only_helms() =>
+            {
+                let text = match assessment.choice.remedy.replacer {
+                    Replacer::NewTemplate => "If a tool keeps doing that, set lull.dev/strategy to evict",
+                    _ => {
+                        "Pods that are still stale are replaced another way; set lull.dev/strategy to choose which"
+                    }
+                };
+                let text = format!("lull's change to the pod template was undone. {text}");
+                self.tell(state, Reason::PatchReverted, text, None);
+            }
+            (Outcome::Stuck, Some(trouble)) => {
+                let text = match assessment.progress.as_ref().filter(|it| it.is_overdue) {
+                    None => format!("The restart for {changes} is failing: {trouble}"),
+                    Some(_) => {
+                        let why = trouble
+                            .pod
+                            .as_ref()
+                            .map_or("look at the new pods".into(), |_| trouble.to_string());
+                        let deadline = span(workload.progress_deadline(settings));
+                        format!("The restart for {changes} has made no progress for {deadline}; {why}")
+                    }
+                };
+                self.tell(state, Reason::RolloutStuck, text, None);
+                self.tell_halt(state, causes, assessment, settings);
+            }
+            _ => {}
         }
+    }
+
+    fn tell_halt(
+        &mut self,
+        state: &WorkloadState,
+        causes: &[Cause],
+        assessment: &Assessment<'_>,
+        settings: &Settings,
+    ) {
+        let is_staged = |cause: &&Cause| {
+            settings.staged
+                || assessment.subscriptions.iter().any(|it| it.id == cause.source && it.is_staged(settings))
+        };
+        if let Some(cause) = causes.iter().find(is_staged) {
+            let name = state.id().short();
+            let text = format!(
+                "The spread of {cause} is halted: {name} did not come up on it. A corrected value resumes it"
+            );
+            self.tell(state, Reason::SpreadHalted, text, causes.last());
+        }
+    }
+
+    pub fn tell_recovery(&mut self, state: &WorkloadState, Trouble { since, .. }: &Trouble, now: Time) {
+        let text = format!(
+            "Its pods are fresh and ready again, {} after its restart failed",
+            span(now.floor().since(since.floor()))
+        );
+        self.tell(state, Reason::Recovered, text, None);
     }
 
     pub fn tell_step(&mut self, state: &WorkloadState, step: &Step) {
@@ -120,7 +161,7 @@ impl Outbox {
         if *since + patience > now {
             return Some(*since + patience);
         }
-        let changes = list(&pending.causes);
+        let changes = purpose(&pending.causes, state.record.request.is_some_and(|request| !request.done));
         let (reason, message) = if hold.reported == Reported::IfStuck {
             (
                 Reason::RolloutStuck,
@@ -150,6 +191,13 @@ pub(super) fn failure(what: &str, failure: &Failure) -> Option<Warning> {
     }
 }
 
+pub(super) fn namespace_unreadable(why: &str, consequence: &str) -> Warning {
+    let text = format!(
+        "lull cannot read this Namespace ({why}), so {consequence}. Give lull the rights that `lull doctor` names"
+    );
+    Warning::new(Reason::NamespaceUnreadable, (), text)
+}
+
 pub(super) fn no_room(entry: &str) -> String {
     format!(
         "The ledger has no room for {entry}. lull follows it from memory, and after a restart of lull this workload may \
@@ -169,7 +217,7 @@ pub(super) fn problems(
     let over_limit = |why| (Reason::LimitExceeded, format!("This workload is over a limit: {why}"));
     problems.extend(assessment.over_limit.map(over_limit));
     if interest.is_opted_in() {
-        problems.extend(context.namespace.into_iter().flat_map(RestartPolicy::errors).map(bad));
+        problems.extend(context.namespace.into_iter().flat_map(|namespace| &namespace.problems).map(bad));
         for Reference { kind, name, .. } in &workload.template.references {
             let source = context.sources.find(&workload.id.sibling(*kind, name.clone()));
             let on_source = source.into_iter().flat_map(|source| &source.annotations.problems);

@@ -2,7 +2,7 @@
 
 use super::case::{Case, Context, Finding, Goal, Next, Read};
 use super::episode::{Intent, Phase};
-use super::holds;
+use super::holds::{self, Yields};
 use super::state::WorkloadState;
 use crate::model::{Pod, Restart, Step, Time, VerifiedFresh, Workload};
 use crate::policy::assess::Assessment;
@@ -40,14 +40,27 @@ pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Ass
     let verdict = verdict.unwrap_or(&unread);
     let causes = intervals::causes(&verdict.intervals);
     let case = Case { context, state, assessment, goal, verdict, causes, targets };
-    for rule in holds::RULES.iter().filter(|rule| rule.goals.contains(&goal)) {
-        let ruling = (rule.check)(&case);
-        findings.extend(ruling.findings);
+    let is_requested = assessment.unserved_request().is_some();
+    let correction_from = holds::correction::from(&case);
+    let applies = |rule: &&holds::Rule| match rule.yields {
+        _ if !rule.goals.contains(&goal) => false,
+        Yields::Never => true,
+        Yields::ToRequest => !is_requested,
+        Yields::ToCorrection => !is_requested && !holds::correction::is_one(&case),
+    };
+    for rule in holds::RULES.iter().filter(applies) {
+        let mut ruling = (rule.check)(&case);
+        findings.append(&mut ruling.findings);
+        if let Some(Next::Wait(wait)) = &mut ruling.stop {
+            // No event marks the moment at which a rollout has stalled for long enough.
+            wait.until = wait.until.into_iter().chain(correction_from.filter(|at| *at > context.now)).min();
+        }
         if let Some(next) = ruling.stop {
             return Plan { next, findings };
         }
     }
-    let step = surplus.or_else(|| Some(Step::Delete((*case.targets.first()?).clone())));
+    let blocker = case.targets.first().filter(|_| matches!(goal, Goal::Unblock | Goal::UnblockOwn));
+    let step = surplus.or_else(|| blocker.map(|pod| Step::Delete((*pod).clone())));
     let next = match (goal, state.phase(), step) {
         (Goal::Confirm, ..) => Next::Fresh(Some(verified_now())),
         (Goal::Begin | Goal::Continue, Phase::Checking(..), _) => restart(&case, verified_now()),
@@ -70,13 +83,16 @@ fn goal<'a>(
     let covering = assessment.covering().map(|progress| progress.remedy.replacer);
     // The workload's controller has been asked already, by lull or through `restartAt`, to replace these pods.
     let asked = covering.is_some_and(|replacer| replacer != Replacer::Lull)
-        || spec
-            .restart_at
-            .is_some_and(|at| at <= now && verdict.intervals.iter().all(|it| it.until.latest < at));
+        || spec.restart_at.is_some_and(|at| {
+            at <= now
+                && assessment.requested() < Some(at)
+                && verdict.intervals.iter().all(|it| it.until.latest < at)
+        });
     // Pods of older revisions are on their way out, unless the rollout that would replace them was aborted. Someone
     // else's aborted deploy is tried again only for a change that came after it.
     let retries = status.aborted
         && (template.marked >= Some(template.written)
+            || assessment.requested().is_some()
             || verdict.intervals.iter().any(|it| it.change.at() > template.written));
     let is_target = |pod: &&Pod| match pod.detached {
         Some(_) => false,
@@ -98,7 +114,24 @@ fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFres
     case.write().map_or_else(Next::Wait, |Write { action, announcement, patch }| {
         let (at, method, causes) =
             (case.context.now, case.assessment.choice.remedy.name.into(), case.causes.clone());
-        let restart = Restart { at, seq, read_set_digest, method, causes, patch, ..Restart::default() };
+        // Reverts with no sign of a tool add up only while they are about the same changes.
+        let last = case.assessment.progress.as_ref().map(|progress| &progress.restart);
+        let is_repeat = |last: &&Restart| {
+            last.seq >= case.assessment.latest && case.assessment.unserved_request().is_none()
+        };
+        let undone = last.filter(is_repeat).map_or(0, |last| last.undone);
+        let template = Some(case.state.workload.template.base);
+        let restart = Restart {
+            at,
+            seq,
+            read_set_digest,
+            method,
+            causes,
+            patch,
+            template,
+            undone,
+            ..Restart::default()
+        };
         Next::Act(Box::new(Intent {
             action,
             begins: (case.goal == Goal::Begin).then_some((restart, announcement)),

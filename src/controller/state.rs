@@ -1,10 +1,11 @@
 //! All that the controller holds about one workload. Watches update the object; takeovers and `apply` the rest.
 
+use super::checkups::Checkups;
 use super::episode::{Episode, Phase, PodSnapshot};
 use super::watch_health::Epoch;
 use crate::model::{
     Annotations, ChangeSeq, Digest, Held, Hold, Name, Settings, SourceId, TemplateStamp, Time, Workload,
-    WorkloadId, WorkloadRecord,
+    WorkloadId, WorkloadRecord, purpose,
 };
 use crate::policy::assess::Assessment;
 use crate::policy::interest::Interest;
@@ -36,6 +37,8 @@ pub(super) struct WorkloadState {
     pub reads_other_keys: bool,
     /// `None` while every pod is fresh.
     pub episode: Option<Box<Episode>>,
+    /// `None` unless a restart is being followed by its pods.
+    pub checkups: Option<Box<Checkups>>,
     pub wake: Option<Time>,
     /// Fingerprints of the problems with its annotations that have had their Event.
     pub told_problems: Vec<u64>,
@@ -55,6 +58,7 @@ impl WorkloadState {
             settled_through: ChangeSeq::default(),
             reads_other_keys: false,
             episode: None,
+            checkups: None,
             wake: None,
             told_problems: Vec::new(),
             workload,
@@ -106,7 +110,7 @@ impl WorkloadState {
 
     /// Starts over from what the ledger knows of this workload.
     pub fn inherit(&mut self, record: WorkloadRecord) {
-        (self.episode, self.settled_through) = (None, ChangeSeq::default());
+        (self.episode, self.checkups, self.settled_through) = Default::default();
         if record.uid != self.workload.uid {
             // A Job that was created again is the same workload to the loop breaker.
             self.record = WorkloadRecord { pace: record.pace, ..WorkloadRecord::blank(&self.workload.uid) };
@@ -136,6 +140,12 @@ impl WorkloadState {
     /// The pods as last read, unless the template has changed since.
     pub fn snapshot(&self) -> Option<&PodSnapshot> {
         self.phase().snapshot().filter(|snapshot| snapshot.basis.stamp == self.stamp)
+    }
+
+    /// What its latest restart was for, for a message.
+    pub fn restart_purpose(&self) -> String {
+        let Some(restart) = &self.record.restart else { return purpose(&[], false) };
+        purpose(&restart.causes, self.record.request.is_some_and(|request| request.at <= restart.at))
     }
 
     pub fn held(&self) -> Option<&Held> {

@@ -171,6 +171,12 @@ impl WatchHealth {
         self.states.contains_key(&WatchId { resource: Resource::Namespaces, namespace: None })
     }
 
+    /// Whether the watch on Namespaces has failed, and has not listed since.
+    pub fn namespaces_fail(&self) -> bool {
+        let state = self.states.get(&WatchId { resource: Resource::Namespaces, namespace: None });
+        state.is_some_and(|state| state.phase == Phase::Behind)
+    }
+
     /// Whether every watch has listed, or has at least failed to.
     pub fn is_warm(&self) -> bool {
         !self.states.is_empty() && self.states.values().all(|state| state.phase != Phase::Starting)

@@ -97,6 +97,12 @@ impl KindRow {
         own_remedy: None,
         pods: Some(PodsRow::USUAL),
     };
+
+    /// The resource that holds the revisions which `kubectl rollout history` shows.
+    pub(crate) fn revisions(&self) -> Option<&'static str> {
+        let parent = self.pods.filter(|_| self.api == Self::USUAL.api)?.parent;
+        Some(if parent == Parent::ReplicaSet { "replicasets" } else { "controllerrevisions" })
+    }
 }
 
 impl PodsRow {

@@ -8,13 +8,14 @@ use strum::{Display, VariantArray};
 
 use super::common::{Name, is_default};
 use super::digest::Digest;
+use super::health::Trouble;
 use super::history::{ChangeSeq, History, Watermark};
 use super::id::{SourceId, WorkloadId};
 use super::notice::Cause;
 use super::pod::PodsAtWrite;
 use super::source::SourceAnnotations;
 use super::time::Time;
-use super::workload::TemplateStamp;
+use super::workload::{Annotations, TemplateStamp};
 
 /// A source that some workload follows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +70,7 @@ pub struct Held {
 pub enum Outcome {
     /// The pods are fresh and ready.
     Succeeded,
-    /// It made no progress within its deadline. It may still succeed.
+    /// A new pod fails, or it made no progress within its deadline. It may still succeed.
     Stuck,
     /// A deploy or a further restart took over.
     Superseded,
@@ -108,6 +109,33 @@ pub struct Restart {
     pub progress: Option<(u32, Time)>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub outcome: Option<Outcome>,
+    /// Since when all its new pods have been ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub up_since: Option<Time>,
+    /// The template that it restarted, without markers. Another one shows a deploy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub template: Option<Digest>,
+    /// How often the marker for its changes has been taken off with no sign of who did it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undone: u32,
+    /// Its revision has yet to be given its cause.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unlabelled: bool,
+}
+
+/// The latest `lull restart` of a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// The time in its annotation, which names it. An annotation with no later one is old news.
+    pub token: Time,
+    /// When lull saw it. Every pod that existed by then is to be replaced.
+    pub at: Time,
+    /// None of those pods is left.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub done: bool,
+    /// lull has taken the annotation off again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cleared: bool,
 }
 
 impl Restart {
@@ -131,6 +159,9 @@ pub struct Pace {
     /// How many restarts have been spaced out since the loop began.
     #[serde(skip_serializing_if = "is_default")]
     pub spaced: u32,
+    /// When a workload that was down was let through without that spacing, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Vec<Time>,
 }
 
 /// What lull knows of a workload beyond the object itself.
@@ -154,9 +185,13 @@ pub struct WorkloadRecord {
     pub restart: Option<Restart>,
     #[serde(skip_serializing_if = "is_default")]
     pub pace: Pace,
-    /// How often a patch of lull's has been undone.
+    /// How often a tool has undone a patch of lull's since the last deploy.
     #[serde(skip_serializing_if = "is_default")]
     pub reverts: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub trouble: Option<Trouble>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<Request>,
 }
 
 impl WorkloadRecord {
@@ -182,6 +217,8 @@ pub struct Ledger {
     pub jobs: BTreeMap<WorkloadId, JobRecord>,
     /// Every change up to here is in `sources`. `None` makes today's config the baseline.
     pub watched: Option<Watermark>,
+    /// The annotations of the instance's Lease, which may freeze it. They are read with the ledger, not stored in it.
+    pub instance: Annotations,
 }
 
 /// Entries to write, or with `None` to drop.

@@ -2,6 +2,7 @@
 
 mod common;
 mod digest;
+mod health;
 mod history;
 mod hold;
 mod id;
@@ -18,6 +19,7 @@ mod workload;
 
 pub use self::common::*;
 pub use self::digest::*;
+pub use self::health::*;
 pub use self::history::*;
 pub use self::hold::*;
 pub use self::id::*;

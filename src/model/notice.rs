@@ -30,18 +30,24 @@ pub enum Reason {
     StaleConfig,
     LeftPaused,
     LimitExceeded,
+    Recovered,
+    RestartUndone,
+    NamespaceUnreadable,
 }
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Reloaded | Self::RestartHeld | Self::StalePodRemoved)
+        !matches!(self, Self::Reloaded | Self::RestartHeld | Self::StalePodRemoved | Self::Recovered)
     }
 
-    /// Whether it also goes to the alert sink: a restart, or something that waits for a person.
+    /// Whether it also goes to the alert sink: a restart, how a bad one goes on, or something that waits for a person.
     pub fn is_alert(self) -> bool {
         matches!(
             self,
             Self::Reloaded
+                | Self::RolloutStuck
+                | Self::Recovered
+                | Self::RestartUndone
                 | Self::SpreadHalted
                 | Self::ApprovalNeeded
                 | Self::StaleConfig
@@ -98,6 +104,15 @@ pub fn list<T: ToString>(items: &[T]) -> String {
     const SHOWN: usize = 5;
     let shown = items.iter().take(SHOWN).map(T::to_string).collect::<Vec<_>>().join(", ");
     if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
+}
+
+/// What a restart is for. One with no change behind it was asked for, or was found under way after a crash.
+pub fn purpose(causes: &[Cause], requested: bool) -> String {
+    match causes {
+        [] if requested => "`lull restart`".into(),
+        [] => "a change of config".into(),
+        _ => list(causes),
+    }
 }
 
 /// `1 pod`, `3 pods`.

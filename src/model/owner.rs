@@ -147,6 +147,8 @@ pub enum Stage {
     Opaque,
     /// It waits for health, having applied these workloads.
     Waiting { applied: Vec<WorkloadId> },
+    /// It has made all its writes, and runs the hooks that come after them.
+    Written,
     /// It has just ended, and another often follows at once.
     Ended { quiet_at: Time },
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::common::Name;
+use super::health::Fault;
 use super::time::{NodeTime, Time};
 
 /// The label on a pod that lull has taken out of its ReplicaSet. Its value is the Deployment's UID.
@@ -33,6 +34,10 @@ pub struct Pod {
     pub ready_since: Option<NodeTime>,
     /// When its status was last written. Every start that the status shows came before that.
     pub reported: Option<Time>,
+    /// Why it is not ready, where its status says more than that.
+    pub fault: Option<Fault>,
+    /// The container that has been started again most recently, and when.
+    pub restarted: Option<(Name, NodeTime)>,
     pub terminating: bool,
     /// The label by which its controller tells revisions apart.
     pub revision: Option<Name>,
@@ -107,6 +112,12 @@ impl Pod {
         let is_before =
             |start: NodeTime| start.at_face_value() < time || self.reported.is_some_and(|at| at < time);
         self.created < time && self.first_start.is_some_and(is_before)
+    }
+
+    /// Whether something that its status dates at `time` came after `since`. The report of it must have, too, so a
+    /// node's clock cannot make an old event look new.
+    pub(crate) fn happened_after(&self, time: NodeTime, since: Time) -> bool {
+        time.at_face_value() > since && self.reported.is_none_or(|reported| reported > since)
     }
 
     /// A StatefulSet's pod's number.

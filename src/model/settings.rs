@@ -112,6 +112,8 @@ impl AnnotationKeys {
         domain.contains("reloader")
             || domain.contains("stakater")
             || domain.ends_with("lull.dev")
+            || domain.split('.').next() == Some("lull")
+            || (domain.len().abs_diff(8) <= 2 && strsim::osa_distance(&domain, "lull.dev") <= 2)
             || self.all().contains(&key)
     }
 }
@@ -181,6 +183,7 @@ pub struct Settings {
     pub hold_notice: Duration,
     pub progress_deadline: Duration,
     pub outage_grace: Duration,
+    pub soak: Duration,
     pub strategy: Strategy,
     /// Zero is no cap.
     pub max_concurrent: usize,
@@ -209,6 +212,7 @@ impl Default for Settings {
             hold_notice: Duration::from_secs(30),
             progress_deadline: Duration::from_secs(10 * 60),
             outage_grace: Duration::from_secs(90),
+            soak: Duration::ZERO,
             strategy: Strategy::Auto,
             max_concurrent: 0,
             dry_run: false,

@@ -1,5 +1,7 @@
 //! A ConfigMap or Secret as lull keeps it: digests, and what its metadata asks for.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::common::{Name, is_default};
@@ -66,6 +68,8 @@ pub struct SourceAnnotations {
     pub matched: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub staged: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub soak: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
     pub ignore_keys: Box<[Name]>,
     /// Near misses, told to the workloads that read the source.

@@ -22,7 +22,11 @@ pub const MARKER_VARIABLE_PREFIX: &str = "STAKATER_";
 
 /// The annotations of one object that could be meant for lull.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Annotations(Box<[(Name, Name)]>);
+pub struct Annotations {
+    pairs: Box<[(Name, Name)]>,
+    /// The keys of its labels that look like such annotations.
+    pub labels: Box<[Name]>,
+}
 
 impl Annotations {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -30,17 +34,23 @@ impl Annotations {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        self.pairs.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    #[must_use]
+    pub fn with_labels<'a>(self, keys: impl Iterator<Item = &'a str>) -> Self {
+        Self { labels: keys.map(Name::from).collect(), ..self }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pairs.is_empty() && self.labels.is_empty()
     }
 }
 
 impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Annotations {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        let pairs = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self { pairs, labels: Box::default() }
     }
 }
 
@@ -254,6 +264,11 @@ impl Workload {
     /// Whether it has as many available pods as it wants.
     pub fn is_available(&self) -> bool {
         self.status.available >= self.spec.replicas
+    }
+
+    /// Whether it wants pods and has none available.
+    pub(crate) fn is_down(&self) -> bool {
+        self.spec.replicas > 0 && self.status.available == 0
     }
 
     /// Whether a finished rollout shows that every pod is of the present template. The counts of other kinds are less

@@ -10,9 +10,19 @@ pub const WINDOW: &str = "lull.dev/window";
 pub const MODE: &str = "lull.dev/mode";
 /// Written by `lull approve`, and removed once used.
 pub const APPROVED: &str = "lull.dev/approved";
+pub const SOAK: &str = "lull.dev/soak";
+pub const CANARY: &str = "lull.dev/canary";
+/// Written by `lull restart`, and removed once lull has it on record.
+pub const RESTART: &str = "lull.dev/restart";
+pub const FREEZE: &str = "lull.dev/freeze";
+/// Written beside a freeze by `lull restart --force`.
+pub const FREEZE_EXCEPT: &str = "lull.dev/freeze-except";
 pub const IGNORE_KEYS: &str = "lull.dev/ignore-keys";
 pub const STAGED: &str = "lull.dev/staged";
 pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
+
+/// The settings of a workload, which count on its pod template too.
+pub const SETTINGS: [&str; 8] = [DEBOUNCE, MAX_HOLD, STRATEGY, AFTER, WINDOW, MODE, SOAK, CANARY];
 
 /// Go's `strconv.ParseBool`.
 pub fn go_bool(text: &str) -> Option<bool> {

@@ -1,16 +1,25 @@
 //! The first step of every decision: which pods are stale, on what evidence, and how the latest restart is going. The
 //! controller and the commands both call [`assess`], so they cannot disagree.
 
+use std::time::Duration;
+
+use super::health::Checkup;
 use super::interest::Interest;
 use super::intervals::StaleInterval;
-use super::progress::Progress;
+use super::progress::{Progress, Terms};
 use super::remedy::{Choice, Observed, Wishes, template};
 use super::staleness::{Evidence, Verdict};
 use super::subscription::{Sources, Subscription, TooManySources};
 use super::{intervals, remedy, subscription};
 use crate::model::{
-    ChangeSeq, NodeTime, Pod, Restart, Settings, TemplateStamp, Time, VerifiedFresh, Workload, WorkloadRecord,
+    ChangeSeq, NodeTime, Outcome, Pod, Request, Restart, Settings, Symptom, TemplateStamp, Time, Trouble,
+    VerifiedFresh, Workload, WorkloadRecord,
 };
+
+/// A request by `lull restart` that is older than this was put back by an undo or a backup, and nobody waits for it.
+const REQUEST_LIFETIME: Duration = Duration::from_secs(3600);
+/// One from further in the future than this would make every true one after it look old.
+const REQUEST_LEAD: Duration = Duration::from_secs(30);
 
 /// What is known of one workload.
 #[derive(Clone, Copy)]
@@ -24,6 +33,8 @@ pub(crate) struct Facts<'a> {
     pub record: &'a WorkloadRecord,
     /// Its pods, if they have been read, with the generation that its controller had seen by then.
     pub pods: Option<(&'a [Pod], i64)>,
+    /// Its pods as last read for any reason, while its controller had seen its template.
+    pub checkup: Option<Checkup<'a>>,
     /// lull has taken one of its pods out of its ReplicaSet, and that pod has not gone yet.
     pub has_detached: bool,
     /// resourceVersions of different kinds can be compared in this cluster.
@@ -39,13 +50,15 @@ pub(crate) struct Assessment<'a> {
     /// The record's fields of these names, brought up to date with `progress`.
     pub verified: Option<VerifiedFresh>,
     pub reverts: u32,
+    pub request: Option<Request>,
+    pub trouble: Option<Trouble>,
     /// How far that finding still holds: not at all, if the workload has begun to read other keys.
     pub verified_through: ChangeSeq,
     /// The times in which a source differed from today's. A pod that read its config in one of them is stale.
     pub intervals: Vec<StaleInterval>,
     /// The latest change that ended one of the intervals.
     pub latest: ChangeSeq,
-    /// The latest restart brings in all of those changes.
+    /// The latest restart brings in all of those changes, and came after any open request.
     pub covered: bool,
     /// `None` until the pods have been read.
     pub verdict: Option<Verdict>,
@@ -66,11 +79,20 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
     let (mut verified, (mut verified_through, mut intervals)) =
         (record.verified, intervals_since(record.verified));
 
+    let mut request = request(facts);
     let may_linger = has_detached || intervals.iter().any(|interval| interval.immutable);
     let observed = Observed { workload, stamp, keyed: facts.keyed, may_linger, now };
-    let no_doubt = intervals.is_empty() && !has_detached;
-    let progress =
-        Progress::of(record.restart.as_ref(), &observed, no_doubt, workload.progress_deadline(settings));
+    let terms = Terms {
+        no_doubt: intervals.is_empty() && !has_detached && request.is_none_or(|it| it.done),
+        deadline: workload.progress_deadline(settings),
+        soak: soak(facts, &subscriptions),
+        checkup: facts.checkup,
+    };
+    let progress = Progress::of(record, &observed, terms);
+    if let Some((request, progress)) = request.as_mut().zip(progress.as_ref()) {
+        request.done |= progress.proof().is_some() && progress.restart.at >= request.at;
+    }
+    let requested = request.filter(|it| !it.done).map(|it| it.at);
     // The pods may have been found fresh on a later change already.
     if let Some(proof) = progress.as_ref().and_then(Progress::proof)
         && verified.is_none_or(|old| old.seq <= proof.seq)
@@ -79,20 +101,27 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
     }
     let latest = intervals.iter().map(|interval| interval.change.seq).max().unwrap_or_default();
     let covered = progress.as_ref().is_some_and(|progress| {
-        let Restart { seq, read_set_digest, .. } = progress.restart;
+        let Restart { at, seq, read_set_digest, .. } = progress.restart;
         progress.is_in_effect(workload)
             && seq >= latest
+            && Some(at) >= requested
             && read_set_digest == subscription::read_set_digest(&subscriptions, seq)
     });
-    let reverts =
-        progress.as_ref().map_or(record.reverts, |progress| progress.reverts(record.reverts, workload));
+    let reverts = progress.as_ref().map_or(record.reverts, |progress| progress.reverts(workload));
+    let is_fresh = intervals.is_empty() && !has_detached && requested.is_none();
+    let trouble = trouble(facts, progress.as_ref(), is_fresh);
     let overrides = &interest.overrides;
     let strategy = overrides.strategy.unwrap_or(settings.strategy);
     let choice = remedy::choose(&Wishes { workload, overrides, strategy, reverts });
     let marked = progress.as_ref().map(|it| &it.restart).filter(|restart| template::shows(restart, workload));
     let marked_for = marked.map(|restart| restart.seq).unwrap_or_default();
-    let evidence =
-        Evidence { template: stamp, marked_for, earlier_pods: &record.earlier_pods, versions_agree };
+    let evidence = Evidence {
+        template: stamp,
+        marked_for,
+        earlier_pods: &record.earlier_pods,
+        versions_agree,
+        requested,
+    };
     let verdict = judged_pods(facts).map(|pods| Verdict::judge(pods, &intervals, &evidence));
     Assessment {
         subscriptions,
@@ -100,6 +129,8 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         progress,
         verified,
         reverts,
+        request,
+        trouble,
         verified_through,
         intervals,
         latest,
@@ -108,6 +139,55 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         has_detached,
         versions_agree,
         choice,
+    }
+}
+
+/// The latest request by `lull restart`: one in the workload's annotation that is news, or else the one on record.
+fn request(&Facts { interest, record, now, .. }: &Facts<'_>) -> Option<Request> {
+    let is_news = |token: &Time| {
+        Some(*token) > record.request.map(|it| it.token)
+            && (now - REQUEST_LIFETIME..now + REQUEST_LEAD).contains(token)
+    };
+    let token = interest.overrides.request.filter(is_news).filter(|_| interest.is_opted_in());
+    token.map(|token| Request { token, at: now, done: false, cleared: false }).or(record.request)
+}
+
+/// The longest soak that the workload or a source behind its restart asks for, or else the flag's.
+fn soak(
+    &Facts { settings, workload, interest, record, .. }: &Facts<'_>,
+    subscriptions: &[Subscription<'_>],
+) -> Duration {
+    let is_cause = |it: &&Subscription<'_>| {
+        record.restart.iter().flat_map(|it| &it.causes).any(|cause| cause.source == it.id)
+    };
+    let of_sources = subscriptions.iter().filter(is_cause).filter_map(|it| it.annotations.soak);
+    let soak = of_sources.chain(interest.overrides.soak).max().unwrap_or(settings.soak);
+    if workload.id.kind.pods.is_some() { soak } else { Duration::ZERO }
+}
+
+/// Trouble begins when a restart gets stuck. It outlasts that restart, until the workload is well again by any means.
+fn trouble(
+    &Facts { workload, record, now, .. }: &Facts<'_>,
+    progress: Option<&Progress>,
+    is_fresh: bool,
+) -> Option<Trouble> {
+    let Progress { restart, ended, trouble, .. } = progress?;
+    let since = record.trouble.as_ref().map_or(now, |it| it.since);
+    let recorded = record.trouble.clone();
+    match restart.outcome {
+        Some(Outcome::Stuck) => {
+            // A ledger of format 1 knows only that the restart is stuck.
+            let unexplained = || Trouble {
+                since,
+                pod: None,
+                container: None,
+                reason: Symptom::NoProgress.to_string().into(),
+            };
+            Some(trouble.clone().map(|it| Trouble { since, ..it }).or(recorded).unwrap_or_else(unexplained))
+        }
+        _ if *ended == Some(Outcome::Succeeded) => None,
+        Some(_) if is_fresh && workload.has_rolled_out(workload.generation) => None,
+        _ => recorded,
     }
 }
 
@@ -141,7 +221,29 @@ fn judged_pods(&Facts { workload, stamp, pods, .. }: &Facts<'_>) -> Option<Vec<P
 impl Assessment<'_> {
     /// Whether some pod could be stale. If not, none has to be read.
     pub fn has_doubt(&self) -> bool {
-        !self.intervals.is_empty() || self.has_detached
+        !self.intervals.is_empty() || self.has_detached || self.requested().is_some()
+    }
+
+    /// When lull saw a request by `lull restart` whose pods have not all been replaced.
+    pub fn requested(&self) -> Option<Time> {
+        self.request.filter(|request| !request.done).map(|request| request.at)
+    }
+
+    /// That request, if no restart has begun for it. It lets this one restart past the holds, and no later one.
+    pub fn unserved_request(&self) -> Option<Request> {
+        let began = self.progress.as_ref().map(|progress| progress.restart.at);
+        self.request.filter(|request| !request.done && began < Some(request.at))
+    }
+
+    /// What is wrong, if the latest restart has failed and nothing is on its way that could put that right.
+    pub fn stuck(&self) -> Option<&Trouble> {
+        let Restart { seq, outcome, .. } = self.progress.as_ref()?.restart;
+        let is_behind = |verdict: &Verdict| verdict.stale().any(|pod| pod.current);
+        let correction_is_due = self.unserved_request().is_some()
+            || (seq < self.latest && self.verdict.as_ref().is_none_or(is_behind));
+        self.trouble
+            .as_ref()
+            .filter(|_| matches!(outcome, Some(Outcome::Stuck | Outcome::Reverted)) && !correction_is_due)
     }
 
     /// The finding that every pod has all changes up to `seq`.

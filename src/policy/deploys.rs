@@ -20,6 +20,8 @@ pub enum Clearance {
 #[derive(Clone, Copy, Debug)]
 pub struct Circumstances<'a> {
     pub workload: &'a Workload,
+    /// A restart of lull's has broken it.
+    pub in_trouble: bool,
     /// The owner's tool wrote one of the changed sources.
     pub wrote_source: bool,
     /// Since when the operation has been seen to write nothing and run no hook.
@@ -28,11 +30,13 @@ pub struct Circumstances<'a> {
 }
 
 pub fn rule(operation: &Operation, facts: &Circumstances<'_>, now: Time) -> Clearance {
-    // The tool may be waiting for this very workload, which will not recover on its stale config.
-    let needs_restart = !facts.workload.is_available();
+    // The tool may be waiting for this very workload, whose rollout will not finish on its stale config.
+    let needs_restart = facts.in_trouble || !facts.workload.has_rolled_out(facts.workload.generation);
     let cap = operation.started + facts.max_hold;
     let release = match &operation.stage {
         Stage::Routine if !facts.wrote_source => now,
+        // A hook may be waiting for the restart, in order to test the new config.
+        Stage::Written => now,
         Stage::Ended { quiet_at } => *quiet_at,
         Stage::Waiting { applied } if needs_restart && applied.contains(&facts.workload.id) => now,
         Stage::Waiting { .. } | Stage::Opaque if needs_restart => facts.quiet_since + QUIET,

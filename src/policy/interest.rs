@@ -77,7 +77,7 @@ impl Interest {
                 kinds.push(interest);
             }
         }
-        let overrides = Overrides::parse(id, own, keys, &mut problems);
+        let overrides = Overrides::parse(id, own, template, keys, &mut problems);
         Self { kinds, overrides, problems }
     }
 

@@ -3,7 +3,7 @@
 use strum::VariantArray;
 
 use super::annotation;
-use crate::model::{AnnotationKeys, Annotations, CONFIG_HASH, LAST_RELOADED_FROM, SourceKind, quote};
+use crate::model::{AnnotationKeys, Annotations, CONFIG_HASH, LAST_RELOADED_FROM, Name, SourceKind, quote};
 
 /// The most edits that count as a typing slip.
 const SLIP: usize = 3;
@@ -14,6 +14,7 @@ enum Place {
     Workload,
     Template,
     Source,
+    Namespace,
 }
 
 /// What a key accepts.
@@ -31,7 +32,7 @@ struct Known<'a> {
 }
 
 fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
-    use Place::{Source, Template, Workload};
+    use Place::{Namespace, Source, Template, Workload};
     let mut all = Vec::new();
     let mut add =
         |places, value, names: Vec<_>| all.extend(names.into_iter().map(|key| Known { key, places, value }));
@@ -46,11 +47,15 @@ fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
     add(&[Workload], Value::Other, kinds().map(|kind| keys.exclude(kind)).collect());
     add(&[Workload], Value::Other, vec![&keys.pause_period, &keys.paused_at, annotation::ROLLOUT_STRATEGY]);
     add(
-        &[Workload],
+        &[Workload, Template],
         Value::Other,
         vec![annotation::DEBOUNCE, annotation::MAX_HOLD, annotation::STRATEGY, annotation::AFTER],
     );
-    add(&[Workload], Value::Other, vec![annotation::WINDOW, annotation::MODE, annotation::APPROVED]);
+    add(&[Workload, Template], Value::GoBool, vec![annotation::CANARY]);
+    add(&[Workload, Template, Source], Value::Other, vec![annotation::SOAK]);
+    add(&[Workload, Template, Namespace], Value::Other, vec![annotation::WINDOW, annotation::MODE]);
+    add(&[Namespace], Value::Other, vec![annotation::FREEZE, annotation::FREEZE_EXCEPT]);
+    add(&[Workload], Value::Other, vec![annotation::APPROVED, annotation::RESTART]);
     add(&[Source], Value::ExactlyTrue, vec![&keys.matched, &keys.ignore, annotation::STAGED]);
     add(&[Source], Value::Other, vec![annotation::IGNORE_KEYS]);
     add(&[Workload, Template], Value::Other, vec![CONFIG_HASH, LAST_RELOADED_FROM]);
@@ -63,6 +68,13 @@ pub fn on_workload(own: &Annotations, template: &Annotations, keys: &AnnotationK
     let only_on_template: Annotations =
         template.iter().filter(|(key, value)| own.get(key) != Some(value)).collect();
     let mut problems = check(own, Place::Workload, keys);
+    let only_on_template = only_on_template.with_labels(
+        template
+            .labels
+            .iter()
+            .filter(|key| !own.labels.contains(key) && own.get(key).is_none())
+            .map(|key| &**key),
+    );
     problems.extend(check(&only_on_template, Place::Template, keys));
     problems
 }
@@ -72,6 +84,11 @@ pub fn on_source(annotations: &Annotations, keys: &AnnotationKeys) -> Vec<String
     check(annotations, Place::Source, keys)
 }
 
+/// The near misses on a Namespace.
+pub fn on_namespace(annotations: &Annotations, keys: &AnnotationKeys) -> Vec<String> {
+    check(annotations, Place::Namespace, keys)
+}
+
 fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<String> {
     if annotations.is_empty() {
         return Vec::new();
@@ -79,19 +96,32 @@ fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<
     let known = known(keys);
     let problem = |(key, value): (&str, &str)| match known.iter().find(|known| known.key == key) {
         Some(known) if known.places.contains(&place) => bad_value(known, value),
-        // Common annotations land on every object of a chart or kustomization, sources included.
-        Some(_) if place == Place::Source => None,
+        // Common annotations land on every object of a chart or kustomization, sources and Namespaces included.
+        Some(_) if matches!(place, Place::Source | Place::Namespace) => None,
         Some(known) => Some(format!(
             "{key} does nothing here; move it to {}",
-            if known.places == [Place::Source] {
-                "the ConfigMap or Secret"
-            } else {
-                "the workload's own metadata"
+            match known.places {
+                [Place::Source] => "the ConfigMap or Secret",
+                [Place::Namespace] => "the Namespace",
+                _ => "the workload's own metadata",
             }
         )),
         None => unknown_key(key, &known, keys),
     };
-    annotations.iter().filter_map(problem).collect()
+    // Selectors use labels in Reloader's domain too, so only one that would work here as an annotation is a mistake.
+    let label = |key: &Name| {
+        let is_meant = |known: &&Known<'_>| {
+            let slips = if known.key.starts_with("lull.dev/") { 2 } else { 0 };
+            known.places.contains(&place) && strsim::osa_distance(key, known.key) <= slips
+        };
+        let meant =
+            known.iter().filter(is_meant).min_by_key(|known| strsim::osa_distance(key, known.key))?.key;
+        annotations
+            .get(meant)
+            .is_none()
+            .then(|| format!("{key} is a label, which lull does not read; write the annotation {meant}"))
+    };
+    annotations.iter().filter_map(problem).chain(annotations.labels.iter().filter_map(label)).collect()
 }
 
 fn bad_value(known: &Known<'_>, value: &str) -> Option<String> {
@@ -118,7 +148,8 @@ fn unknown_key(key: &str, known: &[Known<'_>], keys: &AnnotationKeys) -> Option<
     let rank = |known: &str| (known.rsplit('/').next() != Some(name), strsim::osa_distance(&lower, known));
     let ((_, distance), nearest) = known.iter().map(|known| (rank(known.key), known.key)).min()?;
     // Other projects use one of these words in their keys too, so outside the two domains only a slip counts.
-    let ours = domain == "lull.dev" || (domain.contains("reloader") && domain.contains("stakater"));
+    let ours = domain.split('.').next() == Some("lull")
+        || (domain.contains("reloader") && domain.contains("stakater"));
     (ours || distance <= SLIP)
         .then(|| format!("{key} is not an annotation that lull knows; did you mean {nearest}?"))
 }

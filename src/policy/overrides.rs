@@ -5,16 +5,40 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use super::annotation::{
-    AFTER, DEBOUNCE, IGNORE_KEYS, MAX_HOLD, MODE, ROLLOUT_STRATEGY, STAGED, STRATEGY, WINDOW, items, one_of,
+    AFTER, CANARY, DEBOUNCE, IGNORE_KEYS, MAX_HOLD, MODE, RESTART, ROLLOUT_STRATEGY, SETTINGS, SOAK, STAGED,
+    STRATEGY, WINDOW, go_bool, items, one_of,
 };
+use super::freeze::Freeze;
 use super::window::Window;
 use super::{duration, near_miss};
 use crate::model::{
-    AnnotationKeys, Annotations, Mode, Name, SourceAnnotations, Strategy, WorkloadId, WorkloadKind, quote,
+    AnnotationKeys, Annotations, Mode, Name, SourceAnnotations, Strategy, Time, WorkloadId, WorkloadKind,
+    quote,
 };
 
 /// An annotation that forbids restarts. If it cannot be read, nobody knows what it forbids, so the error is kept.
 pub type Guard<T> = Option<Result<T, String>>;
+
+/// What a Namespace says about the workloads in it.
+#[derive(Clone, Debug, Default)]
+pub struct NamespacePolicy {
+    pub restarts: RestartPolicy,
+    pub freeze: Freeze,
+    /// What is wrong with its annotations, each with its fix.
+    pub problems: Vec<String>,
+}
+
+impl NamespacePolicy {
+    pub fn parse(name: &str, annotations: &Annotations, keys: &AnnotationKeys) -> Self {
+        let place = format!("namespace {name}");
+        let (restarts, freeze) =
+            (RestartPolicy::parse(annotations, &place), Freeze::parse(annotations, &place));
+        let near_misses =
+            near_miss::on_namespace(annotations, keys).into_iter().map(|text| format!("On {place}, {text}"));
+        let problems = restarts.errors().chain(freeze.error()).cloned().chain(near_misses).collect();
+        Self { restarts, freeze, problems }
+    }
+}
 
 /// The mode and the window, which a namespace can set for all its workloads.
 #[derive(Clone, Debug, Default)]
@@ -24,10 +48,6 @@ pub struct RestartPolicy {
 }
 
 impl RestartPolicy {
-    pub fn of_namespace(name: &str, annotations: &Annotations) -> Self {
-        Self::parse(annotations, &format!("namespace {name}"))
-    }
-
     /// `place` names the object in errors.
     fn parse(annotations: &Annotations, place: &str) -> Self {
         let explain = |key: &str, why: String| format!("{key} on {place}: {why}");
@@ -67,13 +87,18 @@ pub struct Overrides {
     pub restart_in_place: bool,
     pub after: Vec<WorkloadId>,
     pub policy: RestartPolicy,
+    pub soak: Option<Duration>,
+    pub canary: bool,
+    /// The time that names a request by `lull restart`.
+    pub request: Option<Time>,
 }
 
 impl Overrides {
     /// A value that cannot be read is left at its default, with a sentence in `problems`.
     pub fn parse(
         id: &WorkloadId,
-        annotations: &Annotations,
+        own: &Annotations,
+        template: &Annotations,
         keys: &AnnotationKeys,
         problems: &mut Vec<String>,
     ) -> Self {
@@ -87,6 +112,11 @@ impl Overrides {
                 .map_err(|why| problems.push(format!("{key}: {}", why.to_string())))
                 .ok()
         }
+        // Of two annotations with one key the first counts, so the workload's own wins.
+        let annotations =
+            &own.iter().chain(template.iter().filter(|(key, _)| SETTINGS.contains(key))).collect();
+        let request =
+            |text: &str| Time::parse(text).ok_or("it is not a time; remove it, and run lull restart");
         let pause = |text: &str| match duration::parse(text) {
             _ if id.kind != WorkloadKind::DEPLOYMENT => {
                 Err("it applies to Deployments only; use lull.dev/debounce".into())
@@ -111,6 +141,9 @@ impl Overrides {
             restart_in_place: read(ROLLOUT_STRATEGY, annotations, problems, in_place).unwrap_or(false),
             after: annotations.get(AFTER).map(|list| parse_after(id, list, problems)).unwrap_or_default(),
             policy,
+            soak: read(SOAK, annotations, problems, duration::parse),
+            canary: annotations.get(CANARY).and_then(go_bool) == Some(true),
+            request: read(RESTART, annotations, problems, request),
         }
     }
 }
@@ -137,11 +170,14 @@ fn parse_after(id: &WorkloadId, list: &str, problems: &mut Vec<String>) -> Vec<W
 /// Reads a source's annotations.
 pub fn of_source(annotations: &Annotations, keys: &AnnotationKeys) -> SourceAnnotations {
     let is_true = |key: &str| annotations.get(key) == Some("true");
+    let soak = annotations.get(SOAK).map(duration::parse).transpose();
+    let bad_soak = soak.as_ref().err().map(|why| format!("{SOAK}: {why}"));
     SourceAnnotations {
+        soak: soak.ok().flatten(),
         ignored: is_true(&keys.ignore),
         matched: is_true(&keys.matched),
         staged: is_true(STAGED),
         ignore_keys: items(annotations.get(IGNORE_KEYS).unwrap_or_default()).map(Name::from).collect(),
-        problems: near_miss::on_source(annotations, keys).into(),
+        problems: near_miss::on_source(annotations, keys).into_iter().chain(bad_soak).collect(),
     }
 }

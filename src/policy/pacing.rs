@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::model::{Pace, Settings, Time, WorkloadId};
+use crate::model::{Pace, Settings, Spec, Time, UpdateStyle, WorkloadId};
 
 /// The longest that the loop breaker spaces restarts.
 const MOST_SPACING: Duration = Duration::from_secs(30 * 60);
+
+/// How often in one window a workload that is down is let past the loop breaker.
+const SKIPS: usize = 3;
 
 /// Changes that follow each other closely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +36,17 @@ pub fn spaced_until(pace: &Pace, settings: &Settings, now: Time) -> Option<Time>
     (within_window >= settings.loop_limit || still_looping).then_some(until)
 }
 
+/// Whether a correction may still go without its spacing.
+pub fn may_skip(pace: &Pace, settings: &Settings, now: Time) -> bool {
+    pace.skipped.iter().filter(|at| **at + settings.loop_window > now).count() < SKIPS
+}
+
 /// Notes that a restart begins.
 pub fn note_restart(pace: &mut Pace, settings: &Settings, now: Time) {
+    pace.skipped.retain(|at| *at + settings.loop_window > now);
+    if spaced_until(pace, settings, now) > Some(now) {
+        return pace.skipped.push(now);
+    }
     pace.spaced = if spaced_until(pace, settings, now).is_some() { pace.spaced.saturating_add(1) } else { 0 };
     pace.recent.push(now);
     let excess = pace.recent.len().saturating_sub(settings.loop_limit);
@@ -42,18 +54,38 @@ pub fn note_restart(pace: &mut Pace, settings: &Settings, now: Time) {
 }
 
 /// Where one reader of a staged source stands with its latest change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reader {
-    /// It is about to restart, and its pods are well.
-    Healthy,
-    /// It is about to restart, and was unavailable for reasons of its own.
-    Unhealthy,
-    /// It is about to restart, and an earlier change broke it.
+    // These are about to restart. The first wave is the earliest of them in this list.
+    /// An earlier change broke it.
     Broken,
+    Canary,
+    /// Its old pods serve until the new ones are ready.
+    Healthy,
+    /// A bad value would cost it some of its pods.
+    Exposed,
+    /// A bad value would take it down.
+    Fragile,
+    /// It is unavailable for reasons of its own.
+    Unhealthy,
+
     Restarting,
-    /// Its restart made no progress within the deadline.
+    CanaryRestarting,
+    /// Its restart is stuck.
     Failed,
     Done,
+}
+
+impl Reader {
+    /// A workload that is well, by what it would lose if its new pods never came up.
+    pub fn by_risk(&Spec { style, replicas, .. }: &Spec) -> Self {
+        match style {
+            UpdateStyle::Rolling { surge: 1.., unavailable: 0 } => Self::Healthy,
+            UpdateStyle::Rolling { unavailable, .. } if unavailable.max(1) < replicas => Self::Exposed,
+            UpdateStyle::OnDelete if replicas > 1 => Self::Exposed,
+            _ => Self::Fragile,
+        }
+    }
 }
 
 /// What a staged spread says to one reader that wants to restart.
@@ -65,7 +97,7 @@ pub enum Turn {
     Halted(usize),
 }
 
-/// Waves of 1, 2, 4 and so on, each after the last has come up.
+/// The canaries, or else one reader; then waves that double, each after the last has come up.
 pub fn turn(own: Reader, others: &[Reader]) -> Turn {
     let count = |state| others.iter().filter(|other| **other == state).count();
     let (done, restarting) = (count(Reader::Done), count(Reader::Restarting));
@@ -76,10 +108,14 @@ pub fn turn(own: Reader, others: &[Reader]) -> Turn {
     if let Some(index) = others.iter().position(|other| *other == Reader::Failed) {
         return Turn::Halted(index);
     }
-    let better_first = count(Reader::Broken) > 0 || (own == Reader::Unhealthy && count(Reader::Healthy) > 0);
-    let wave_end = (done + 2).next_power_of_two() - 1;
     // One that was unwell before would fail whatever the config, and halt the rest, so it goes last.
-    if better_first || done + restarting >= wave_end { Turn::Wait } else { Turn::Go }
+    let ranked = done == 0 || own == Reader::Unhealthy;
+    let better_first = others.iter().any(|other| *other < own && (ranked || *other <= Reader::Canary));
+    let wave_is_full = match own {
+        Reader::Canary => done == 0 && restarting > 0,
+        _ => count(Reader::CanaryRestarting) > 0 || done + restarting >= (done + 2).next_power_of_two() - 1,
+    };
+    if better_first || wave_is_full { Turn::Wait } else { Turn::Go }
 }
 
 /// The `after` links that lead from `start` to `goal`, as the workloads on the way, without `goal`. From a workload

@@ -1,58 +1,160 @@
-//! How a workload's latest restart is going. It has worked when the pods are fresh and ready, not when the write is
-//! accepted.
+//! How a workload's latest restart is going. It has worked when the pods are fresh and have stayed ready, not when the
+//! write is accepted.
 
 use std::time::Duration;
 
+use super::health::{self, Checkup};
 use super::remedy::{self, Observed, Remedy, Replacer, Standing, template};
-use crate::model::{ChangeSeq, Outcome, Restart, Time, VerifiedFresh, Workload};
+use super::reverts;
+use crate::model::{
+    ChangeSeq, Outcome, Restart, Symptom, Time, Trouble, VerifiedFresh, Workload, WorkloadRecord,
+};
+
+/// A container in a crash loop is ready now and then if it has no readiness probe, so its recovery has to last this long.
+const AFTER_CRASH_LOOP: Duration = Duration::from_secs(30);
+
+/// What a restart is judged by, beside the workload's own status.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    /// Nothing could make a pod stale.
+    pub no_doubt: bool,
+    /// How long it may go without progress, and for how long after its success a crash loop still counts against it.
+    pub deadline: Duration,
+    pub soak: Duration,
+    pub checkup: Option<Checkup<'a>>,
+}
 
 pub(crate) struct Progress {
-    /// The restart as it is to be recorded now.
+    /// The restart and the count of tools' reverts, as they are to be recorded now.
     pub restart: Restart,
+    pub reverts: u32,
     pub remedy: &'static Remedy,
     pub standing: Standing,
     /// The outcome, if it is news.
     pub ended: Option<Outcome>,
-    /// When to look again, if no event comes first.
+    /// What its pods now show to be wrong.
+    pub trouble: Option<Trouble>,
+    /// It is the deadline that has made it stuck.
+    pub is_overdue: bool,
+    /// When to look again if no event comes first, and when to read the pods.
     pub check_at: Option<Time>,
+    pub read_at: Option<Time>,
+    /// While its pods soak, until when.
+    pub soaks_until: Option<Time>,
 }
 
 impl Progress {
-    /// With `no_doubt`, nothing could make a pod stale. `deadline` is how long a restart may go without progress.
-    pub fn of(
-        recorded: Option<&Restart>,
-        observed: &Observed<'_>,
-        no_doubt: bool,
-        deadline: Duration,
-    ) -> Option<Self> {
-        let mut restart = template::unrecorded(recorded, observed, deadline).or_else(|| recorded.cloned())?;
+    pub fn of(record: &WorkloadRecord, observed: &Observed<'_>, mut terms: Terms<'_>) -> Option<Self> {
+        let &Observed { workload, keyed, now, .. } = observed;
+        let recorded = record.restart.as_ref();
+        let mut restart =
+            template::unrecorded(recorded, observed, terms.deadline).or_else(|| recorded.cloned())?;
         let remedy = remedy::find(&restart.method)?;
         let standing = (remedy.follow)(&restart, observed);
-        let (mut ended, mut check_at) = (None, None);
-        match standing {
-            Standing::Unseen { until } => check_at = Some(until),
-            Standing::TakenOver(outcome) => {
-                // A restart that had succeeded keeps that outcome when a deploy follows it, but not when it is undone.
-                ended = Some(outcome).filter(|_| restart.is_open() || outcome == Outcome::Reverted);
-                restart.patch = None;
-            }
-            _ if !restart.is_open() => {}
-            Standing::Done { .. } => ended = Some(Outcome::Succeeded),
-            Standing::RolledOut if no_doubt => ended = Some(Outcome::Succeeded),
-            Standing::RolledOut | Standing::Going { .. } => {
-                let (best, since) = restart.progress.get_or_insert((0, restart.at));
-                if let Standing::Going { score } = standing
-                    && score > *best
-                {
-                    (*best, *since) = (score, observed.now);
-                }
-                let due = Some(*since + deadline).filter(|_| restart.outcome.is_none());
-                ended = due.filter(|due| *due <= observed.now).map(|_| Outcome::Stuck);
-                check_at = due.filter(|due| *due > observed.now);
-            }
+        let redeployed =
+            keyed && *restart.template.get_or_insert(workload.template.base) != workload.template.base;
+        let is_stuck = restart.outcome == Some(Outcome::Stuck);
+        if is_stuck && record.trouble.as_ref().is_some_and(|it| it.is(Symptom::CrashLoopBackOff)) {
+            terms.soak = terms.soak.max(AFTER_CRASH_LOOP);
         }
-        restart.outcome = ended.or(restart.outcome);
-        Some(Self { restart, remedy, standing, ended, check_at })
+        terms.checkup.take_if(|checkup| checkup.at < restart.up_since.unwrap_or(restart.at));
+        let reverts = if redeployed { 0 } else { record.reverts };
+        let (ended, trouble, is_overdue, check_at, read_at, soaks_until) = Default::default();
+        let mut this = Self {
+            restart,
+            reverts,
+            remedy,
+            standing,
+            ended,
+            trouble,
+            is_overdue,
+            check_at,
+            read_at,
+            soaks_until,
+        };
+        match standing {
+            Standing::Unseen { until } => this.check_at = Some(until),
+            Standing::TakenOver(outcome) => this.taken_over(outcome, workload, now),
+            // A remedy that leaves no mark on the workload cannot tell that a deploy has come to the rescue.
+            _ if is_stuck && redeployed => this.ended = Some(Outcome::Superseded),
+            _ if this.restart.is_open() => this.follow(&terms, now),
+            _ if keyed && !redeployed => this.watch_for_relapse(&terms, workload, now),
+            _ => {}
+        }
+        if this.trouble.is_some() {
+            (this.restart.up_since, this.soaks_until, this.read_at, this.check_at) = Default::default();
+            this.ended = Some(Outcome::Stuck).filter(|_| !is_stuck);
+        }
+        this.restart.outcome = this.ended.or(this.restart.outcome);
+        Some(this)
+    }
+
+    fn taken_over(&mut self, outcome: Outcome, workload: &Workload, now: Time) {
+        // A restart that had succeeded keeps that outcome when a deploy follows it, but not when it is undone.
+        self.ended = Some(outcome).filter(|_| self.restart.is_open() || outcome == Outcome::Reverted);
+        (self.restart.patch, self.restart.up_since, self.restart.unlabelled) = Default::default();
+        if outcome == Outcome::Reverted {
+            self.reverts = reverts::count(&mut self.restart, self.reverts, workload, now);
+        }
+    }
+
+    fn follow(&mut self, &Terms { no_doubt, deadline, soak, checkup }: &Terms<'_>, now: Time) {
+        let restart = &mut self.restart;
+        let is_up = match self.standing {
+            Standing::Done { .. } => true,
+            standing => standing == Standing::RolledOut && no_doubt,
+        };
+        if is_up && soak.is_zero() {
+            (restart.up_since, self.ended) = (Some(now), Some(Outcome::Succeeded));
+            return;
+        }
+        // Pods that were read before it came up say nothing of how it has gone since.
+        let checkup = checkup.filter(|_| !is_up || restart.up_since.is_some());
+        restart.up_since = restart.up_since.or(is_up.then_some(now));
+        let relapse = || checkup?.relapse(restart, restart.up_since?);
+        self.trouble = checkup.and_then(|it| it.fatal(restart)).or_else(relapse);
+        self.soaks_until = restart.up_since.map(|since| since + soak);
+        if let Some((since, end)) = restart.up_since.zip(self.soaks_until).filter(|_| is_up) {
+            if checkup.is_some_and(|it| it.at >= end) {
+                (self.ended, self.soaks_until) = (Some(Outcome::Succeeded), None);
+            } else {
+                self.read_at = Some(health::next_read_in_soak(since, end, checkup));
+            }
+            return;
+        }
+        let (best, since) = restart.progress.get_or_insert((0, restart.at));
+        if let Standing::Going { score } = self.standing
+            && score > *best
+        {
+            (*best, *since) = (score, now);
+        }
+        let (since, due) = (*since, self.soaks_until.unwrap_or_default().max(*since) + deadline);
+        if restart.outcome.is_none() || restart.up_since.is_some() {
+            self.read_at = Some(health::next_read(since, checkup));
+        }
+        if restart.outcome.is_none() {
+            self.check_at = Some(due);
+        }
+        self.is_overdue = restart.outcome.is_none() && due <= now && self.trouble.is_none();
+        if self.is_overdue {
+            let reason = Symptom::NoProgress.to_string().into();
+            let unexplained = Trouble { since: now, pod: None, container: None, reason };
+            self.trouble = checkup.and_then(|it| it.unready(restart)).or(Some(unexplained));
+        }
+    }
+
+    /// An app with no readiness probe looks well until it crashes, by when its rollout has ended.
+    fn watch_for_relapse(
+        &mut self,
+        &Terms { deadline, checkup, .. }: &Terms<'_>,
+        workload: &Workload,
+        now: Time,
+    ) {
+        let recent = self.restart.up_since.filter(|since| now < *since + deadline);
+        if let Some(since) = recent.filter(|_| !workload.is_available()) {
+            self.trouble = checkup.and_then(|it| it.fatal(&self.restart));
+            self.read_at = Some(health::next_read(since, checkup));
+        }
     }
 
     /// Whether it can still account for a change: its pods may yet come up, or its marker is still in the template.
@@ -70,21 +172,15 @@ impl Progress {
     /// The finding that its success amounts to, if it has just succeeded.
     pub fn proof(&self) -> Option<VerifiedFresh> {
         let Restart { seq, read_set_digest, .. } = self.restart;
-        let proves = self.ended.is_some() && self.standing == Standing::Done { proves_fresh: true };
+        let proves =
+            self.ended == Some(Outcome::Succeeded) && self.standing == Standing::Done { proves_fresh: true };
         (proves && seq > ChangeSeq::default()).then_some(VerifiedFresh { seq, read_set_digest })
     }
 
-    /// How often the template's marker has been undone, given that it had been `before` times.
-    pub fn reverts(&self, before: u32, workload: &Workload) -> u32 {
-        match self.ended {
-            Some(Outcome::Reverted) => before.saturating_add(1),
-            // Under Helm only reverts in a row count, with no finished restart between them.
-            Some(Outcome::Succeeded)
-                if self.remedy.replacer == Replacer::NewTemplate && workload.is_only_helms() =>
-            {
-                0
-            }
-            _ => before,
-        }
+    /// The tools' reverts that still count. Under Helm only those in a row do, with no finished restart between them.
+    pub fn reverts(&self, workload: &Workload) -> u32 {
+        let has_held =
+            self.ended == Some(Outcome::Succeeded) && self.remedy.replacer == Replacer::NewTemplate;
+        if has_held && workload.is_only_helms() { 0 } else { self.reverts }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use strum::Display;
 
 use super::intervals::StaleInterval;
-use crate::model::{Bounds, ChangeSeq, Pod, PodsAtWrite, TemplateStamp};
+use crate::model::{Bounds, ChangeSeq, Pod, PodsAtWrite, TemplateStamp, Time};
 
 /// What shows that a pod did not read the version of an interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -35,6 +35,8 @@ pub struct Evidence<'a> {
     pub earlier_pods: &'a [PodsAtWrite],
     /// resourceVersions of different kinds can be compared in this cluster.
     pub versions_agree: bool,
+    /// `lull restart` has asked for every pod that existed by then to be replaced.
+    pub requested: Option<Time>,
 }
 
 impl Evidence<'_> {
@@ -121,8 +123,9 @@ impl Verdict {
             // Asking is worth a request only if nothing but ties make the pod stale.
             let ties: Option<Vec<_>> =
                 overlaps.iter().map(|index| evidence.open_tie(&pod, &intervals[*index])).collect();
-            verdict.open_ties.extend(ties.into_iter().flatten().filter(|_| pod.detached.is_none()));
-            let stale = !overlaps.is_empty() || (pod.detached.is_some() && !pod.terminating);
+            let is_to_go = pod.detached.is_some() || Some(pod.created) <= evidence.requested;
+            verdict.open_ties.extend(ties.into_iter().flatten().filter(|_| !is_to_go));
+            let stale = !overlaps.is_empty() || (is_to_go && !pod.terminating);
             let proof = proofs.into_iter().flatten().max().filter(|_| !stale);
             verdict.pods.push(Judged { pod, stale, proof });
             overlapped.extend(overlaps);

@@ -70,10 +70,10 @@ impl<'a> Dispatcher<'a> {
                     Input::Inspected(workload.id, ticket, result.map_err(Failure::from))
                 }));
             }
-            Output::ReadOwner { owner, hooks } => {
+            Output::ReadOwner(owner) => {
                 self.reads.spawn(in_turn(self.owners.clone(), move || async move {
                     let result =
-                        deployers::read(&owner, &api, &decoder.settings.scope, hooks, api.now()).await;
+                        deployers::read(&owner, &api, &decoder.settings.scope, true, api.now()).await;
                     Input::OwnerRead(owner, result)
                 }));
             }

@@ -183,6 +183,8 @@ impl Cluster {
             last_start: pod.last.map(|start| NodeTime(self.node_time(pod, start.at.time))),
             ready_since: if let Phase::Ready(since) = pod.phase { Some(NodeTime(since)) } else { None },
             reported: pod.reported,
+            fault: None,
+            restarted: None,
             terminating: !pod.is_live(),
             revision: pod.detached.is_none().then(|| pod.set.to_string().into()),
             current: pod.detached.is_none() && current == Some(&pod.set),
@@ -197,7 +199,12 @@ impl Cluster {
             )
         };
         let earlier_pods = as_of.iter().map(list).collect();
-        Inspection { pods: self.pods_of(app).map(show).collect(), workload, namespace: None, earlier_pods }
+        Inspection {
+            pods: self.pods_of(app).map(show).collect(),
+            workload,
+            earlier_pods,
+            ..Inspection::default()
+        }
     }
 
     /// Whether the API server would accept a write.

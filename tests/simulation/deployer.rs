@@ -152,8 +152,8 @@ impl Deployer {
         matches!(self.progress, Progress::Ended { .. })
     }
 
-    /// What the release's record shows, and with `hooks` its hook.
-    pub fn activity(&self, hooks: bool, now: Time) -> Activity {
+    /// What the release's record and its hook show.
+    pub fn activity(&self, now: Time) -> Activity {
         let (started, stage) = match self.progress {
             Progress::Ended { at, failed } => {
                 let quiet_at = at.next_second() + Duration::from_secs(if failed { 10 } else { 2 });
@@ -162,7 +162,7 @@ impl Deployer {
                 }
                 (at, Stage::Ended { quiet_at })
             }
-            Progress::Hook if hooks => (self.started, Stage::Writing),
+            Progress::Hook => (self.started, Stage::Writing),
             _ => (self.started, Stage::Opaque),
         };
         let key = format!("{}/{}", self.manifests.len(), self.is_idle());

@@ -39,10 +39,7 @@ pub enum Chore {
         reread: bool,
         as_of: Vec<u64>,
     },
-    ReadOwner {
-        owner: DeployOwner,
-        hooks: bool,
-    },
+    ReadOwner(DeployOwner),
     Write {
         ticket: Ticket,
         workload: WorkloadId,
@@ -154,9 +151,9 @@ impl World<'_> {
                     Chore::Answer(Box::new(Input::Inspected(workload.id, ticket, result)), sight),
                 );
             }
-            Chore::ReadOwner { owner, hooks } => {
-                let result = self
-                    .read(|world| Reading { activity: world.deployer.activity(hooks, now), forbidden: None });
+            Chore::ReadOwner(owner) => {
+                let result =
+                    self.read(|world| Reading { activity: world.deployer.activity(now), forbidden: None });
                 let sight = result.is_ok().then_some(Sight::Release(now));
                 return self.later(process, Chore::Answer(Box::new(Input::OwnerRead(owner, result)), sight));
             }
@@ -218,7 +215,9 @@ impl World<'_> {
                 Output::Inspect { ticket, workload, reread, as_of } => {
                     Chore::Inspect { ticket, workload, reread: reread.is_some(), as_of }
                 }
-                Output::ReadOwner { owner, hooks } => Chore::ReadOwner { owner, hooks },
+                Output::ReadOwner(owner) => Chore::ReadOwner(owner),
+                // The model's ReplicaSets have no annotations, and no pod depends on this write.
+                Output::Act { action: Action::LabelRevision { .. }, .. } => continue,
                 Output::Act { ticket, workload, action, .. } => {
                     let grounds = Box::new(self.processes[process].grounds.clone());
                     Chore::Write { ticket, workload, action: Box::new(action), grounds }

@@ -15,7 +15,6 @@ use crate::cluster::location::StateLocation;
 use crate::cluster::resources::Path;
 use crate::cluster::{api, inspect, resources};
 use crate::model::{Key, Time, WorkloadId, WorkloadKind};
-use crate::policy::overrides::RestartPolicy;
 use crate::protocol::{Object, Resource};
 
 /// How much is read about each workload.
@@ -217,8 +216,8 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
         let path = Path::of(Resource::Namespaces, None).join(&raw.id.namespace);
         let json = allowed(api.get(&path).await)?;
         let object = json.map(|json| decoder.object(Resource::Namespaces, &json, api.now())).transpose()?;
-        if let Some(Object::Namespace(name, annotations)) = object.flatten() {
-            subject.namespace = RestartPolicy::of_namespace(&name, &annotations);
+        if let Some(Object::Namespace(_, annotations)) = object.flatten() {
+            subject.set_namespace(&annotations);
         }
     }
     Ok(subject.report(api.now()))

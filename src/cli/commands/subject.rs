@@ -10,12 +10,13 @@ use super::report::{
 use crate::controller::holds::debounce::DEBOUNCE;
 use crate::controller::holds::policy::APPROVAL;
 use crate::model::{
-    Content, DeployOwner, Event, Name, Outcome, Pod, Reference, SourceAnnotations, SourceKind, TemplateStamp,
-    Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list,
+    Annotations, Content, DeployOwner, Event, Name, Pod, Reference, SourceAnnotations, SourceKind,
+    TemplateStamp, Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list,
 };
 use crate::policy::assess::{Assessment, Facts, assess};
+use crate::policy::health::Checkup;
 use crate::policy::interest::Interest;
-use crate::policy::overrides::RestartPolicy;
+use crate::policy::overrides::{NamespacePolicy, RestartPolicy};
 use crate::policy::remedy::Choice;
 use crate::policy::staleness::Verdict;
 use crate::policy::subscription::Subscription;
@@ -28,7 +29,7 @@ pub struct Subject<'a> {
     interest: Interest,
     record: WorkloadRecord,
     pub pods: Option<Vec<Pod>>,
-    pub namespace: RestartPolicy,
+    namespace: NamespacePolicy,
 }
 
 impl<'a> Subject<'a> {
@@ -39,7 +40,12 @@ impl<'a> Subject<'a> {
             Interest::of_workload(&workload, lender.as_ref().map(|it| &it.annotations), &instance.settings);
         let record = instance.ledger.workloads.get(&workload.id).filter(|record| record.uid == workload.uid);
         let record = record.cloned().unwrap_or_default();
-        Self { instance, workload, interest, record, pods: None, namespace: RestartPolicy::default() }
+        Self { instance, workload, interest, record, pods: None, namespace: NamespacePolicy::default() }
+    }
+
+    pub fn set_namespace(&mut self, annotations: &Annotations) {
+        self.namespace =
+            NamespacePolicy::parse(&self.workload.id.namespace, annotations, &self.instance.settings.keys);
     }
 
     fn assess(&self, now: Time) -> Assessment<'a> {
@@ -53,6 +59,10 @@ impl<'a> Subject<'a> {
             stamp: stored.unwrap_or_else(|| TemplateStamp::of(workload, false)),
             record,
             pods: pods.as_deref().map(|pods| (pods, workload.status.observed)),
+            checkup: pods
+                .as_deref()
+                .filter(|_| workload.status.observed >= workload.generation)
+                .map(|pods| Checkup { pods, at: now }),
             has_detached: pods.iter().flatten().any(|pod| pod.detached.is_some()),
             versions_agree: record.versions_agree,
             now,
@@ -64,7 +74,10 @@ impl<'a> Subject<'a> {
     pub fn needs_pods(&self, always: bool, now: Time) -> bool {
         let assessment = self.assess(now);
         self.ignored(&assessment).is_none()
-            && (always || assessment.has_doubt() || self.record.pending.is_some())
+            && (always
+                || assessment.has_doubt()
+                || self.record.pending.is_some()
+                || self.record.trouble.is_some())
     }
 
     /// Why lull leaves it alone.
@@ -94,7 +107,7 @@ impl<'a> Subject<'a> {
         let base = Report {
             instance: Some(self.instance.to_string()),
             ignored: self.ignored(&assessment),
-            problems: self.interest.problems.iter().chain(self.namespace.errors()).cloned().collect(),
+            problems: self.interest.problems.iter().chain(&self.namespace.problems).cloned().collect(),
             ..Report::blank(&workload.id)
         };
         if base.ignored.is_some() {
@@ -109,11 +122,12 @@ impl<'a> Subject<'a> {
         let stale = verdict.stale().next().is_some() || pods.iter().any(|pod| pod.stale);
         let covering =
             assessment.covering().map(|progress| &progress.restart).filter(|restart| restart.is_open());
-        let state = match covering.map(|restart| restart.outcome) {
-            _ if !stale && (ready || covering.is_none()) => State::Fresh,
-            Some(Some(Outcome::Stuck)) => State::Stuck,
-            Some(_) => State::Restarting,
-            None => State::Stale,
+        let soaks = assessment.progress.as_ref().is_some_and(|progress| progress.soaks_until.is_some());
+        let state = match covering {
+            _ if assessment.stuck().is_some() => State::Stuck,
+            _ if !stale && !soaks && (ready || covering.is_none()) => State::Fresh,
+            None if stale => State::Stale,
+            _ => State::Restarting,
         };
         let unsettled = state != State::Fresh;
         let pending = record.pending.as_ref().filter(|_| unsettled);
@@ -185,7 +199,7 @@ impl<'a> Subject<'a> {
 
     fn plan(&self, choice: Choice) -> Plan {
         let Self { workload, interest: Interest { overrides, .. }, .. } = self;
-        let RestartPolicy { mode, window } = overrides.policy.or(&self.namespace);
+        let RestartPolicy { mode, window } = overrides.policy.or(&self.namespace.restarts);
         Plan {
             strategy: choice.remedy.name.into(),
             why: choice.why,

@@ -163,7 +163,11 @@ impl Meta<'_> {
     }
 
     pub fn annotations(&self, keys: &AnnotationKeys) -> Annotations {
-        entries(&self.annotations).filter(|(key, _)| keys.concerns(key)).collect()
+        let labels = entries(&self.labels).map(|(key, _)| key).filter(|key| keys.concerns(key));
+        entries(&self.annotations)
+            .filter(|(key, _)| keys.concerns(key))
+            .collect::<Annotations>()
+            .with_labels(labels)
     }
 
     /// The field managers that own a part of the object.

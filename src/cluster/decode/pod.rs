@@ -5,7 +5,9 @@ use serde::Deserialize;
 use super::decoder::Error;
 use super::meta::{self, Fields, Meta};
 use crate::deployers::Labelled;
-use crate::model::{Detached, Name, NodeTime, Pod, RELEASED_FROM, RELEASED_LABEL, Time, WorkloadKind};
+use crate::model::{
+    Detached, Fault, Name, NodeTime, Pod, RELEASED_FROM, RELEASED_LABEL, Symptom, Time, WorkloadKind,
+};
 
 #[derive(Deserialize, Default)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -28,12 +30,16 @@ struct Status {
 struct Condition {
     r#type: String,
     status: String,
+    reason: Option<String>,
     last_transition_time: Option<String>,
 }
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 struct Container {
+    name: String,
+    ready: bool,
+    restart_count: u32,
     state: State,
     last_state: State,
 }
@@ -41,6 +47,7 @@ struct Container {
 #[derive(Deserialize, Default)]
 #[serde(default)]
 struct State {
+    waiting: Option<Waiting>,
     running: Option<Started>,
     terminated: Option<Started>,
 }
@@ -51,7 +58,23 @@ struct Started {
     started_at: Option<String>,
 }
 
+/// Its `message` can quote a container's output or a key's value, and is never read.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Waiting {
+    reason: Option<String>,
+}
+
 impl Container {
+    fn fault(&self) -> Option<Fault> {
+        let named = self.state.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref()?.parse().ok());
+        // A kubelet names the back-off only for part of it. The first restart is immediate, and any further one has had it.
+        let has_backed_off = self.restart_count >= if self.state.terminated.is_some() { 1 } else { 2 };
+        let symptom =
+            named.unwrap_or(if has_backed_off { Symptom::CrashLoopBackOff } else { Symptom::NotReady });
+        (!self.ready).then(|| Fault { symptom, container: Some(self.name.as_str().into()) })
+    }
+
     fn starts(&self) -> impl Iterator<Item = Time> {
         let runs = [&self.state, &self.last_state]
             .into_iter()
@@ -100,6 +123,14 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         .iter()
         .flatten()
         .find(|condition| condition.r#type == "Ready" && condition.status == "True");
+    let unschedulable =
+        status.conditions.iter().flatten().any(|it| it.reason.as_deref() == Some("Unschedulable"));
+    let unschedulable = unschedulable.then_some(Fault { symptom: Symptom::Unschedulable, container: None });
+    // Of containers that are merely unready, an init container is what the others wait for.
+    let in_order = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let fault = in_order.filter_map(Container::fault).chain(unschedulable).min_by_key(|fault| fault.symptom);
+    let restarts = containers().filter(|container| container.restart_count > 0);
+    let restarted = restarts.filter_map(|it| Some((it.starts().max()?, &it.name))).max();
     let pod = Pod {
         name: meta.name().into(),
         uid: meta::text(&meta.uid).into(),
@@ -111,6 +142,8 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         ready_since: ready.map(|ready| {
             NodeTime(ready.last_transition_time.as_deref().and_then(Time::parse).unwrap_or(meta.created()))
         }),
+        fault: fault.filter(|_| ready.is_none()),
+        restarted: restarted.map(|(start, name)| (name.as_str().into(), NodeTime(start))),
         terminating: meta.deletion_timestamp.is_some(),
         revision: revision.map(Into::into),
         current: false,

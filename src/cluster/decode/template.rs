@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::decoder::Decoder;
 use crate::model::{
-    CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name, Reference, SourceKind, Template, Use,
+    Annotations, CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name, Reference, SourceKind,
+    Template, Use,
 };
 
 pub(super) fn items(value: &Value) -> &[Value] {
@@ -22,7 +23,11 @@ impl Decoder {
     pub(super) fn template(&self, mut template: Value) -> Template {
         let annotations = template["metadata"]["annotations"].as_object().into_iter().flatten();
         let annotations = annotations.filter(|(key, _)| self.settings.keys.concerns(key) && !is_marker(key));
-        let annotations = annotations.map(|(key, value)| (key.as_str(), text(value))).collect();
+        let annotations =
+            annotations.map(|(key, value)| (key.as_str(), text(value))).collect::<Annotations>();
+        let labels =
+            template["metadata"]["labels"].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+        let annotations = annotations.with_labels(labels.filter(|key| self.settings.keys.concerns(key)));
         let references = references(&template["spec"]);
         let first_container = text(&template["spec"]["containers"][0]["name"]).into();
         let markers = take_markers(&mut template);

@@ -1,6 +1,7 @@
 //! Every write to a workload or a pod. Each carries a precondition, so none lands on an object that has moved on.
 
 mod jobs;
+mod revisions;
 mod template;
 
 use http::Method;
@@ -11,7 +12,6 @@ use super::api::{Api, Error, JSON, MERGE_PATCH};
 use super::decode::Identity;
 use super::resources::{self, Path};
 use crate::model::{RELEASED_FROM, RELEASED_LABEL, Step, WorkloadId, WorkloadKind};
-use crate::policy::annotation;
 use crate::protocol::{Action, Done, Failure, Marker, Resource};
 
 pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> Result<Done, Failure> {
@@ -23,19 +23,22 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
         }
         Action::Merge { version, patch } => {
             let mut patch = patch.clone();
-            template::child(&mut patch, "metadata")
-                .into_iter()
-                .for_each(|it| it["resourceVersion"] = json!(version));
+            if let Some(metadata) = template::child(&mut patch, "metadata") {
+                metadata["resourceVersion"] = json!(version);
+            }
             api.write(Method::PATCH, &Path::workload(id), MERGE_PATCH, &patch).await?;
         }
         Action::Pod(step) => take_step(api, id, uid, step).await?,
         Action::CopyJob(marker) => return jobs::copy(api, id, uid, marker).await.map(Done::Copied),
         Action::ReplaceJob(record) => jobs::replace(api, id, record).await?,
         Action::RunCronJob { job, marker } => jobs::run_cron_job(api, id, uid, job, marker).await?,
-        Action::ClearApproval(approval) => {
-            let path = format!("/metadata/annotations/{}", annotation::APPROVED.replace('/', "~1"));
+        Action::LabelRevision { selector, hash, cause } => {
+            revisions::label(api, id, uid, selector, hash, cause).await?
+        }
+        Action::ClearAnnotation { key, value } => {
+            let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
             let patch =
-                json!([{ "op": "test", "path": path, "value": approval }, { "op": "remove", "path": path }]);
+                json!([{ "op": "test", "path": path, "value": value }, { "op": "remove", "path": path }]);
             api.write(Method::PATCH, &Path::workload(id), "application/json-patch+json", &patch).await?;
         }
     }
@@ -59,10 +62,9 @@ async fn mark(
             if object["metadata"]["resourceVersion"] != version {
                 return Err(Failure::Conflict);
             }
-            object
-                .pointer_mut(&format!("/spec{}", id.kind.template))
-                .into_iter()
-                .for_each(|template| put_marker(template, marker));
+            if let Some(template) = object.pointer_mut(&format!("/spec{}", id.kind.template)) {
+                put_marker(template, marker);
+            }
             return Ok(api.write(Method::PUT, &path, JSON, &object).await?);
         }
         Marker::Variable { container, name, value } => {

@@ -18,7 +18,7 @@ const HELM: Hold = Hold::new(
 const FLUX: Hold = Hold { name: "flux", ..HELM };
 const ARGO_CD: Hold = Hold { name: "argocd", ..HELM };
 pub(super) const SETTLE: Hold = Hold { name: "settle", ..HELM };
-pub(super) const HOLDS: &[&Hold] = &[&HELM, &FLUX, &ARGO_CD, &SETTLE];
+pub(in crate::controller) const HOLDS: &[&Hold] = &[&HELM, &FLUX, &ARGO_CD, &SETTLE];
 
 fn hold_of(owner: &DeployOwner) -> &'static Hold {
     match owner {
@@ -76,8 +76,12 @@ fn first_stop(
             known.quiet_since.max(last_write.filter(|at| *at <= now.next_second()).unwrap_or_default());
         let wrote_source = tools.any(|tool| owner.speaks_for(tool));
         let doing = format!("{owner} {}", operation.detail);
-        match deploys::rule(operation, &Circumstances { workload, wrote_source, quiet_since, max_hold }, now)
-        {
+        let in_trouble = case.state.record.trouble.is_some();
+        match deploys::rule(
+            operation,
+            &Circumstances { workload, in_trouble, wrote_source, quiet_since, max_hold },
+            now,
+        ) {
             Clearance::Go => {}
             Clearance::WaitUntil(until) => return wait(doing, until),
             Clearance::Expired => {

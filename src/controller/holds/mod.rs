@@ -1,8 +1,10 @@
 //! Every reason to wait, in the order in which they are tried. Each is a pure function from a [`Case`] to a
 //! [`Ruling`], and the first that stops the plan is the one that users see.
 
+pub(super) mod correction;
 pub(crate) mod debounce;
-mod deploys;
+pub(super) mod deploys;
+pub(crate) mod freeze;
 mod order;
 mod pacing;
 pub(crate) mod policy;
@@ -13,6 +15,7 @@ pub(super) mod staged;
 
 use std::collections::BTreeSet;
 
+use self::Yields::{ToCorrection, ToRequest};
 use super::case::Goal::{self, *};
 use super::case::{Case, Ruling};
 use crate::model::{BUDGET, Hold, MANUAL, RETRY, ROLLOUT};
@@ -21,6 +24,7 @@ pub(super) struct Rule {
     /// It applies while lull has one of these goals.
     pub goals: &'static [Goal],
     pub check: fn(&Case<'_>) -> Ruling,
+    pub yields: Yields,
     /// The holds that it can give.
     holds: &'static [&'static Hold],
 }
@@ -30,7 +34,23 @@ const fn rule(
     check: fn(&Case<'_>) -> Ruling,
     holds: &'static [&'static Hold],
 ) -> Rule {
-    Rule { goals, check, holds }
+    Rule { goals, check, yields: Yields::Never, holds }
+}
+
+/// Which restarts a rule lets through unasked.
+#[derive(Clone, Copy)]
+pub(super) enum Yields {
+    Never,
+    /// One that `lull restart` has asked for.
+    ToRequest,
+    /// That, and a [`correction`].
+    ToCorrection,
+}
+
+impl Rule {
+    const fn yields(self, yields: Yields) -> Self {
+        Self { yields, ..self }
+    }
 }
 
 const ALWAYS: &[Goal] = &[ReadPods, RemoveSurplus, Confirm, Begin, Continue, Unblock, UnblockOwn, LeaveAlone];
@@ -43,7 +63,7 @@ const FIRST_WRITE: &[Goal] = &[Begin, Unblock];
 pub(super) const RULES: &[Rule] = &[
     rule(ALWAYS, requests::job_copy, &[&requests::LEDGER]),
     rule(ALWAYS, requests::backoff, &[&RETRY, &BUDGET]),
-    rule(ALWAYS, debounce::quiet_period, &[&debounce::DEBOUNCE]),
+    rule(ALWAYS, debounce::quiet_period, &[&debounce::DEBOUNCE]).yields(ToRequest),
     rule(ALWAYS, rollout::new_template, &[&ROLLOUT]),
     rule(&[Confirm], rollout::replacements, &[&ROLLOUT]),
     rule(JUDGED, sources::immutable, &[&sources::IMMUTABLE]),
@@ -51,20 +71,22 @@ pub(super) const RULES: &[Rule] = &[
     rule(STALE, sources::missing, &[&sources::MISSING]),
     rule(STALE, rollout::paused, &[&rollout::PAUSED]),
     rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &MANUAL]),
-    rule(&[Begin, Continue], rollout::reverted, &[&MANUAL]),
-    rule(FIRST_WRITE, policy::readable, &[&RETRY, &policy::BAD_ANNOTATION]),
-    rule(FIRST_WRITE, policy::mode, &[&policy::NOTIFY, &policy::APPROVAL]),
-    rule(FIRST_WRITE, policy::pause_period, &[&policy::PAUSE_PERIOD]),
-    rule(FIRST_WRITE, policy::window, &[&policy::WINDOW]),
-    rule(&[Begin], pacing::loop_breaker, &[&pacing::LOOP_BREAKER]),
-    rule(&[Begin], order::after, &[&order::AFTER]),
-    rule(&[Begin], staged::waves, &[&staged::STAGED]),
+    rule(&[Begin, Continue], rollout::reverted, &[&rollout::UNDONE, &MANUAL]).yields(ToRequest),
+    rule(FIRST_WRITE, freeze::namespace_unread, &[&RETRY]),
+    rule(FIRST_WRITE, freeze::check, &[&freeze::FREEZE]),
+    rule(FIRST_WRITE, policy::readable, &[&policy::BAD_ANNOTATION]).yields(ToRequest),
+    rule(FIRST_WRITE, policy::mode, &[&policy::NOTIFY, &policy::APPROVAL]).yields(ToRequest),
+    rule(FIRST_WRITE, policy::pause_period, &[&policy::PAUSE_PERIOD]).yields(ToCorrection),
+    rule(FIRST_WRITE, policy::window, &[&policy::WINDOW]).yields(ToCorrection),
+    rule(&[Begin], pacing::loop_breaker, &[&pacing::LOOP_BREAKER]).yields(ToRequest),
+    rule(&[Begin], order::after, &[&order::AFTER]).yields(ToCorrection),
+    rule(&[Begin], staged::waves, &[&staged::STAGED]).yields(ToRequest),
     rule(&[Begin, Continue], debounce::second_of_the_change, &[&debounce::DEBOUNCE]),
     rule(&[Begin, Continue], rollout::remedy, &[&ROLLOUT, &MANUAL]),
     // Deploy tools come late, so that their state is as young as it can be at the write.
     rule(ANY_WRITE, deploys::under_way, deploys::HOLDS),
     rule(ANY_WRITE, requests::dry_run, &[&requests::DRY_RUN]),
-    rule(&[Begin], pacing::cap, &[&pacing::MAX_CONCURRENT]),
+    rule(&[Begin], pacing::cap, &[&pacing::MAX_CONCURRENT]).yields(ToCorrection),
 ];
 
 /// The name of every hold.

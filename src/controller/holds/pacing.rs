@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::correction;
 use crate::controller::case::{Case, Context, Ruling};
 use crate::model::{Hold, Reason, Reported, Wait, WaitsFor, span};
 use crate::policy::pacing;
@@ -18,7 +19,8 @@ pub(super) const MAX_CONCURRENT: Hold =
 pub(super) fn loop_breaker(case: &Case<'_>) -> Ruling {
     let (Context { settings, now, .. }, pace) = (case.context, &case.state.record.pace);
     let until = pacing::spaced_until(pace, settings, now).filter(|until| *until > now && !settings.dry_run);
-    let Some(until) = until else { return Ruling::PASS };
+    let skips = correction::is_one(case) && pacing::may_skip(pace, settings, now);
+    let Some(until) = until.filter(|_| !skips) else { return Ruling::PASS };
     let (limit, window, changes) = (settings.loop_limit, span(settings.loop_window), case.changes());
     let detail = format!("it has restarted {limit} times within {window}; the next restart is at {until}");
     let message = format!(

@@ -1,10 +1,11 @@
 //! What people have said about when a workload may restart: its mode, its pause period and its window.
 
-use crate::controller::case::{Case, Finding, Ruling, Warning};
+use super::correction;
+use crate::controller::case::{Case, Finding, Ruling};
 use crate::controller::state::WorkloadState;
 use crate::model::{Hold, Mode, Reason, Reported, WaitsFor};
 use crate::policy::annotation::APPROVED;
-use crate::policy::overrides::RestartPolicy;
+use crate::policy::overrides::{Guard, RestartPolicy};
 use crate::policy::subscription;
 
 pub(super) const BAD_ANNOTATION: Hold = Hold::new(
@@ -38,35 +39,27 @@ pub(super) const WINDOW: Hold = Hold::new(
     "lull restarts it when the window opens, unless a deploy does so first",
 );
 
-/// The namespace's mode and window as they were read with the pods, where no watch gives them.
-fn read_with_pods<'a>(case: &Case<'a>) -> Option<&'a RestartPolicy> {
-    case.state.snapshot()?.namespace.as_ref()
+/// The workload's own setting, or else its namespace's.
+fn in_force<'a, T>(
+    case: &'a Case<'_>,
+    setting: fn(&RestartPolicy) -> &Guard<T>,
+) -> Option<&'a Result<T, String>> {
+    let own = setting(&case.state.interest.overrides.policy).as_ref();
+    own.or_else(|| setting(&case.namespace()?.restarts).as_ref())
 }
 
-/// The workload's own mode and window, or else its namespace's.
-fn in_force(case: &Case<'_>) -> RestartPolicy {
-    let namespace = read_with_pods(case).or(case.context.namespace);
-    case.state.interest.overrides.policy.or(namespace.unwrap_or(&RestartPolicy::default()))
-}
-
-/// If a mode or window cannot be read, nobody knows what it forbids.
+/// If a mode or window cannot be read, nobody knows what it forbids. No window would hold a correction.
 pub(super) fn readable(case: &Case<'_>) -> Ruling {
-    let read = read_with_pods(case);
-    if read.or(case.context.namespace).is_none() && case.context.watches.has_namespaces() {
-        let detail = "its namespace, which may set a mode or a window, has not been read yet";
-        return Ruling::wait(crate::model::RETRY.because(detail));
-    }
-    let Some(error) = in_force(case).errors().next().cloned() else { return Ruling::PASS };
-    // An error on the workload or on a watched namespace had its Event when it was first seen.
-    let is_news = read.is_some_and(|namespace| namespace.errors().any(|own| *own == error));
-    let warning =
-        is_news.then(|| Finding::Warning(Warning::new(Reason::BadAnnotation, &error, error.clone())));
-    Ruling::wait(BAD_ANNOTATION.because(error)).noting(warning)
+    let mode = in_force(case, |it| &it.mode).and_then(|mode| mode.as_ref().err());
+    let window = in_force(case, |it| &it.window).and_then(|window| window.as_ref().err());
+    Ruling::wait(
+        mode.or(window.filter(|_| !correction::is_one(case))).map(|error| BAD_ANNOTATION.because(error)),
+    )
 }
 
 pub(super) fn mode(case: &Case<'_>) -> Ruling {
     let WorkloadState { workload, record, .. } = case.state;
-    let mode = in_force(case).mode.and_then(Result::ok).unwrap_or_default();
+    let mode = in_force(case, |it| &it.mode).and_then(|mode| mode.clone().ok()).unwrap_or_default();
     let Some(pending) = record.pending.as_ref().filter(|_| mode != Mode::Auto) else { return Ruling::PASS };
     // With the time in it, an old approval cannot cover the same config when it comes round again.
     let config = subscription::config_digest(case.context.key, &case.assessment.subscriptions);
@@ -102,7 +95,7 @@ pub(super) fn pause_period(case: &Case<'_>) -> Ruling {
 }
 
 pub(super) fn window(case: &Case<'_>) -> Ruling {
-    let Some(Ok(window)) = in_force(case).window else { return Ruling::PASS };
+    let Some(Ok(window)) = in_force(case, |it| &it.window) else { return Ruling::PASS };
     let opens = Some(window.next_open(case.context.now)).filter(|opens| *opens > case.context.now);
     Ruling::wait(opens.map(|at| WINDOW.because(format!("its window ({window}) opens at {at}")).until(at)))
 }

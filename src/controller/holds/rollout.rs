@@ -8,6 +8,12 @@ use crate::policy::remedy::{Replacer, Standing};
 
 pub(super) const PAUSED: Hold =
     Hold::new("paused", WaitsFor::Event, Reported::IfLong, "lull restarts it when it is resumed");
+pub(super) const UNDONE: Hold = Hold::new(
+    "undone",
+    WaitsFor::Event,
+    Reported::Never,
+    "nothing, until the config changes again or someone runs `lull restart`",
+);
 const ROLLING_OUT: &str = "its controller is replacing the pods";
 
 /// While a new template is on its way, the pods have nothing to tell, and are not read.
@@ -22,6 +28,8 @@ pub(super) fn new_template(&Case { state, assessment, .. }: &Case<'_>) -> Ruling
     let may_be_blocked = workload.id.kind.replaces(Replacement::Ordered) && !workload.is_available();
     if assessment.has_detached {
         Ruling::PASS
+    } else if let Some(end) = assessment.covering().and_then(|it| it.soaks_until).filter(|_| rolling) {
+        Ruling::wait(ROLLOUT.because(format!("its new pods have to stay ready until {end}")))
     } else if unseen || (rolling && !may_be_blocked) {
         Ruling::wait(ROLLOUT.because(ROLLING_OUT))
     } else {
@@ -58,17 +66,24 @@ pub(super) fn old_pods(case: &Case<'_>) -> Ruling {
     manual(case, &format!("{why}; delete the stale pods, or set lull.dev/strategy to evict"))
 }
 
-/// A strategy that was asked for by name is never swapped for another, so lull stops rather than fight a tool.
+/// lull does not repeat a restart that failed and was undone, and stops rather than fight over a template.
 pub(super) fn reverted(case: &Case<'_>) -> Ruling {
-    let Assessment { progress, latest, reverts, choice, .. } = case.assessment;
-    let undone = |it: &Progress| it.restart.outcome == Some(Outcome::Reverted) && it.restart.seq >= *latest;
-    if progress.as_ref().is_some_and(undone)
-        && *reverts > 1
-        && choice.remedy.replacer == Replacer::NewTemplate
-    {
-        return manual(case, "its template keeps being reverted; set lull.dev/strategy to evict");
+    let Assessment { progress, latest, reverts, choice, trouble, .. } = case.assessment;
+    let undone = |it: &&Progress| it.restart.outcome == Some(Outcome::Reverted) && it.restart.seq >= *latest;
+    match progress.as_ref().filter(undone) {
+        Some(_) if trouble.is_some() => Ruling::wait(UNDONE.because(
+            "its restart failed and was undone; an undo cannot take config back, so correct the config",
+        )),
+        Some(it)
+            if it.restart.undone.max(*reverts) > 1 && choice.remedy.replacer == Replacer::NewTemplate =>
+        {
+            manual(
+                case,
+                "its template keeps being reverted; run lull restart, or set lull.dev/strategy to evict",
+            )
+        }
+        _ => Ruling::PASS,
     }
-    Ruling::PASS
 }
 
 /// Whatever the remedy itself waits for, such as room under `maxUnavailable`.

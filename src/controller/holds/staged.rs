@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use super::debounce::DEBOUNCE;
-use super::pacing::{MAX_CONCURRENT, until_listed};
+use super::deploys;
+use super::pacing::{LOOP_BREAKER, MAX_CONCURRENT, until_listed};
+use super::policy::{APPROVAL, PAUSE_PERIOD, WINDOW};
+use super::sources::OUTAGE;
 use crate::controller::case::{Case, Ruling};
 use crate::controller::state::WorkloadState;
-use crate::model::{ChangeSeq, Hold, Outcome, ROLLOUT, Reported, Restart, SourceId, Wait, WaitsFor};
+use crate::model::{ChangeSeq, Hold, Outcome, RETRY, ROLLOUT, Reported, Restart, SourceId, Wait, WaitsFor};
 use crate::policy::pacing::{Reader, Turn, turn};
 
 pub(in crate::controller) const STAGED: Hold = Hold::new(
@@ -39,61 +42,85 @@ fn wave(&Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeS
     if let Some(wait) = until_listed(context, &STAGED) {
         return Some(wait);
     }
+    let own = waiting_reader(state, source);
     let followers = context.workloads.followers(source).filter(|other| other.id() != state.id());
     let (others, readers): (Vec<_>, Vec<_>) =
-        followers.filter_map(|other| Some((other, reader(other, source, seq)?))).unzip();
-    let why = match turn(waiting_reader(state, source), &readers) {
+        followers.filter_map(|other| Some((other, reader(other, own, source, seq)?))).unzip();
+    let why = match turn(own, &readers) {
         Turn::Go => return None,
+        Turn::Wait if readers.iter().any(|it| matches!(it, Reader::Canary | Reader::CanaryRestarting)) => {
+            "a canary has yet to come up".into()
+        }
         Turn::Wait => "an earlier wave has yet to come up".into(),
         Turn::Halted(index) => format!("{} did not come up on it", others.get(index)?.id().short()),
     };
     let foreign = others.iter().zip(&readers).any(|(other, reader)| {
-        *reader == Reader::Restarting && other.record.restart.as_ref().is_some_and(was_taken_over)
+        matches!(reader, Reader::Restarting | Reader::CanaryRestarting)
+            && other.record.restart.as_ref().is_some_and(was_taken_over)
     });
     let wait = STAGED.because(format!("{} {} is staged, and {why}", source.kind, source.name));
     Some(Wait { until: foreign.then(|| context.now + FOREIGN_ROLLOUT_POLL), ..wait })
 }
 
-/// Where a workload stands with a staged source's change, if it has a part in the spread.
-fn reader(state: &WorkloadState, source: &SourceId, seq: ChangeSeq) -> Option<Reader> {
-    let WorkloadState { workload, record, episode, .. } = state;
-    // A restart that was found in the template after a crash names no change, and may be for this one.
-    let has_it = |it: &&Restart| it.seq >= seq || it.seq == ChangeSeq::default() && it.is_open();
+/// Where a workload stands with a staged source's change, if it has a part in the spread that `asker` has to mind.
+fn reader(state: &WorkloadState, asker: Reader, source: &SourceId, seq: ChangeSeq) -> Option<Reader> {
+    let WorkloadState { workload, record, episode, interest, .. } = state;
+    // An open restart may have the change without naming it: it was found after a crash, or the value came round again.
+    let needs_no_other = record.pending.is_none() || state.is_held_by(&[&ROLLOUT]);
+    let has_it =
+        |it: &&Restart| it.seq >= seq || (it.is_open() && (it.seq == ChangeSeq::default() || needs_no_other));
+    let restarting = if interest.overrides.canary { Reader::CanaryRestarting } else { Reader::Restarting };
     match record.restart.as_ref().filter(has_it).map(|restart| restart.outcome) {
-        _ if episode.as_ref().is_some_and(|episode| episode.is_beginning()) => Some(Reader::Restarting),
+        _ if episode.as_ref().is_some_and(|episode| episode.is_beginning()) => Some(restarting),
         // A Job's run proves nothing about the value.
         _ if workload.id.kind.pods.is_none() => None,
-        Some(None) => Some(Reader::Restarting),
-        Some(Some(Outcome::Stuck)) => Some(Reader::Failed),
+        Some(None) => Some(restarting),
         Some(Some(Outcome::Succeeded)) => Some(Reader::Done),
-        // A deploy or an undo on top of a failed restart does not show that the value is good.
+        Some(_) if record.trouble.is_some() => Some(Reader::Failed),
+        // A deploy or an undo on top of a restart does not show that the value is good.
         Some(_) if record.pending.is_some() || !workload.has_rolled_out(workload.generation) => {
-            Some(Reader::Restarting)
+            Some(restarting)
         }
         _ => {
             let reader = waiting_reader(state, source);
-            // One that waits for something else may wait for long, and is not waited for.
-            let soon = state.held().is_none()
-                || state.is_held_by(&[&DEBOUNCE, &STAGED, &MAX_CONCURRENT])
-                || (state.is_held_by(&[&ROLLOUT]) && reader == Reader::Broken);
-            (record.pending.is_some() && soon).then_some(reader)
+            (record.pending.is_some() && is_waited_for(state, reader, asker)).then_some(reader)
         }
     }
+}
+
+/// One that waits for something else may wait for long, and is waited for only if it has to go first.
+fn is_waited_for(state: &WorkloadState, reader: Reader, asker: Reader) -> bool {
+    // A deploy may be waiting for a workload that is unwell, which therefore must not wait for that deploy in turn.
+    let goes_first = reader < asker && asker != Reader::Unhealthy;
+    state.held().is_none()
+        || state.is_held_by(&[&DEBOUNCE, &STAGED, &MAX_CONCURRENT])
+        || (reader == Reader::Broken && state.is_held_by(&[&ROLLOUT]))
+        || (goes_first && (state.is_held_by(deploys::HOLDS) || state.is_held_by(&[&OUTAGE])))
+        || (reader == Reader::Canary
+            && goes_first
+            && state.is_held_by(&[&APPROVAL, &WINDOW, &PAUSE_PERIOD, &LOOP_BREAKER, &RETRY]))
 }
 
 fn was_taken_over(restart: &Restart) -> bool {
     matches!(restart.outcome, Some(Outcome::Superseded | Outcome::Reverted))
 }
 
-fn waiting_reader(WorkloadState { workload, record, .. }: &WorkloadState, source: &SourceId) -> Reader {
+fn waiting_reader(
+    WorkloadState { workload, record, interest, stamp, .. }: &WorkloadState,
+    source: &SourceId,
+) -> Reader {
     let broke_it = |restart: &Restart| {
         (restart.is_open() || (was_taken_over(restart) && !workload.is_available()))
             && restart.causes.iter().any(|cause| cause.source == *source)
     };
     if record.restart.as_ref().is_some_and(broke_it) {
         Reader::Broken
-    } else if workload.is_available() && workload.id.kind.pods.is_some() {
-        Reader::Healthy
+    } else if workload.id.kind.pods.is_none() {
+        Reader::Unhealthy
+    } else if interest.overrides.canary {
+        Reader::Canary
+    } else if workload.has_rolled_out(stamp.generation) {
+        Reader::by_risk(&workload.spec)
     } else {
         Reader::Unhealthy
     }

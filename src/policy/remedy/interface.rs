@@ -40,7 +40,7 @@ pub(crate) struct Wishes<'a> {
     pub workload: &'a Workload,
     pub overrides: &'a Overrides,
     pub strategy: Strategy,
-    /// How often a change of lull's to the template has been undone.
+    /// How often a tool has undone a change of lull's to the template.
     pub reverts: u32,
 }
 
@@ -87,17 +87,30 @@ pub(crate) struct Order<'a> {
     /// The stale pods that are to go.
     pub targets: &'a [&'a Pod],
     pub causes: &'a [Cause],
+    /// When `lull restart` asked for this, if it did.
+    pub requested: Option<Time>,
     pub now: Time,
 }
 
 impl Order<'_> {
     /// A write, with the text that most remedies announce themselves with.
     pub fn write(&self, action: Action) -> Write {
-        let (pods, changes) = (count(self.targets.len(), "pod"), list(self.causes));
+        let pods = count(self.targets.len(), "pod");
+        let what = match self.requested {
+            Some(_) => format!("{pods}, as `lull restart` has asked"),
+            None => format!("{pods} stale after a change to {}", list(self.causes)),
+        };
         let (name, why) = (self.choice.remedy.name, self.choice.why);
-        let announcement =
-            format!("Restarting: {pods} stale after a change to {changes}. Strategy {name}: {why}");
+        let announcement = format!("Restarting: {what}. Strategy {name}: {why}");
         Write { action, announcement, patch: None }
+    }
+
+    /// The request or the changes behind it, for a text of a remedy's own.
+    pub fn occasion(&self) -> String {
+        match self.requested {
+            Some(_) => "a request by `lull restart`".into(),
+            None => format!("a change to {}", list(self.causes)),
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use super::interface::{Remedy, Replacer, Standing, Write};
 use super::marker;
-use crate::model::list;
 use crate::protocol::Action;
 
 pub(super) const REMEDY: Remedy = Remedy {
@@ -10,9 +9,7 @@ pub(super) const REMEDY: Remedy = Remedy {
     replacer: Replacer::Controller,
     suits: |wishes| wishes.kind_offers(&REMEDY).then_some("a Job's template cannot change"),
     next: |order| {
-        let changes = list(order.causes);
-        let announcement =
-            format!("Running the Job again, since it was created before a change to {changes}");
+        let announcement = format!("Running the Job again, since it was created before {}", order.occasion());
         Ok(Write { announcement, ..order.write(Action::CopyJob(marker::of(order).0)) })
     },
     // How the run goes is the Job's own affair. The old Job stays stale until it has really been replaced.

@@ -2,7 +2,6 @@
 
 use super::interface::{Order, Remedy, Replacer, Standing, Write};
 use super::marker;
-use crate::model::list;
 use crate::protocol::Action;
 
 /// A Job's name becomes a label value.
@@ -14,7 +13,7 @@ pub(super) const REMEDY: Remedy = Remedy {
     suits: |wishes| wishes.kind_offers(&REMEDY).then_some("a CronJob runs once for each change"),
     next: |order| {
         let action = Action::RunCronJob { job: job_name(order), marker: marker::of(order).0 };
-        let announcement = format!("Running the CronJob once for a change to {}", list(order.causes));
+        let announcement = format!("Running the CronJob once for {}", order.occasion());
         Ok(Write { announcement, ..order.write(action) })
     },
     // Nothing on the CronJob shows that it has run for a change, so the restart itself has to count as the proof.
@@ -23,8 +22,14 @@ pub(super) const REMEDY: Remedy = Remedy {
 
 /// The same for every attempt at one change, so that a repeated attempt finds its Job there already.
 fn job_name(order: &Order<'_>) -> String {
-    let changed = order.intervals.iter().map(|interval| interval.change.written.0.0).max().unwrap_or(0);
-    let suffix: String = marker::hash(order, changed).chars().take(10).collect();
+    let changed = order
+        .intervals
+        .iter()
+        .map(|interval| interval.change.written.0)
+        .chain(order.requested)
+        .max()
+        .unwrap_or_default();
+    let suffix: String = marker::hash(order, changed.0).chars().take(10).collect();
     let stem: String = order.workload.id.name.chars().take(JOB_NAME_BYTES - suffix.len() - 1).collect();
     format!("{}-{suffix}", stem.trim_end_matches('.'))
 }

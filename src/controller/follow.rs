@@ -1,0 +1,85 @@
+//! The part of `apply` that follows a restart once it has begun: its record, its Events, and the requests that it needs.
+
+use super::outbox::Outbox;
+use super::state::WorkloadState;
+use crate::model::{Settings, Time, Trouble};
+use crate::policy::annotation::RESTART;
+use crate::policy::assess::Assessment;
+use crate::protocol::Action;
+
+/// Records how the restart is going, and tells what is news.
+pub(super) fn record(
+    state: &mut WorkloadState,
+    assessment: &Assessment<'_>,
+    settings: &Settings,
+    out: &mut Outbox,
+    now: Time,
+) {
+    let Assessment { verified, reverts, request, progress, trouble, .. } = assessment;
+    let record = &mut state.record;
+    (record.verified, record.reverts, record.request) = (*verified, *reverts, *request);
+    record.restart = progress.as_ref().map(|progress| progress.restart.clone());
+    note_trouble(state, trouble.clone(), out, now);
+    if progress.as_ref().is_some_and(|progress| progress.ended.is_some()) {
+        out.tell_outcome(state, assessment, settings);
+    }
+    label_revision(state, out, now);
+}
+
+pub(super) fn note_trouble(state: &mut WorkloadState, trouble: Option<Trouble>, out: &mut Outbox, now: Time) {
+    if let (Some(was), None) = (std::mem::replace(&mut state.record.trouble, trouble), &state.record.trouble)
+    {
+        out.tell_recovery(state, &was, now);
+    }
+}
+
+/// Gives the revision that a restart has made its cause, once the workload's controller has made a pod of it.
+fn label_revision(state: &mut WorkloadState, out: &mut Outbox, now: Time) {
+    let workload = &state.workload;
+    let Some(restart) = state.record.restart.as_mut().filter(|restart| restart.unlabelled) else { return };
+    let is_made = |generation| workload.status.observed >= generation && workload.status.updated > 0;
+    let Some(patch) = restart.patch.as_ref().filter(|patch| is_made(patch.generation)) else { return };
+    let (selector, hash) = (workload.spec.selector.clone(), patch.marker.clone());
+    restart.unlabelled = false;
+    if workload.id.kind.revisions().is_some() {
+        let cause = format!("lull: restart for {}", state.restart_purpose());
+        out.act(state.id(), &state.workload.uid, Action::LabelRevision { selector, hash, cause }, now);
+    }
+}
+
+/// Has the pods read if the restart calls for that. Returns when it has to be looked at again.
+pub(super) fn schedule(
+    state: &mut WorkloadState,
+    assessment: &Assessment<'_>,
+    out: &mut Outbox,
+    now: Time,
+) -> Option<Time> {
+    let progress = assessment.progress.as_ref()?;
+    let WorkloadState { workload, stamp, checkups, .. } = state;
+    let Some(due) = progress.read_at else {
+        checkups.take_if(|_| !progress.restart.is_open());
+        return progress.check_at;
+    };
+    let read_at = checkups.get_or_insert_default().ask(due, workload, *stamp, out, now);
+    progress.check_at.into_iter().chain(read_at).min()
+}
+
+/// Takes the annotation of a request that is on record off the workload, where Terraform would see it as drift.
+pub(super) fn clear_request(
+    WorkloadState { workload, record, .. }: &mut WorkloadState,
+    out: &mut Outbox,
+    now: Time,
+) {
+    let Some(request) = record.request.as_mut().filter(|request| !request.cleared) else { return };
+    request.cleared = true;
+    if let Some(value) =
+        workload.annotations.get(RESTART).filter(|value| Time::parse(value) == Some(request.token))
+    {
+        out.act(
+            &workload.id,
+            &workload.uid,
+            Action::ClearAnnotation { key: RESTART, value: value.into() },
+            now,
+        );
+    }
+}

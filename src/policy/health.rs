@@ -1,0 +1,70 @@
+//! What a restart's new pods show. lull watches no pods, so it reads them when a restart stalls, soaks or relapses.
+
+use std::time::Duration;
+
+use crate::model::{Fault, Pod, Restart, Symptom, Time, Trouble};
+
+/// How often pods are read while something may be about to go wrong, and how often once that has lasted.
+const SOON: Duration = Duration::from_secs(5);
+const LATER: Duration = Duration::from_secs(15);
+const LASTED: Duration = Duration::from_secs(120);
+
+/// A workload's pods at one time.
+#[derive(Clone, Copy)]
+pub(crate) struct Checkup<'a> {
+    pub pods: &'a [Pod],
+    pub at: Time,
+}
+
+/// When to read the pods of a workload that has been short of its goal `since`.
+pub(super) fn next_read(since: Time, last: Option<Checkup<'_>>) -> Time {
+    let last = last.map_or(since, |checkup| checkup.at.max(since));
+    last + if last.since(since) < LASTED { SOON } else { LATER }
+}
+
+/// When to read the pods of a workload that has all its pods, and soaks until `end`.
+pub(super) fn next_read_in_soak(since: Time, end: Time, last: Option<Checkup<'_>>) -> Time {
+    end.min(last.map_or(since, |checkup| checkup.at) + LATER)
+}
+
+impl Checkup<'_> {
+    /// The gravest fault among the pods that a restart has made.
+    fn gravest(&self, restart: &Restart, fault: impl Fn(&Pod) -> Option<Fault>) -> Option<Trouble> {
+        let is_new = |pod: &&Pod| pod.current && !pod.terminating && pod.created >= restart.at.floor();
+        let faults = self.pods.iter().filter(is_new).filter_map(|pod| Some((fault(pod)?, &pod.name)));
+        let (Fault { symptom, container }, pod) = faults.min()?;
+        Some(Trouble {
+            since: self.at,
+            pod: Some(pod.clone()),
+            container,
+            reason: symptom.to_string().into(),
+        })
+    }
+
+    /// A new pod that crash-loops or cannot be configured.
+    pub(super) fn fatal(&self, restart: &Restart) -> Option<Trouble> {
+        self.gravest(restart, |pod| pod.fault.clone().filter(|fault| fault.symptom.is_fatal()))
+    }
+
+    /// A new pod that is not ready.
+    pub(super) fn unready(&self, restart: &Restart) -> Option<Trouble> {
+        self.gravest(restart, unready)
+    }
+
+    /// A new pod that has not stayed up `since` all were. One that is younger is still starting, as after a scale-up.
+    pub(super) fn relapse(&self, restart: &Restart, since: Time) -> Option<Trouble> {
+        self.gravest(restart, |pod| {
+            let restarted = pod.restarted.as_ref().filter(|(_, start)| pod.happened_after(*start, since));
+            let restarted = restarted
+                .map(|(name, _)| Fault { symptom: Symptom::Restarted, container: Some(name.clone()) });
+            let was_unready = pod.ready_since.is_some_and(|ready| pod.happened_after(ready, since));
+            let was_unready = was_unready.then_some(Fault { symptom: Symptom::NotReady, container: None });
+            restarted.or_else(|| unready(pod)).or(was_unready).filter(|_| pod.created <= since)
+        })
+    }
+}
+
+fn unready(pod: &Pod) -> Option<Fault> {
+    let plain = Fault { symptom: Symptom::NotReady, container: None };
+    pod.ready_since.is_none().then(|| pod.fault.clone().unwrap_or(plain))
+}
