@@ -165,7 +165,7 @@ impl Controller {
         let problems = notices::problems(self.context(id, now), state, &assessment);
         self.scheduler.apply(id, Transition::Assessed(&assessment, problems), now);
         let read_set = assessment.fresh_as_of(ChangeSeq(u64::MAX)).read_set_digest;
-        let (in_doubt, verified_through) = (!assessment.intervals.is_empty(), assessment.verified_through);
+        let verified_through = assessment.verified_through;
         let follows = assessment.subscriptions.into_iter().map(|subscription| subscription.id).collect();
         self.follow(id, follows);
         if let Some(state) = self.scheduler.workloads.get_mut(id) {
@@ -176,8 +176,7 @@ impl Controller {
             let Status { observed, updated, total, .. } = state.workload.status;
             let has_old_pods = observed < state.stamp.generation || updated < total;
             state.reads_other_keys = has_old_pods && (state.reads_other_keys || is_new);
-            state.settled_through =
-                if in_doubt || state.reads_other_keys { verified_through } else { self.sources.seq() };
+            state.settled_through = verified_through;
         }
         true
     }

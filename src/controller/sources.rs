@@ -263,11 +263,13 @@ impl SourceIndex {
         for (id, record) in stored {
             let entry = self.entries.entry(id.clone()).or_default();
             let own = std::mem::replace(&mut entry.record, record);
-            (entry.inherited, entry.floor) = (true, None);
+            entry.inherited = true;
+            let has_lagged = entry.floor.take().is_some() && !own.history.deleted;
             let ledger = &entry.record.history;
             let ledger_version = ledger.past.last().and_then(|version| version.end.bounds.by);
             let (epoch, sighting) = (entry.epoch, Sighting::Listed(mark));
-            let lags = own.history.version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger)
+            let lags = (has_lagged
+                || own.history.version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger))
                 && !ledger.summarised
                 && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE)
                 && ledger.written >= own.history.written;

@@ -151,7 +151,12 @@ impl WorkloadState {
         match phase {
             Phase::Checking(..) => true,
             Phase::Waiting(Some(snapshot)) => {
-                snapshot.basis.seq >= assessment.latest && now < snapshot.expiry(&self.workload, assessment)
+                // A container may have started on a node's cache at any time until that had caught up.
+                let mut caught_up =
+                    assessment.intervals.iter().filter_map(|it| Some(it.cached_until?.next_second()));
+                snapshot.basis.seq >= assessment.latest
+                    && now < snapshot.expiry(&self.workload, assessment)
+                    && !caught_up.any(|at| snapshot.at < at && at <= now)
             }
             _ => false,
         }

@@ -280,7 +280,15 @@ impl History {
         let cached = stored.past.iter().position(|version| version.end.latest_seq() > verified);
         let needed =
             if self.deleted { 0 } else { stored.held_since(verified).min(cached.unwrap_or(usize::MAX)) };
-        stored.past.drain(..needed.min(stored.past.len().saturating_sub(limits::CHANGES_SHOWN)));
+        // Pods may be older than all that is kept, so the last version that goes stays as a blank for all of them.
+        if let Some(last) = needed
+            .min(stored.past.len().saturating_sub(limits::CHANGES_SHOWN))
+            .checked_sub(1)
+            .filter(|last| *last > 0)
+        {
+            stored.past.drain(..last);
+            stored.past[0].content = Content::Unknown;
+        }
         stored
     }
 

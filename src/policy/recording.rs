@@ -37,6 +37,12 @@ impl Recording {
         let mut history =
             History { data: source.data.clone(), uid, written, version, immutable, ..History::default() };
         match self.sighting {
+            // It has only got its label now, so the time and order of this event are not those of its creation.
+            Sighting::Live if self.selective && written.latest_commit() < self.now => {
+                let creation =
+                    Self { sighting: Sighting::Listed(None), ..*self }.change(source, written, false);
+                history.push(Content::Absent, Change { event: Event::Creation, ..creation });
+            }
             Sighting::Live => history.push(
                 Content::Absent,
                 Change { event: Event::Creation, ..self.change(source, written, false) },

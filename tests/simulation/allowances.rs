@@ -53,8 +53,7 @@ impl Referee {
         let known = |gap: &Gap| recorded(gap).then_some(gap.known);
 
         let visible = |edition: &usize| editions[*edition].visible().is_some();
-        let at_install =
-            self.gaps.iter().find(|gap| gap.source == source).is_some_and(|first| counted < first.listed);
+        let at_install = gaps().next().is_some_and(|first| counted < first.listed);
         let labelled_later = |gap: &Gap| {
             let first = (gap.listed..editions.len()).find(visible).filter(|first| counted < *first);
             known(gap).is_none_or(|known| !(0..=known).any(|edition| visible(&edition)))

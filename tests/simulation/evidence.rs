@@ -222,8 +222,11 @@ impl Evidence<'_> {
             (0..self.editions.len() - 1).filter(|edition| self.editions[*edition].values.is_none());
         self.read.is_optional()
             && absences.any(|absent| {
-                self.gaps_around(absent + 1).any(|gap| gap.listed > absent + 1)
-                    && self.overlaps(absent, absent + 1)
+                // If it was outside the selector by the end of the gap, lull saw it first when it got its label.
+                self.gaps_around(absent + 1).filter(|gap| gap.listed > absent + 1).any(|gap| {
+                    self.overlaps(absent, absent + 1)
+                        || self.overlaps(absent, self.next_shown(gap.listed - 1))
+                })
             })
     }
 

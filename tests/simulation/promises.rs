@@ -94,6 +94,8 @@ pub struct Referee {
     pub outages: Vec<SeenOutage>,
     pub breaches: Vec<Breach>,
     pub tally: Tally,
+    /// The apps whose pods lull has begun to replace one by one.
+    evicted: [bool; 2],
 }
 
 impl Referee {
@@ -135,6 +137,7 @@ impl Referee {
                 return;
             }
             self.tally.pods_replaced += 1;
+            self.evicted[app] = true;
             if !seen.iter().any(|own| own.number == pod && self.may_be_stale(cluster, own, grounds)) {
                 self.fault(Promise::NeverTwice, format!("the evidence clears pod {pod}"));
             }
@@ -169,8 +172,13 @@ impl Referee {
             let current =
                 pod.detached.is_none() && *cluster.template_of(pod) == cluster.apps[pod.app].template;
             // The app whose rollout this pod is waiting for, if it is.
-            let waits = Some(pod.app)
-                .filter(|_| if pod.detached.is_some() { pod.is_ready() } else { evict || !current });
+            let waits = Some(pod.app).filter(|_| {
+                if pod.detached.is_some() {
+                    pod.is_ready()
+                } else {
+                    evict || self.evicted[pod.app] || !current
+                }
+            });
             if pod.detached.is_some() {
                 faults.push((waits, Promise::NoPodLeaked, format!("pod {} is still released", pod.number)));
             }

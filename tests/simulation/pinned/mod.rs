@@ -2,6 +2,7 @@
 
 mod kinds;
 mod memory;
+mod takeovers;
 mod ties;
 
 use lull::model::UpdateStyle;

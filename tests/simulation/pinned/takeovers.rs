@@ -1,0 +1,106 @@
+//! Runs in which lull decides on what it knew some time ago: an old list of pods, or a ledger that has been pruned.
+
+use super::*;
+
+#[test]
+fn a_container_restarts_on_a_cached_value_after_the_pods_were_read() {
+    keeps(Script::of(
+        314502,
+        Setup {
+            helm: true,
+            evict: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, rolling(2, 1), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (938, Set { source: 0, key: 0, value: Some(1) }, 96352),
+            (82, Outage { ms: 6590, lags_ms: [23753, 0] }, 811732),
+            (40, Deploy(Deploy { rollback: true, ..default() }), 930598),
+            (8973, Delete { source: 0 }, 836334),
+            (1310, RestartContainer { pod: 2 }, 963825),
+            (17028, Revert { source: 0 }, 98004),
+        ],
+    ));
+}
+
+#[test]
+fn the_oldest_version_in_the_ledger_is_one_that_no_pod_could_start_on() {
+    keeps(Script::of(
+        423859,
+        Setup { helm: true, standby: true, apps: vec![app(1, rolling(1, 0), [A, Everything])], ..default() },
+        &[
+            (2990, Set { source: 0, key: 0, value: None }, 722703),
+            (2016, Revert { source: 0 }, 945209),
+            (448, Revert { source: 0 }, 51053),
+            (22, Revert { source: 0 }, 451921),
+            (484, Depose { down_ms: 1307 }, 806489),
+            (1388, Set { source: 0, key: 0, value: Some(2) }, 993109),
+        ],
+    ));
+}
+
+#[test]
+fn the_oldest_version_in_the_ledger_is_an_absence() {
+    keeps(Script::of(
+        445616,
+        Setup {
+            helm: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, rolling(1, 0), [Everything, Nothing]), app(1, rolling(1, 0), [A, Everything])],
+            ..default()
+        },
+        &[
+            (15967, Delete { source: 0 }, 96327),
+            (277, Set { source: 0, key: 1, value: None }, 307122),
+            (275, Arm(CrashOnWrite), 30486),
+            (201, Revert { source: 0 }, 801049),
+            (1864, Revert { source: 0 }, 118675),
+            (1182, Set { source: 0, key: 0, value: Some(1) }, 321613),
+        ],
+    ));
+}
+
+#[test]
+fn a_standby_whose_watch_is_down_takes_over_twice() {
+    keeps(Script::of(
+        570536,
+        Setup {
+            helm: true,
+            standby: true,
+            lull_first: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, rolling(0, 1), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (9716, Set { source: 0, key: 0, value: Some(2) }, 137800),
+            (1155, Break { process: 1, kind: Secrets, silent_ms: 0, down_ms: 18847 }, 617261),
+            (11268, Deploy(Deploy { force: true, ..default() }), 702118),
+            (1314, Crash { down_ms: 291 }, 466664),
+            (1285, Depose { down_ms: 338 }, 13577),
+        ],
+    ));
+}
+
+#[test]
+fn a_source_gets_its_label_long_after_its_creation() {
+    keeps(Script::of(
+        355329,
+        Setup {
+            helm: true,
+            debounce_ms: 1000,
+            reload_on_create: true,
+            late_source: Some(0),
+            source_selector: true,
+            apps: vec![app(1, rolling(0, 1), [Optional, Nothing])],
+            ..default()
+        },
+        &[
+            (456, Crash { down_ms: 2940 }, 595651),
+            (309, Set { source: 0, key: 0, value: Some(2) }, 480828),
+            (1551, Select { source: 0, selected: false }, 654181),
+            (56478, Deploy(Deploy { image: true, hook_ms: 14581, ..default() }), 916014),
+        ],
+    ));
+}
