@@ -19,6 +19,8 @@ use crate::policy::subscription::Subscription;
 use crate::protocol::{Resource, WatchId};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// A gap that has lasted this long is stored with the sources that it hides, well before the watermark passes it.
+const LONG_GAP: Duration = Duration::from_secs(120);
 
 impl Controller {
     /// What has to be written to the ledger, and the watermark that holds once it is. Call it after [`Self::run`].
@@ -81,6 +83,15 @@ impl Controller {
             }
         }
         followers.into_iter().for_each(|id| self.confirm_again(id, now));
+        for watch in &behind {
+            if let (Resource::Source(kind), Some(_), Some(gap)) = (
+                watch.resource,
+                &watch.namespace,
+                self.watches.gap(watch).filter(|gap| gap.at + LONG_GAP < now),
+            ) {
+                self.sources.note_gap(watch, kind, gap.at);
+            }
+        }
         let Scheduler { deploys, jobs, dirty, .. } = &mut self.scheduler;
         deploys.sweep(now);
         self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, now);
@@ -114,7 +125,10 @@ fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord) -> Histor
     for WorkloadState { workload, interest, settled_through, reads_other_keys, .. } in workloads.followers(id)
     {
         subscriptions.extend(Subscription::new(id, record, interest, workload.template.reference(id)));
-        (settled, any_key) = (settled.min(*settled_through), any_key || *reads_other_keys);
+        // A finding that was made while the source was deleted says nothing about it.
+        let own =
+            Some(*settled_through).filter(|seq| record.history.held_since(*seq) > 0).unwrap_or_default();
+        (settled, any_key) = (settled.min(own), any_key || *reads_other_keys);
     }
     let reads = |key: &Name| {
         (any_key && !record.annotations.ignore_keys.contains(key))

@@ -184,7 +184,7 @@ impl WatchHealth {
         }
         let counts =
             |watch: &WatchId| !matches!(watch.resource, Resource::Namespaces | Resource::DetachedPods);
-        // Past that, changes there still show in their digests, and only a value that came and went is missed.
+        // By then the ledger has the start of such a gap with each source that it hides.
         let any_current = self.states.values().any(|state| state.phase == Phase::Current);
         let given_up = |watch: &WatchId, state: &State| {
             let partial = watch.namespace.is_some() || matches!(watch.resource, Resource::Workload(_));

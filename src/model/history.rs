@@ -150,6 +150,9 @@ pub struct History {
     /// In the ledger's copy, the resourceVersion of the time when that was made.
     #[serde(rename = "version", skip_serializing_if = "is_default")]
     pub stored_version: Option<u64>,
+    /// Its namespace's watch has been down since then, and the watermark may have gone on without it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unwatched_since: Option<Time>,
     /// Tells a source that had only lost its label from a new one of its name. It is kept only under a selector.
     #[serde(skip_serializing_if = "is_default")]
     pub uid: Option<Digest>,

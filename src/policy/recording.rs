@@ -64,7 +64,7 @@ impl Recording {
     /// Takes in a newer sighting. Returns whether it added a change.
     pub fn observe(&self, history: &mut History, source: &Source) -> bool {
         let returns = std::mem::take(&mut history.deleted);
-        let is_same_object = history.uid == Some(source.uid) || (returns && never_left(history, source));
+        let is_same_object = (returns && never_left(history, source)) || history.uid == Some(source.uid);
         history.uid = self.selective.then_some(source.uid);
         let summarised = std::mem::take(&mut history.summarised);
         let replaced = Some(history.replace_data(&source.data)).filter(|_| !summarised).unwrap_or_default();
@@ -144,9 +144,11 @@ impl Recording {
     }
 
     /// Where the gap began that this sighting closes.
-    fn gap(&self, history: &History) -> Option<Watermark> {
+    fn gap(&self, history: &mut History) -> Option<Watermark> {
         let Sighting::Listed(mark) = self.sighting else { return None };
-        Some(mark.unwrap_or(Watermark { at: history.written.earliest_commit(), ..Watermark::default() }))
+        let since = |at| Watermark { at, ..Watermark::default() };
+        let own = history.unwatched_since.take().filter(|own| mark.is_none_or(|mark| *own < mark.at));
+        Some(own.map(since).or(mark).unwrap_or(since(history.written.earliest_commit())))
     }
 
     fn change(&self, source: &Source, written: ManagerTime, untimed: bool) -> Change {

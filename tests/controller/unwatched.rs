@@ -32,6 +32,28 @@ fn a_failed_first_list_of_selected_namespaces_does_not_advance_the_watermark() {
 }
 
 #[test]
+fn a_namespace_s_watch_that_stays_down_is_remembered_after_the_watermark_has_passed_it() {
+    let mut settings = Settings::default();
+    settings.scope.namespaces = vec!["shop".into()];
+    let (mut kit, db, [web]) = started(settings, [deployment("web")]);
+    kit.fail_watch(db.resource);
+    kit.set(db, "password", "two");
+    kit.pass(MINUTE);
+    kit.restart_container(web);
+    kit.pass(MINUTE);
+    kit.set(db, "password", "one");
+    kit.pass(MINUTE);
+    // Unlike the service, the kit runs an idle controller only on an event.
+    kit.annotate(web, "team", "shop");
+    kit.pass(HOUR);
+
+    kit.restart();
+    assert!(kit.ledger.watermark.is_some_and(|mark| kit.now().since(mark.at) < seconds(MINUTE)));
+    kit.pass(5);
+    kit.expect_restart(web);
+}
+
+#[test]
 fn a_pod_from_the_second_of_a_change_is_restarted_only_if_it_came_first() {
     for pod_first in [true, false] {
         let (mut kit, db, [web]) = started(Settings::default(), [deployment("web")]);

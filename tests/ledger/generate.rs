@@ -61,7 +61,7 @@ prop_compose! {
         ignore_keys in vec(text(), 0..2),
     ) -> SourceRecord {
         let data = data.into_iter().collect();
-        let history = History { data, written, version: None, stored_version: None, uid, deleted, immutable, summarised, first, past };
+        let history = History { data, written, version: None, stored_version: None, unwatched_since: None, uid, deleted, immutable, summarised, first, past };
         let annotations = SourceAnnotations { ignored, matched, staged, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
         SourceRecord { history, annotations }
     }

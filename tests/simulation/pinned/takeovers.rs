@@ -104,3 +104,55 @@ fn a_source_gets_its_label_long_after_its_creation() {
         ],
     ));
 }
+
+#[test]
+fn a_finding_from_while_a_source_was_gone_lets_nothing_be_pruned() {
+    keeps(Script::of(
+        385869,
+        Setup {
+            helm: true,
+            evict: true,
+            debounce_ms: 1000,
+            source_selector: true,
+            apps: vec![
+                app(1, rolling(1, 0), [Everything, AAndOptionalB]),
+                app(1, rolling(0, 1), [A, Nothing]),
+            ],
+            ..default()
+        },
+        &[
+            (447, Deploy(Deploy { value: Some((0, 1, Some(9))), ..default() }), 110795),
+            (
+                1659,
+                Deploy(Deploy { value: Some((0, 0, Some(1))), image: true, hook_ms: 7569, ..default() }),
+                646793,
+            ),
+            (20790, Crash { down_ms: 5728 }, 232275),
+            (430, Arm(CrashOnWrite), 470480),
+            (336, Deploy(Deploy { rollback: true, relabel: true, ..default() }), 158039),
+            (455, Set { source: 0, key: 1, value: Some(9) }, 258144),
+            (2774, Select { source: 0, selected: false }, 868317),
+        ],
+    ));
+}
+
+#[test]
+fn a_standby_whose_watch_has_died_takes_over_just_after_a_creation() {
+    keeps(Script::of(
+        467996,
+        Setup {
+            helm: true,
+            standby: true,
+            debounce_ms: 1000,
+            late_source: Some(0),
+            source_selector: true,
+            apps: vec![app(2, Recreate, [AAndOptionalB, A])],
+            ..default()
+        },
+        &[
+            (33646, Break { process: 1, kind: Secrets, silent_ms: 4002, down_ms: 6261 }, 370172),
+            (2994, Set { source: 0, key: 1, value: Some(1) }, 595394),
+            (479, Crash { down_ms: 295 }, 739033),
+        ],
+    ));
+}

@@ -1,0 +1,190 @@
+//! What the index of sources takes from the ledger, hands to it, and drops.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{News, Seen, SourceIndex, TOMBSTONE};
+use crate::controller::watch_health::WatchHealth;
+use crate::model::{ChangeSeq, History, Source, SourceId, SourceKind, SourceRecord, Time, Watermark};
+use crate::policy::recording::Sighting;
+use crate::protocol::Resource;
+
+/// A term that begins with no ledger keeps the changes of this long, since they may have come during the election.
+const ELECTION: Duration = Duration::from_secs(30);
+
+impl SourceIndex {
+    /// Puts the ledger's histories in place of this replica's own, and brings each up to what the watch shows.
+    /// `seq` is the highest in the ledger. Returns the sources that have changed since it was written.
+    pub fn inherit(
+        &mut self,
+        stored: BTreeMap<SourceId, SourceRecord>,
+        mark: Option<Watermark>,
+        seq: ChangeSeq,
+        watches: &WatchHealth,
+        now: Time,
+    ) -> Vec<SourceId> {
+        self.seq = self.seq.max(seq);
+        let seq = self.next_seq(now);
+        let recent = ChangeSeq::at(now - ELECTION);
+        for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
+            if mark.is_none() {
+                // What was done about older changes is lost, so they must not count again.
+                entry.record.history.past.retain(|version| version.end.seq >= recent);
+            }
+            // No finding in the ledger has taken these changes into account.
+            let History { past, first, .. } = &mut entry.record.history;
+            past.iter_mut().for_each(|version| version.end.seq = seq);
+            *first = past.first().map(|_| seq);
+            if entry.readers > 0 || self.keep_all {
+                self.dirty.insert(id.clone());
+            }
+        }
+        let mut changed = Vec::new();
+        for (id, record) in stored {
+            let entry = self.entries.entry(id.clone()).or_default();
+            let own = std::mem::replace(&mut entry.record, record);
+            entry.inherited = true;
+            let has_lagged = entry.floor.take().is_some() && !own.history.deleted;
+            let ledger = &entry.record.history;
+            let ledger_version = ledger.past.last().and_then(|version| version.end.bounds.by);
+            let (epoch, sighting) = (entry.epoch, Sighting::Listed(mark));
+            let lags = (has_lagged
+                || own.history.version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger))
+                && !ledger.summarised
+                && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE)
+                && ledger.written >= own.history.written;
+            let news = match entry.seen.clone() {
+                // Mounts are not one object with one version; they are compared as a whole afterwards.
+                _ if id.kind == SourceKind::SecretProviderClass => News::Nothing,
+                _ if lags => {
+                    entry.floor = ledger_version;
+                    News::Nothing
+                }
+                Some(seen) if !own.history.deleted => {
+                    let History { data, uid, written, version, immutable, .. } = own.history;
+                    let Seen { created, writer, provenance } = seen;
+                    let (id, annotations) = (id.clone(), own.annotations);
+                    let source = Source {
+                        id,
+                        uid: uid.unwrap_or_default(),
+                        version,
+                        created,
+                        written,
+                        writer,
+                        immutable,
+                        data,
+                        annotations,
+                        provenance,
+                    };
+                    self.observe(source, sighting, epoch, now)
+                }
+                _ if watches.is_current(Resource::Source(id.kind), &id.namespace) => {
+                    // Its watch may only be late, and then brings what the ledger has already.
+                    entry.floor = ledger_version.map(|version| version.saturating_sub(1));
+                    self.delete(&id, None, sighting, now)
+                }
+                _ => News::Nothing,
+            };
+            if news == News::Change {
+                changed.push(id);
+            }
+        }
+        // This replica and its predecessor may each have seen an outage that the other has not.
+        mark.and_then(|mark| mark.outage)
+            .into_iter()
+            .chain(self.outage)
+            .for_each(|it| self.note_outage(it, now));
+        changed
+    }
+
+    /// Drops what nothing needs any more. `in_sight` tells the namespaces whose workloads have all been decided.
+    pub fn sweep(&mut self, in_use: impl Fn(&SourceId) -> bool, in_sight: impl Fn(&str) -> bool, now: Time) {
+        self.entries.retain(|id, entry| {
+            if entry.inherited && !in_sight(&id.namespace) {
+                return true;
+            }
+            let exists = if id.kind == SourceKind::SecretProviderClass {
+                in_use(id)
+            } else {
+                entry.seen.is_some() && !entry.is_long_gone(now)
+            };
+            let keep = entry.readers > 0 || exists;
+            if (std::mem::take(&mut entry.inherited) && entry.readers == 0) || !keep {
+                self.dirty.insert(id.clone());
+            }
+            keep
+        });
+    }
+
+    /// The sources that have been deleted for so long that only a follower keeps them in memory.
+    pub fn long_gone(&self, now: Time) -> Vec<SourceId> {
+        let followed = self.entries.iter().filter(|(_, entry)| entry.readers > 0 && entry.is_long_gone(now));
+        followed.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Has these sources stored again, since other keys of them are read now.
+    pub fn store_again(&mut self, ids: &[SourceId]) {
+        self.dirty.extend(ids.iter().cloned());
+    }
+
+    pub fn discard_updates(&mut self) {
+        (self.dirty, self.changed) = Default::default();
+    }
+
+    /// `needed` gives the part of a source's history that its followers can depend on. A change that adds nothing to
+    /// that part, such as one to an ignored key, causes no write.
+    pub fn take_updates(
+        &mut self,
+        needed: impl Fn(&SourceId, &SourceRecord) -> History,
+    ) -> Vec<(SourceId, Option<SourceRecord>)> {
+        let (dirty, changed) = (std::mem::take(&mut self.dirty), std::mem::take(&mut self.changed));
+        let update = |id: &SourceId| {
+            let Some(entry) = self.entries.get_mut(id).filter(|entry| entry.is_stored(self.keep_all)) else {
+                return dirty.contains(id).then(|| (id.clone(), None));
+            };
+            let SourceRecord { history, annotations } = &entry.record;
+            let mut history = match () {
+                // Not every workload that may follow it has been seen yet.
+                () if entry.inherited => history.clone(),
+                () if self.keep_all => history.stored(|_| true, self.seq),
+                () => needed(id, &entry.record),
+            };
+            history.stored_version = history.version.take().or(history.stored_version);
+            let is_news = dirty.contains(id) || history.seq() > entry.stored;
+            entry.stored = self.seq;
+            is_news.then(|| (id.clone(), Some(SourceRecord { history, annotations: annotations.clone() })))
+        };
+        dirty.union(&changed).filter_map(update).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::subscription::Sources;
+
+    fn id(namespace: &str) -> SourceId {
+        SourceId::new(namespace, SourceKind::Secret, "db")
+    }
+
+    #[test]
+    fn a_term_without_a_ledger_keeps_only_the_changes_of_its_election() {
+        let (mut index, now) = (SourceIndex::default(), Time::from_seconds(1000));
+        for (namespace, at) in [("old", now - ELECTION * 2), ("new", now)] {
+            index.entries.insert(id(namespace), Box::default());
+            index.delete(&id(namespace), None, Sighting::Live, at);
+        }
+        index.inherit(BTreeMap::new(), None, ChangeSeq(0), &WatchHealth::default(), now);
+        let changes = |namespace| index.find(&id(namespace)).unwrap().history.past.len();
+        assert_eq!((changes("old"), changes("new")), (0, 1));
+    }
+
+    #[test]
+    fn a_sweep_spares_the_ledgers_entries_of_a_namespace_that_is_out_of_sight() {
+        let mut index = SourceIndex::default();
+        let stored = ["seen", "hidden"].map(|namespace| (id(namespace), SourceRecord::default()));
+        index.inherit(stored.into(), None, ChangeSeq(0), &WatchHealth::default(), Time(1));
+        index.sweep(|_| false, |namespace| namespace == "seen", Time(2));
+        assert_eq!(index.entries.keys().collect::<Vec<_>>(), [&id("hidden")]);
+    }
+}
