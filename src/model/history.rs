@@ -150,6 +150,9 @@ pub struct History {
     /// In the ledger's copy, the resourceVersion of the time when that was made.
     #[serde(rename = "version", skip_serializing_if = "is_default")]
     pub stored_version: Option<u64>,
+    /// Its namespace's watch has been down since then, and the watermark may have gone on without it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unwatched_since: Option<Time>,
     /// Tells a source that had only lost its label from a new one of its name. It is kept only under a selector.
     #[serde(skip_serializing_if = "is_default")]
     pub uid: Option<Digest>,
@@ -280,7 +283,15 @@ impl History {
         let cached = stored.past.iter().position(|version| version.end.latest_seq() > verified);
         let needed =
             if self.deleted { 0 } else { stored.held_since(verified).min(cached.unwrap_or(usize::MAX)) };
-        stored.past.drain(..needed.min(stored.past.len().saturating_sub(limits::CHANGES_SHOWN)));
+        // Pods may be older than all that is kept, so the last version that goes stays as a blank for all of them.
+        if let Some(last) = needed
+            .min(stored.past.len().saturating_sub(limits::CHANGES_SHOWN))
+            .checked_sub(1)
+            .filter(|last| *last > 0)
+        {
+            stored.past.drain(..last);
+            stored.past[0].content = Content::Unknown;
+        }
         stored
     }
 
