@@ -47,7 +47,8 @@ impl Scheduler {
         let standing = |record: &WorkloadRecord| {
             let hold =
                 record.pending.as_ref().map(|pending| pending.held.as_ref().map(|held| held.hold.clone()));
-            (hold, record.restart.as_ref().map(|restart| (restart.at, restart.outcome)))
+            let restart = record.restart.as_ref().map(|restart| (restart.at, restart.outcome));
+            (hold, (restart, record.trouble.is_some()))
         };
         let (was, is) = (standing(&before), standing(&state.record));
         // One more reader that waits for its wave changes nothing for the others.

@@ -1,22 +1,17 @@
 //! Waiting for a deploy tool, and the end that every such wait has.
 
-use lull::model::{Activity, Operation, Stage};
+use lull::model::{Activity, Stage};
 use lull::protocol::Failure;
 
 use crate::kit::*;
 
-const RELEASE: &str = "Helm release shop/web";
-
 fn released() -> Manifest {
-    let web = deployment("web").annotate("meta.helm.sh/release-name", "web");
-    web.annotate("meta.helm.sh/release-namespace", "shop")
+    deployment("web").released()
 }
 
 /// An upgrade of `web`'s release begins, and changes the Secret.
 fn begin_upgrade(kit: &mut Kit, db: Ref) {
-    let (key, detail) = ("2/pending-upgrade".into(), "is pending-upgrade at revision 2".into());
-    let operation = Operation { key, started: kit.now(), stage: Stage::Opaque, detail };
-    kit.set_owner(RELEASE, Ok(Activity::Busy(operation)));
+    kit.upgrade(Stage::Opaque);
     kit.set_as("helm", db, &[("password", "two")]);
 }
 

@@ -104,7 +104,8 @@ fn more_secrets_than_the_limit_come_and_go_and_an_edit_of_the_one_that_remains_c
     // By now they have been gone for an hour, and the ledger lets go of them.
     kit.annotate(web, "team", "shop");
     kit.pass(MINUTE);
-    assert!(kit.ledger.bytes() < first_size + 1000, "{} bytes", kit.ledger.bytes());
+    assert_eq!(kit.ledger.entries(), ["source/shop/Secret/app-db", "workload/shop/Deployment/web"]);
+    assert!(kit.ledger.bytes() < first_size + 1100, "{} bytes", kit.ledger.bytes());
     kit.set(db, "password", "three");
     expect_one_rollout(&mut kit, web, db, "three");
 }

@@ -5,6 +5,7 @@ mod debounce;
 mod deploys;
 mod holds;
 mod kinds;
+#[expect(dead_code, unused_imports)]
 mod kit;
 mod late_sources;
 mod ledger;

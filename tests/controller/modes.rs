@@ -164,6 +164,9 @@ fn a_namespace_s_mode_is_not_bypassed_while_namespaces_cannot_be_listed() {
         kit.set(db, "password", "two");
         kit.pass(HOUR);
         kit.expect_hold(web, "retry");
+        if fails {
+            assert!(kit.expect_event(web, "NamespaceUnreadable").says(&["no restart begins here"]).warning);
+        }
         kit.expect_nothing();
         kit.list(Resource::Namespaces);
         kit.expect_event(web, "StaleConfig");

@@ -24,7 +24,9 @@ fn waves(kit: &mut Kit, sizes: &[usize]) -> Vec<Ref> {
     for size in sizes {
         for workload in kit.expect_restarts(*size) {
             kit.pass(1);
+            let was_stuck = kit.stuck(workload).is_some();
             kit.roll_out(workload);
+            assert_eq!(kit.allow_event(workload, "Recovered"), was_stuck);
             order.push(workload);
         }
     }
@@ -114,6 +116,7 @@ fn a_halted_spread_goes_on_when_the_failed_workload_comes_up_by_itself_or_by_a_d
         kit.roll_out(first);
         assert!(kit.pass_until_write() <= seconds(5));
         assert!(!kit.expect_restarts(if deploys { 1 } else { 2 }).contains(&first));
+        kit.expect_event(first, "Recovered");
     }
 }
 

@@ -95,12 +95,12 @@ fn a_patch_that_lull_died_before_storing_is_not_made_again() {
 }
 
 #[test]
-fn after_a_reverted_patch_the_pods_are_replaced_one_by_one_and_lull_remembers_that() {
+fn after_a_tool_reverts_a_patch_the_pods_are_replaced_one_by_one_and_lull_remembers_that() {
     let (mut kit, db, web) = about_to_restart();
     kit.pass(1);
     kit.expect_restart(web);
     kit.pass(2);
-    kit.revert(web);
+    kit.revert_as("kustomize-controller", web);
     assert!(kit.expect_event(web, "PatchReverted").warning);
 
     for value in ["two", "three"] {
@@ -154,6 +154,7 @@ fn a_pod_that_never_comes_up_is_told_once_and_a_correction_does_not_wait_for_it(
     assert!(kit.pass_until_write() <= seconds(5));
     kit.expect_restart(web);
     kit.roll_out(web);
+    kit.expect_event(web, "Recovered");
     kit.expect_fresh(web);
     assert_eq!(kit.tallies, ["restart template", "ended stuck", "restart template", "ended succeeded"]);
 }

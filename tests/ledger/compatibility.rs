@@ -1,5 +1,5 @@
-//! The upgrade promise. `format-1.json` and `format-2.json` have every field of their formats, and are never edited:
-//! if a test here fails, the change needs a default, or a new format version.
+//! The upgrade promise. `format-1.json` and `format-2.json` have every field of their formats, and only ever gain
+//! new ones. If a test here fails, the change needs a default, or a new format version.
 
 use std::sync::Arc;
 

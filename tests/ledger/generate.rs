@@ -1,10 +1,13 @@
 //! Random entries for the ledger.
 
+use std::time::Duration;
+
 use lull::controller::holds;
 use lull::model::{
     Bounds, Cause, Change, ChangeSeq, Content, Digest, Event, Held, History, Id, JobRecord, ManagerTime,
-    Name, Outcome, Pace, Patch, Pending, PodsAtWrite, Restart, SourceAnnotations, SourceKind, SourceRecord,
-    TemplateStamp, Time, Updates, VerifiedFresh, Version, WorkloadId, WorkloadKind, WorkloadRecord,
+    Name, Outcome, Pace, Patch, Pending, PodsAtWrite, Request, Restart, SourceAnnotations, SourceKind,
+    SourceRecord, TemplateStamp, Time, Trouble, Updates, VerifiedFresh, Version, WorkloadId, WorkloadKind,
+    WorkloadRecord,
 };
 use proptest::collection::vec;
 use proptest::option;
@@ -58,11 +61,11 @@ prop_compose! {
         data in vec((text(), digest()), 0..3),
         (written, first) in (time().prop_map(ManagerTime), option::of(any::<u64>().prop_map(ChangeSeq))),
         (past, uid) in (vec(version(), 0..3), option::of(digest())),
-        ignore_keys in vec(text(), 0..2),
+        (ignore_keys, soak) in (vec(text(), 0..2), any::<Option<Duration>>()),
     ) -> SourceRecord {
         let data = data.into_iter().collect();
         let history = History { data, written, version: None, stored_version: None, unwatched_since: None, uid, deleted, immutable, summarised, first, past };
-        let annotations = SourceAnnotations { ignored, matched, staged, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
+        let annotations = SourceAnnotations { ignored, matched, staged, soak, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
         SourceRecord { history, annotations }
     }
 }
@@ -93,9 +96,10 @@ prop_compose! {
         causes in vec(cause(), 0..2),
         patch in option::of((text(), any::<i64>(), digest())),
         (progress, outcome) in (option::of((any::<u32>(), time())), option::of(select(Outcome::VARIANTS))),
+        (up_since, template, undone, unlabelled) in (option::of(time()), option::of(digest()), 0..3u32, any::<bool>()),
     ) -> Restart {
         let patch = patch.map(|(marker, generation, base)| Patch { marker, generation, base });
-        Restart { at, seq: ChangeSeq(seq), read_set_digest, method, causes, patch, progress, outcome }
+        Restart { at, seq: ChangeSeq(seq), read_set_digest, method, causes, patch, progress, outcome, up_since, template, undone, unlabelled }
     }
 }
 
@@ -109,7 +113,20 @@ prop_compose! {
 }
 
 prop_compose! {
+    fn trouble()(since in time(), pod in option::of(text()), container in option::of(text()), reason in text()) -> Trouble {
+        Trouble { since, pod, container, reason }
+    }
+}
+
+prop_compose! {
+    fn request()(token in time(), at in time(), [done, cleared] in any::<[bool; 2]>()) -> Request {
+        Request { token, at, done, cleared }
+    }
+}
+
+prop_compose! {
     fn workload()(
+        (skipped, trouble, request) in (vec(time(), 0..3), option::of(trouble().boxed()), option::of(request().boxed())),
         (uid, recent, spaced, reverts) in (text(), vec(time(), 0..3), 0..3u32, 0..3u32),
         verified in option::of((any::<u64>(), digest())),
         template in option::of(template().boxed()),
@@ -119,7 +136,7 @@ prop_compose! {
     ) -> WorkloadRecord {
         let verified = verified.map(|(seq, read_set_digest)| VerifiedFresh { seq: ChangeSeq(seq), read_set_digest });
         let earlier_pods = lists.into_iter().map(|(version, youngest)| PodsAtWrite { version, youngest }).collect();
-        WorkloadRecord { uid, verified, template, versions_agree: template.is_some(), earlier_pods, pending, restart, pace: Pace { recent, spaced }, reverts }
+        WorkloadRecord { uid, verified, template, versions_agree: template.is_some(), earlier_pods, pending, restart, pace: Pace { recent, spaced, skipped }, reverts, trouble, request }
     }
 }
 

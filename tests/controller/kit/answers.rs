@@ -10,9 +10,13 @@ use super::{Fault, Kit, Ref, name};
 impl Kit {
     pub(super) fn answer(&mut self, output: Output) {
         let answer = match output {
-            Output::ReadOwner { owner, .. } => {
+            Output::ReadOwner(owner) => {
                 let activity = self.owners.get(&owner.to_string()).cloned().unwrap_or(Ok(Activity::Idle));
                 Input::OwnerRead(owner, activity.map(|activity| Reading { activity, forbidden: None }))
+            }
+            Output::Act { ticket, workload, action: Action::LabelRevision { cause, .. }, .. } => {
+                self.revision_causes.push(cause);
+                Input::Acted(workload, ticket, Ok(Done::Other))
             }
             Output::Act { ticket, workload, action, .. } => {
                 let result = self.write(self.cluster.find(&workload).expect("a workload"), &action);
@@ -46,6 +50,9 @@ impl Kit {
             panic!("the kit has no answer to {output:?}")
         };
         self.pod_reads += 1;
+        if let Some(failure) = self.pod_read_failure.clone() {
+            return Input::Inspected(workload.id.clone(), ticket, Err(failure));
+        }
         let id = self.cluster.find(&workload.id).expect("a workload");
         let pods = self.cluster.pods.get(&id).into_iter().flat_map(|pods| {
             pods.all.iter().map(|own| {
@@ -62,11 +69,13 @@ impl Kit {
                 _ => None,
             },
             namespace: match read(Ref::namespace(id.namespace)) {
+                _ if self.namespace_refusal.is_some() => None,
                 Some(Object::Namespace(_, annotations)) if !self.settings.scope.is_global() => {
                     Some(annotations)
                 }
                 _ => None,
             },
+            namespace_refused: self.namespace_refusal.clone(),
             earlier_pods: as_of.into_iter().map(|version| self.cluster.pods_at(id, version)).collect(),
         };
         Input::Inspected(workload.id.clone(), ticket, Ok(inspection))
@@ -82,7 +91,9 @@ impl Kit {
             Action::CopyJob(_) => "copy-job",
             Action::ReplaceJob(_) => "replace-job",
             Action::RunCronJob { .. } => "run-cron-job",
-            Action::ClearApproval(_) => "clear-approval",
+            Action::ClearAnnotation { key: "lull.dev/approved", .. } => "clear-approval",
+            Action::ClearAnnotation { .. } => "clear-request",
+            Action::LabelRevision { .. } => "label",
         };
         let fault = self.faults.pop_front();
         let result = match &fault {

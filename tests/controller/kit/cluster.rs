@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lull::model::{Time, WorkloadId};
+use lull::model::{Annotations, Time, WorkloadId};
 use lull::protocol::{Action, Done, Failure, Marker, Resource};
 use serde_json::{Value, json};
 
@@ -12,6 +12,12 @@ use super::pods::Pods;
 #[derive(Default)]
 pub(super) struct Cluster {
     pub now: Time,
+    /// By how many seconds the nodes' clocks are ahead.
+    pub skew: i64,
+    /// Admission takes lull's marker out of every write.
+    pub strips_markers: bool,
+    /// The annotations of the instance's Lease.
+    pub instance: Annotations,
     /// When each resourceVersion was reached.
     pub versions: Vec<Time>,
     pub objects: BTreeMap<Ref, Value>,
@@ -116,9 +122,12 @@ impl Cluster {
             Action::Mark { target, version, marker, .. } => {
                 let target = self.find(target).ok_or(Failure::Gone)?;
                 require(&self.objects[&target], version)?;
-                self.update(target, "lull", |object| mark(template(target, object), marker));
+                let kept = !self.strips_markers;
+                if kept {
+                    self.update(target, "lull", |object| mark(template(target, object), marker));
+                }
                 let generation = self.objects[&target]["metadata"]["generation"].as_i64().unwrap();
-                return Ok(Done::Marked { generation, kept: true });
+                return Ok(Done::Marked { generation, kept });
             }
             Action::Merge { version, patch } => {
                 require(&self.objects[&id], version)?;
@@ -136,10 +145,15 @@ impl Cluster {
                 self.create(Manifest { id, json: serde_json::from_str(&record.manifest).unwrap() }, "lull");
             }
             // The Job belongs to the CronJob, so lull would take no notice of it.
-            Action::RunCronJob { .. } => {}
-            Action::ClearApproval(_) => self.update(id, "lull-approval", |object| {
-                merge(&mut object["metadata"]["annotations"], json!({"lull.dev/approved": null}));
-            }),
+            Action::RunCronJob { .. } | Action::LabelRevision { .. } => {}
+            Action::ClearAnnotation { key, value } => {
+                if self.objects[&id]["metadata"]["annotations"][key] != **value {
+                    return Err(Failure::Refused("the patch's test failed".into()));
+                }
+                self.update(id, "lull-approval", |object| {
+                    merge(&mut object["metadata"]["annotations"], json!({*key: null}));
+                });
+            }
         }
         Ok(Done::Other)
     }

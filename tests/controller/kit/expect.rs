@@ -89,6 +89,12 @@ impl Kit {
         assert_eq!(self.holds().get(&workload), None, "{}", self.describe());
     }
 
+    /// The reason in the workload's `lull_workload_stuck` gauge, if it has one.
+    pub fn stuck(&self, workload: Ref) -> Option<String> {
+        let mut stuck = self.status().stuck.into_iter();
+        stuck.find(|(id, _)| self.cluster.find(id) == Some(workload)).map(|(_, reason)| name(reason))
+    }
+
     /// How many workloads wait for `hold`.
     pub fn held(&self, hold: &str) -> usize {
         self.holds().values().filter(|own| *own == hold).count()

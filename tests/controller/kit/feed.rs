@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use lull::model::Activity;
-use lull::protocol::Failure;
+use lull::model::{Activity, Operation, Stage};
+use lull::protocol::{Failure, Input};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
-use super::manifest::{Manifest, Ref, merge, template};
+use super::manifest::{Manifest, RELEASE, Ref, merge, template};
 use super::{Fault, Kit, seconds};
 
 impl Kit {
@@ -97,12 +97,18 @@ impl Kit {
     /// Takes lull's annotation off the pod template, as `kubectl rollout undo` does after a first restart.
     #[track_caller]
     pub fn revert(&mut self, workload: Ref) {
+        self.revert_as("kubectl-rollout", workload);
+    }
+
+    /// The same, as the field manager `manager`.
+    #[track_caller]
+    pub fn revert_as(&mut self, manager: &str, workload: Ref) {
         let edit = |object: &mut Value| {
             merge(template(workload, object), json!({"metadata": {"annotations": null}}));
             let managers = object["metadata"]["managedFields"].as_array_mut().unwrap();
             managers.retain(|entry| entry["manager"] != "lull");
         };
-        self.change(|cluster| cluster.update(workload, "kubectl-rollout", edit));
+        self.change(|cluster| cluster.update(workload, manager, edit));
     }
 
     /// Ends a rollout: old pods go, and new ones turn ready.
@@ -123,12 +129,62 @@ impl Kit {
     /// Restarts the container of the workload's oldest pod, which reads its config again.
     #[track_caller]
     pub fn restart_container(&mut self, workload: Ref) {
-        self.change(|cluster| cluster.restart_container(workload));
+        self.change(|it| {
+            it.edit_pod(workload, false, |cluster, pod| cluster.restart_container(workload, pod))
+        });
+    }
+
+    /// The container of the workload's newest pod stops, and waits with this reason. Returns the pod's name.
+    #[track_caller]
+    pub fn fail_pod(&mut self, workload: Ref, reason: &str) -> String {
+        self.change(|it| it.edit_pod(workload, true, |cluster, pod| cluster.fail(pod, reason)))
+    }
+
+    /// The workload's newest pod begins to pass or fail its readiness probe. Returns the pod's name.
+    #[track_caller]
+    pub fn set_ready(&mut self, workload: Ref, ready: bool) -> String {
+        let edit = |cluster: &mut Cluster, pod: &mut _| {
+            if ready { cluster.recover(workload, pod) } else { cluster.report(pod, false) }
+        };
+        self.change(|it| it.edit_pod(workload, true, edit))
+    }
+
+    /// Puts the nodes' clocks ahead of the API server's by a number of seconds.
+    pub fn skew_nodes(&mut self, number: i64) {
+        self.cluster.skew = number;
+    }
+
+    /// From now on admission takes lull's marker out of every write.
+    pub fn strip_markers(&mut self) {
+        self.cluster.strips_markers = true;
+    }
+
+    /// Gives the instance's Lease exactly these annotations.
+    #[track_caller]
+    pub fn annotate_instance(&mut self, annotations: &[(&str, &str)]) {
+        self.cluster.instance = annotations.iter().copied().collect();
+        self.inputs.extend(self.process.is_some().then(|| Input::Instance(self.cluster.instance.clone())));
+        self.change(|_| ());
+    }
+
+    /// Writes what `lull restart` does, and returns the request's time.
+    #[track_caller]
+    pub fn request_restart(&mut self, workload: Ref) -> String {
+        let token = self.now().timestamp().to_string();
+        let patch = json!({"metadata": {"annotations": {"lull.dev/restart": token}}});
+        self.change(|cluster| cluster.update(workload, "lull-restart", |object| merge(object, patch)));
+        token
     }
 
     /// Sets what reading a deploy owner gives, such as `Helm release shop/web`. Any other is idle.
     pub fn set_owner(&mut self, owner: &str, reading: Result<Activity, Failure>) {
         self.owners.insert(owner.into(), reading);
+    }
+
+    /// An upgrade of [`RELEASE`] begins, or goes on, at this stage.
+    pub fn upgrade(&mut self, stage: Stage) {
+        let (key, detail) = ("2/pending-upgrade".into(), "is pending-upgrade at revision 2".into());
+        self.set_owner(RELEASE, Ok(Activity::Busy(Operation { key, started: self.now(), stage, detail })));
     }
 
     /// The API server turns lull's next write down.

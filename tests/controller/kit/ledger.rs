@@ -4,6 +4,7 @@ use lull::cluster::ledger::format::{Contents, StoredShard, VERSION};
 use lull::cluster::ledger::shards::ShardSet;
 use lull::controller::Controller;
 use lull::model::{Key, Ledger, Refused, Settings, Time, Watermark};
+use serde_json::Value;
 
 #[derive(Default)]
 pub struct StoredLedger {
@@ -19,6 +20,15 @@ impl StoredLedger {
     /// Its size as stored now.
     pub fn bytes(&self) -> usize {
         self.shards.iter().map(|shard| shard.json.len()).sum()
+    }
+
+    /// The names of its entries, sorted.
+    pub fn entries(&self) -> Vec<String> {
+        let shards = self.shards.iter().map(|shard| serde_json::from_str::<Value>(&shard.json).unwrap());
+        let mut names = Vec::new();
+        shards.for_each(|shard| names.extend(shard["entries"].as_object().unwrap().keys().cloned()));
+        names.sort();
+        names
     }
 
     /// Puts one ConfigMap in its place, as another lull would have left it.

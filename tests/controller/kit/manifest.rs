@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 /// The namespace of every object that names no other.
 pub const SHOP: Ref = Ref::namespace("shop");
 
+/// The owner of a workload that is [`Manifest::released`].
+pub const RELEASE: &str = "Helm release shop/web";
+
 /// Names an object.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ref {
@@ -94,6 +97,25 @@ impl Manifest {
     pub fn annotate(mut self, key: &str, value: &str) -> Self {
         self.json["metadata"]["annotations"][key] = value.into();
         self
+    }
+
+    pub fn annotate_template(mut self, key: &str, value: &str) -> Self {
+        template(self.id, &mut self.json)["metadata"]["annotations"][key] = value.into();
+        self
+    }
+
+    /// Makes it part of the Helm release `shop/web`.
+    pub fn released(self) -> Self {
+        self.annotate("meta.helm.sh/release-name", "web").annotate("meta.helm.sh/release-namespace", "shop")
+    }
+
+    pub fn replicas(self, number: u32) -> Self {
+        self.spec(json!({"replicas": number}))
+    }
+
+    /// Gives a Deployment the `Recreate` strategy.
+    pub fn recreate(self) -> Self {
+        self.spec(json!({"strategy": {"type": "Recreate", "rollingUpdate": null}}))
     }
 
     /// Merges fields into `spec`.

@@ -24,6 +24,7 @@ mod answers;
 mod cluster;
 mod expect;
 mod feed;
+mod kubelet;
 mod ledger;
 mod manifest;
 mod pods;
@@ -43,8 +44,9 @@ pub use serde_json::json;
 
 use self::cluster::Cluster;
 use self::expect::Seen;
+pub use self::kubelet::OUTPUT;
 use self::ledger::StoredLedger;
-pub use self::manifest::{Manifest, Ref, SHOP, config_map, deployment, secret, workload};
+pub use self::manifest::{Manifest, RELEASE, Ref, SHOP, config_map, deployment, secret, workload};
 
 /// When lull first starts, on a Monday. What a test has created by then is an hour old.
 const FIRST_START: &str = "2027-03-22T12:00:00Z";
@@ -83,6 +85,12 @@ pub struct Kit {
     pub pod_reads: usize,
     /// What lull has counted for its metrics, such as `restart template` and `ended stuck`.
     pub tallies: Vec<String>,
+    /// The causes that lull has put on revisions. These writes need not be expected.
+    pub revision_causes: Vec<String>,
+    /// While it is set, every read of pods fails with it.
+    pub pod_read_failure: Option<Failure>,
+    /// While it is set, lull may not read a Namespace by name, and these are the API server's words.
+    pub namespace_refusal: Option<String>,
     cluster: Cluster,
     process: Option<Process>,
     inputs: VecDeque<Input>,
@@ -117,7 +125,8 @@ impl Kit {
         self.expect_nothing();
         self.cluster.now = self.now().max(Time::parse(FIRST_START).unwrap());
         let (key, settings) = (Key::new(&[7; Key::LENGTH]), Arc::new(self.settings.clone()));
-        let (shards, ledger) = self.ledger.open(&key, &settings);
+        let (shards, mut ledger) = self.ledger.open(&key, &settings);
+        ledger.instance = self.cluster.instance.clone();
         let controller = Controller::new(settings.clone(), key.clone());
         self.process =
             Some(Process { controller, decoder: Decoder { key, settings }, shards, watches: Vec::new() });

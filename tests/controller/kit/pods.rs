@@ -1,8 +1,8 @@
-//! The workload controllers and the kubelet. A new pod starts at once, and turns ready only when the test says so.
+//! The workload controllers. A new pod starts at once, and turns ready only when the test says so.
 
 use std::collections::BTreeMap;
 
-use lull::model::{Name, PodsAtWrite, SourceKind, Step, Time};
+use lull::model::{Name, PodsAtWrite, Step, Time};
 use lull::protocol::{Failure, Resource};
 use serde_json::{Value, json};
 
@@ -26,23 +26,13 @@ pub(super) struct Pod {
     /// The data of each source in its namespace when its container last started.
     pub read: BTreeMap<Ref, Value>,
     revision: usize,
-    ready: bool,
+    pub ready: bool,
     detached: bool,
 }
 
 impl Pod {
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.json["metadata"]["name"].as_str().unwrap()
-    }
-
-    /// The kubelet's write of the status.
-    fn report(&mut self, ready: bool, now: Time, version: u64) {
-        let (now, status) = (now.to_string(), if ready { "True" } else { "False" });
-        self.ready = ready;
-        self.json["status"]["conditions"] =
-            json!([{"type": "Ready", "status": status, "lastTransitionTime": now}]);
-        self.json["metadata"]["resourceVersion"] = version.to_string().into();
-        self.json["metadata"]["managedFields"][1]["time"] = now.into();
     }
 }
 
@@ -106,9 +96,9 @@ impl Cluster {
             pods.all.push(pod);
         }
         for pod in pods.all.iter_mut().filter(|pod| finish && !pod.ready) {
-            pod.report(true, self.now, self.next_version());
+            self.recover(id, pod);
         }
-        self.write_status(id, &pods, wanted);
+        self.write_status(id, &pods);
         pods.lists.insert(self.version(), pods.all.iter().map(|pod| birth(&pod.json)).collect());
         self.pods.insert(id, pods);
     }
@@ -121,7 +111,8 @@ impl Cluster {
         PodsAtWrite::new(version, is_kept.then(|| list.unwrap_or_default()))
     }
 
-    fn write_status(&mut self, id: Ref, pods: &Pods, wanted: usize) {
+    pub fn write_status(&mut self, id: Ref, pods: &Pods) {
+        let wanted = self.objects[&id]["spec"]["replicas"].as_u64().unwrap_or(1);
         let (total, updated) = (pods.count(|_| true), pods.count(|pod| pods.is_current(pod)));
         let (available, revision) = (pods.count(|pod| pod.ready), revision_name(id, pods.revision));
         let mut status = match id.kind().name {
@@ -162,36 +153,15 @@ impl Cluster {
             },
             "status": {
                 "phase": "Running",
-                "startTime": now,
-                "containerStatuses": [{"name": "app", "restartCount": 0, "state": {"running": {"startedAt": now}}}],
+                "startTime": self.node_time(),
+                "containerStatuses": [{"name": "app", "restartCount": 0, "state": {"running": {"startedAt": self.node_time()}}}],
             },
         });
         merge(&mut json, fields);
         let mut pod =
             Pod { json, read: self.config(id), revision: pods.revision, ready: false, detached: false };
-        pod.report(false, self.now, self.next_version());
+        self.report(&mut pod, false);
         pod
-    }
-
-    fn config(&self, reader: Ref) -> BTreeMap<Ref, Value> {
-        let near = [SourceKind::ConfigMap, SourceKind::Secret].into_iter().flat_map(|kind| {
-            let first = Ref { resource: Resource::Source(kind), name: "", ..reader };
-            self.objects.range(first..).take_while(move |(id, _)| Ref { name: "", ..**id } == first)
-        });
-        near.filter_map(|(id, object)| Some((*id, object.get("data")?.clone()))).collect()
-    }
-
-    /// The container of the workload's oldest pod exits and starts again.
-    pub fn restart_container(&mut self, id: Ref) {
-        let (read, version, now) = (self.config(id), self.next_version(), self.now);
-        let pod = &mut self.pods.get_mut(&id).unwrap().all[0];
-        let container = &mut pod.json["status"]["containerStatuses"][0];
-        let started = container["state"]["running"]["startedAt"].clone();
-        container["lastState"] = json!({"terminated": {"startedAt": started, "finishedAt": now.to_string()}});
-        container["state"]["running"]["startedAt"] = now.to_string().into();
-        container["restartCount"] = (container["restartCount"].as_u64().unwrap() + 1).into();
-        pod.read = read;
-        pod.report(pod.ready, now, version);
     }
 
     pub fn take_step(&mut self, id: Ref, step: &Step) -> Result<(), Failure> {
