@@ -35,6 +35,10 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]
     verbs: [list]
+  # Optional: write a restart's cause on its revision, for `kubectl rollout history`.
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [patch]
   # Find stale pods, and follow those that were released from their ReplicaSet.
   - apiGroups: [""]
     resources: [pods]
@@ -76,7 +80,7 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [applications]
     verbs: [get, list]
-  # Read lull.dev/mode and lull.dev/window, and follow the namespace selector.
+  # Read lull.dev/freeze, lull.dev/mode and lull.dev/window, and follow the namespace selector.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
@@ -166,7 +170,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
-  # Record up to when lull has watched, and elect a leader.
+  # Record up to when lull has watched, elect a leader, and read the instance's freeze.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["lull"]

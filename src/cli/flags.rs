@@ -35,6 +35,9 @@ pub struct Flags {
     /// When a rollout without progress counts as stuck, for workloads that set no deadline of their own
     #[arg(long, env = "LULL_PROGRESS_DEADLINE", default_value = "10m", value_name = "DURATION", value_parser = duration::parse)]
     progress_deadline: Duration,
+    /// How long new pods must stay ready, with no container restart, before a restart counts as good
+    #[arg(long, env = "LULL_SOAK", default_value = "0s", value_name = "DURATION", value_parser = duration::parse)]
+    soak: Duration,
     /// How long kubelets are given to catch up after the API server was away; 0s is not at all
     #[arg(long, env = "LULL_OUTAGE_GRACE", default_value = "90s", value_name = "DURATION", value_parser = duration::parse)]
     outage_grace: Duration,
@@ -130,6 +133,7 @@ impl Flags {
             max_hold: self.max_hold,
             hold_notice: self.hold_notice,
             progress_deadline: self.progress_deadline,
+            soak: self.soak,
             outage_grace: self.outage_grace,
             strategy: self.reload_strategy,
             max_concurrent: self.max_concurrent,

@@ -16,6 +16,12 @@
 - apiGroups: [apps]
   resources: [replicasets, controllerrevisions]
   verbs: [list]
+{{- if $writes }}
+# Optional: write a restart's cause on its revision, for `kubectl rollout history`.
+- apiGroups: [apps]
+  resources: [replicasets, controllerrevisions]
+  verbs: [patch]
+{{- end }}
 # Find stale pods, and follow those that were released from their ReplicaSet.
 - apiGroups: [""]
   resources: [pods]
@@ -79,7 +85,7 @@
 - apiGroups: [""]
   resources: {{ include "lull.rules.sources" . }}
   verbs: [list]
-# See whether one of Helm's hooks is still running.
+# Tell from Helm's hooks whether it has yet to write, or has finished.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]
@@ -117,7 +123,7 @@
 
 {{/* On Namespace objects. Takes the list of those that a Role names, which is empty for the ClusterRole. */}}
 {{- define "lull.rules.namespaces" -}}
-# Read lull.dev/mode and lull.dev/window{{ if not . }}, and follow the namespace selector{{ end }}.
+# Read lull.dev/freeze, lull.dev/mode and lull.dev/window{{ if not . }}, and follow the namespace selector{{ end }}.
 - apiGroups: [""]
   resources: [namespaces]
   {{- if . }}
@@ -155,7 +161,7 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
-# Record up to when lull has watched, and elect a leader.
+# Record up to when lull has watched, elect a leader, and read the instance's freeze.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [{{ quote . }}]

@@ -8,7 +8,7 @@
 {{- $flags := dict "deployment-configs" $r.isOpenshift -}}
 
 {{- range list "maxConcurrent" "loopLimit" }}{{ $_ := set $flags (kebabcase .) (get $v .) }}{{ end -}}
-{{- range list "debounce" "debounceMax" "settle" "maxHold" "outageGrace" "progressDeadline" "holdNotice" "loopWindow" "loopDelay" -}}
+{{- range list "debounce" "debounceMax" "settle" "maxHold" "outageGrace" "progressDeadline" "soak" "holdNotice" "loopWindow" "loopDelay" -}}
 {{- $duration := get $v . | include "lull.text" | trim -}}
 {{- if not (regexMatch `^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))*)$` $duration) -}}
 {{- printf "%s is %q, which is not a duration: write a number and a unit (ms, s, m or h), as in 90s or 1h30m" . $duration | fail -}}
