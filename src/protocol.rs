@@ -183,7 +183,7 @@ pub enum Input {
     NoRoom(Refused),
     /// The API server answers again. It had last done so at this time.
     Reconnected(Time),
-    /// The annotations of the instance's Lease have changed.
+    /// The annotations of the instance's Lease, which may have changed.
     Instance(Annotations),
 }
 

@@ -1,4 +1,5 @@
 //! The Lease. It elects the leader, and it carries the watermark, which moves too often to be written to the ledger.
+//! People write the instance's freeze on it.
 //!
 //! Every write is conditional, and expiry is counted on this machine's monotonic clock from when the record was last
 //! seen to change. A Lease fences nothing, so leadership is published as a deadline that each write checks.
@@ -14,7 +15,8 @@ use tokio::time::{Instant, sleep};
 use super::api::{Api, Error, JSON, Terms, found};
 use super::location::{LEASE_API, StateLocation};
 use super::outage::backoff;
-use crate::model::{Watermark, WorkloadId};
+use crate::model::{Annotations, Watermark, WorkloadId};
+use crate::policy::annotation::{FREEZE, FREEZE_EXCEPT};
 use crate::protocol::{Resource, WatchId};
 
 /// How long a standby waits for a silent leader.
@@ -28,6 +30,8 @@ const WATCHED: &str = "lull.dev/watched";
 const BEHIND: &str = "lull.dev/behind";
 /// Past this many, all that is said is that everything may be behind.
 const MOST_BEHIND: usize = 1000;
+/// The entry of [`Behind`] for the watch on Namespaces.
+const NAMESPACES: &str = "namespaces";
 
 /// Whether this replica may write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +62,12 @@ pub fn watermark(lease: &Value) -> Option<Watermark> {
     serde_json::from_str(lease["metadata"]["annotations"][WATCHED].as_str()?).ok()
 }
 
+/// The annotations on a Lease that freeze its instance.
+pub fn freeze(lease: &Value) -> Annotations {
+    let annotation = |key| Some((key, lease["metadata"]["annotations"][key].as_str()?));
+    [FREEZE, FREEZE_EXCEPT].into_iter().filter_map(annotation).collect()
+}
+
 /// The watches that are down. The watermark moves on without them after a while, so the commands need to be told.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Behind(BTreeSet<String>);
@@ -69,7 +79,8 @@ impl Behind {
             let kind = match id.resource {
                 Resource::Workload(kind) => kind.name,
                 Resource::Source(_) | Resource::Mounts => "",
-                Resource::Namespaces | Resource::DetachedPods => return None,
+                Resource::Namespaces => return Some(NAMESPACES.into()),
+                Resource::DetachedPods => return None,
             };
             Some(format!("{}/{kind}", id.namespace.as_deref().unwrap_or_default()))
         };
@@ -80,6 +91,11 @@ impl Behind {
     pub fn on(lease: &Value) -> Self {
         let text = lease["metadata"]["annotations"][BEHIND].as_str().unwrap_or_default();
         Self(text.split_whitespace().map(Into::into).collect())
+    }
+
+    /// Whether lull may have missed a Namespace's freeze, mode or window.
+    pub fn hides_namespaces(&self) -> bool {
+        self.0.contains(NAMESPACES)
     }
 
     /// Whether lull may have missed something about this workload.
@@ -103,6 +119,9 @@ pub struct Elector {
     watermark: watch::Receiver<Option<Watermark>>,
     /// Which watches are down. It goes out with the next watermark.
     pub behind: watch::Sender<Behind>,
+    /// The Lease's [`freeze`]. It is sent at every sight of the Lease, changed or not, since the controller also gets it
+    /// with the ledger, and that copy may be the older one.
+    pub freeze: watch::Sender<Annotations>,
     /// The Lease as last read or written, and since when its holder has been silent.
     seen: Option<(Value, Instant)>,
     /// The last write succeeded, so the next needs no read.
@@ -118,11 +137,13 @@ impl Elector {
         location: StateLocation,
         identity: Option<String>,
         watermark: watch::Receiver<Option<Watermark>>,
+        freeze: Annotations,
     ) -> Self {
         let leadership = if identity.is_some() { Leadership::Standby } else { Leadership::Sole };
         let (api, leadership) = (api.on(TERMS), watch::Sender::new(leadership));
         let (behind, seen, in_step, version, terms) = Default::default();
-        Self { api, location, identity, leadership, watermark, behind, seen, in_step, version, terms }
+        let freeze = watch::Sender::new(freeze);
+        Self { api, location, identity, leadership, watermark, behind, freeze, seen, in_step, version, terms }
     }
 
     /// Runs until the watermark's sender is dropped, then writes the last one and gives the Lease up.
@@ -173,7 +194,17 @@ impl Elector {
         }
     }
 
+    /// A write that goes out without a read conflicts with any patch since the last one, such as a freeze. That is no
+    /// contest for the Lease, so it is read and written again at once.
     async fn attempt(&mut self, release: bool) -> Result<(), Error> {
+        let is_unread = self.in_step;
+        match self.write(release).await {
+            Err(error) if is_unread && error.code() == Some(409) => self.write(release).await,
+            other => other,
+        }
+    }
+
+    async fn write(&mut self, release: bool) -> Result<(), Error> {
         let began = Instant::now();
         if !std::mem::take(&mut self.in_step) {
             self.read().await?;
@@ -213,7 +244,7 @@ impl Elector {
             None => self.api.write(Method::POST, &self.location.leases(), JSON, &lease).await?,
         };
         let written = parse(&written)?;
-        self.notice_restore(&written);
+        self.take_in(&written);
         (self.seen, self.in_step) = (Some((written, Instant::now())), true);
         if self.identity.is_some() && !release {
             self.terms += u64::from(self.leadership.borrow().term().is_none());
@@ -225,7 +256,7 @@ impl Elector {
 
     async fn read(&mut self) -> Result<(), Error> {
         let lease = found(self.api.get(&self.location.lease()).await)?.as_deref().map(parse).transpose()?;
-        lease.iter().for_each(|lease| self.notice_restore(lease));
+        lease.iter().for_each(|lease| self.take_in(lease));
         match (self.seen.take(), lease) {
             (Some((old, since)), Some(lease)) => {
                 let since = if old["spec"] == lease["spec"] { since } else { Instant::now() };
@@ -243,6 +274,11 @@ impl Elector {
         Ok(())
     }
 
+    fn take_in(&mut self, lease: &Value) {
+        self.freeze.send_replace(freeze(lease));
+        self.notice_restore(lease);
+    }
+
     /// resourceVersions go down only when etcd is restored from a backup. That backup may be older than the Lease, so
     /// a Lease that lull had to create again is compared too.
     fn notice_restore(&mut self, lease: &Value) {
@@ -256,8 +292,11 @@ impl Elector {
         }
     }
 
+    /// A new Lease. Deleting the old one does not lift a freeze.
     fn blank(&self) -> Value {
-        json!({ "apiVersion": LEASE_API, "kind": "Lease", "metadata": self.location.metadata(&self.location.instance), "spec": {} })
+        let mut metadata = self.location.metadata(&self.location.instance);
+        self.freeze.borrow().iter().for_each(|(key, value)| metadata["annotations"][key] = value.into());
+        json!({ "apiVersion": LEASE_API, "kind": "Lease", "metadata": metadata, "spec": {} })
     }
 }
 
@@ -285,5 +324,6 @@ mod tests {
         let hides = |namespace, kind| behind.hides(&WorkloadId::new(namespace, kind, "web"));
         assert!(hides("lost", WorkloadKind::DEPLOYMENT) && hides("shop", WorkloadKind::ROLLOUT));
         assert!(!hides("shop", WorkloadKind::DEPLOYMENT));
+        assert!(behind.hides_namespaces() && !Behind::default().hides_namespaces());
     }
 }

@@ -48,6 +48,7 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
 
     // A standby starts from the ledger too, so that its first lists are judged against the last watermark.
     let mut controller = Controller::new(settings.clone(), key.clone());
+    let freeze = ledger.instance.clone();
     controller.handle(Input::Lead(Box::new(ledger)), api.now());
     if identity.is_some() {
         controller.handle(Input::StandBy, api.now());
@@ -58,7 +59,8 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
     watches.spawn(scope::watch(api.clone(), decoder.clone(), inputs.clone()));
 
     let (watermark, marks) = watch::channel(None);
-    let elector = Elector::new(api, location.clone(), identity.clone(), marks);
+    let elector = Elector::new(api, location.clone(), identity.clone(), marks, freeze);
+    let mut freeze = elector.freeze.subscribe();
     let (leadership, behind) = (elector.leadership.subscribe(), elector.behind.clone());
     let election = tokio::spawn(elector.run());
     let mut dispatcher = Dispatcher::new(context, decoder, leadership.clone());
@@ -85,6 +87,7 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
                 _ = queued.recv_many(&mut batch, QUEUE) => {}
                 Some(Ok(input)) = dispatcher.writes.join_next() => batch.push(input),
                 Some(Ok(input)) = dispatcher.reads.join_next() => batch.push(input),
+                Ok(()) = freeze.changed() => batch.push(Input::Instance(freeze.borrow().clone())),
                 Some(request) = save_requests.recv() => save_request = Some(request),
                 Some(question) = questions.recv() => drop(question.send(answer(controller.status(api.now())))),
                 () = sleep(pause) => {}

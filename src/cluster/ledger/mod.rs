@@ -147,6 +147,7 @@ impl Store {
         if !newer && ledger.watched.is_some() {
             ledger.watched = ledger.watched.into_iter().chain(mark).max_by_key(|mark| mark.at);
         }
+        ledger.instance = lease.as_ref().map(lease::freeze).unwrap_or_default();
         Ok((Self { api: api.clone(), location: location.clone(), shards, newer }, ledger))
     }
 
