@@ -58,12 +58,13 @@ fn operation(app: &Value, now: Time) -> Option<Operation> {
     if !running && app.get("operation").is_none_or(Value::is_null) {
         return None;
     }
-    let message = text(state, "/message");
     let (stage, detail) = if !running {
         (Stage::Writing, "is about to sync")
     } else if state.get("finishedAt").is_some_and(|at| !at.is_null()) {
         (Stage::Waiting { applied: applied(state) }, "is waiting to retry a sync")
-    } else if message.starts_with("waiting for healthy state of") && !is_running_hook(state) {
+    } else if tasks(state, "PostSync").any(|hook| text(hook, "/status") != "SyncFailed") {
+        (Stage::Written, "is running its PostSync hooks")
+    } else if waits_for_health(state) {
         (Stage::Waiting { applied: applied(state) }, "is syncing, and waits for a wave to turn healthy")
     } else {
         (Stage::Writing, "is syncing")
@@ -73,10 +74,21 @@ fn operation(app: &Value, now: Time) -> Option<Operation> {
     Some(Operation { key, started, stage, detail: detail.into() })
 }
 
-fn is_running_hook(state: &Value) -> bool {
-    let mut resources = items(state, "/syncResult/resources").iter();
-    resources
-        .any(|resource| text(resource, "/hookType") == "PreSync" && text(resource, "/hookPhase") == "Running")
+/// The hooks of this type that the attempt has begun. With no type, the resources that are not hooks.
+fn tasks<'a>(state: &'a Value, hook_type: &'a str) -> impl Iterator<Item = &'a Value> {
+    items(state, "/syncResult/resources").iter().filter(move |task| text(task, "/hookType") == hook_type)
+}
+
+/// The message names only the first thing that a wave waits for, which may be a hook beside an unhealthy workload.
+fn waits_for_health(state: &Value) -> bool {
+    let is_unhealthy = |task: &Value| {
+        WorkloadKind::from_name(text(task, "/kind")).is_some()
+            && text(task, "/status") == "Synced"
+            && matches!(text(task, "/hookPhase"), "Running" | "Failed")
+    };
+    let is_before_waves = tasks(state, "PreSync").any(|hook| text(hook, "/hookPhase") == "Running");
+    let says_so = text(state, "/message").starts_with("waiting for healthy state of");
+    !is_before_waves && (says_so || tasks(state, "").any(is_unhealthy))
 }
 
 /// The workloads that this attempt has written already.

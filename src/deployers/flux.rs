@@ -227,7 +227,9 @@ pub(super) async fn read_release(
     }
     if let Some((action, since)) = action {
         let detail = format!("is running its {action} action");
-        return Ok(object.busy(action, since.unwrap_or(reader.now), Stage::Opaque, detail));
+        // Tests run once the release is deployed, and should see the new config.
+        let stage = if action == "test" { Stage::Written } else { Stage::Opaque };
+        return Ok(object.busy(action, since.unwrap_or(reader.now), stage, detail));
     }
     let is_applying = !object.has_finished_spec() && object.failure().is_none();
     if let Some((_, since)) = object.run().filter(|_| is_applying) {

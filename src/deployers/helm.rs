@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::reader::{Labelled, Query, Reader, condition, is_name, last_write, text, time};
-use crate::model::{Activity, Address, Operation, SourceKind, Stage, Time, WorkloadKind};
+use super::helm_hooks::{self, Pending};
+use super::reader::{Kind, Labelled, Query, Reader, is_name, last_write, text, time};
+use crate::model::{Activity, Address, Operation, SourceKind, Stage};
 use crate::protocol::Failure;
 
 /// Scripts run one Helm command after another, and a restart should not fall between two of them.
@@ -23,7 +24,7 @@ pub(super) fn link(object: &impl Labelled) -> Option<Address> {
 
 /// `storage` is the namespace of the records, which Flux keeps apart from the release's own.
 pub(super) async fn read(reader: &Reader<'_>, release: &Address, storage: &str) -> Result<Activity, Failure> {
-    let Some(record) = latest_record(reader, &release.name, storage).await? else {
+    let Some((driver, record)) = latest_record(reader, &release.name, storage).await? else {
         return Ok(Activity::Hidden);
     };
     let (status, revision) =
@@ -33,8 +34,9 @@ pub(super) async fn read(reader: &Reader<'_>, release: &Address, storage: &str) 
     let written = last_write(&record).unwrap_or(created);
     let (started, stage) = match status {
         "pending-install" | "pending-upgrade" | "pending-rollback" => {
-            let hook = reader.hooks && is_running_hook(reader, &release.namespace, created).await?;
-            (created, if hook { Stage::Writing } else { Stage::Opaque })
+            let operation = status.trim_start_matches("pending-");
+            let pending = Pending { reader, release, driver, storage, operation, since: created };
+            (created, pending.stage().await?)
         }
         "uninstalling" => (written, Stage::Writing),
         _ => {
@@ -54,37 +56,19 @@ pub(super) async fn read(reader: &Reader<'_>, release: &Address, storage: &str) 
 }
 
 /// A rollback out of a stuck revision leaves that one pending for good, so only the highest counts.
-async fn latest_record(reader: &Reader<'_>, name: &str, storage: &str) -> Result<Option<Value>, Failure> {
+async fn latest_record(
+    reader: &Reader<'_>,
+    name: &str,
+    storage: &str,
+) -> Result<Option<(Kind, Value)>, Failure> {
     let drivers = [(SourceKind::Secret, "secrets"), (SourceKind::ConfigMap, "configmaps")];
     let is_readable = |kind| reader.scope.sources.contains(kind) && is_name(name) && is_name(storage);
     for (_, plural) in drivers.iter().filter(|(kind, _)| is_readable(kind)) {
-        let labels = Some(format!("owner=helm,name={name}"));
-        let query = Query { labels, metadata_only: true, ..Query::new(("v1", plural), Some(storage)) };
-        let revision = |record: &Value| text(record, "/metadata/labels/version").parse::<u64>().ok();
-        if let Some(record) = reader.list(query).await?.into_iter().max_by_key(revision) {
-            return Ok(Some(record));
+        let (driver, labels) = (("v1", *plural), Some(format!("owner=helm,name={name}")));
+        let query = Query { labels, metadata_only: true, ..Query::new(driver, Some(storage)) };
+        if let Some(record) = reader.list(query).await?.into_iter().max_by_key(helm_hooks::revision) {
+            return Ok(Some((driver, record)));
         }
     }
     Ok(None)
-}
-
-/// Whether a hook that comes before the release's writes has been made since `since`, and has not finished.
-async fn is_running_hook(reader: &Reader<'_>, namespace: &str, since: Time) -> Result<bool, Failure> {
-    let recent =
-        |object: &&Value| time(object, "/metadata/creationTimestamp").is_some_and(|created| created >= since);
-    let comes_first = |object: &&Value| text(object, "/metadata/annotations/helm.sh~1hook").contains("pre-");
-    let fields = Some("status.phase!=Succeeded,status.phase!=Failed".into());
-    let pods = Query { fields, metadata_only: true, ..Query::new(("v1", "pods"), Some(namespace)) };
-    let pods = reader.list(pods).await?;
-    if pods.iter().filter(recent).any(|pod| comes_first(&pod)) {
-        return Ok(true);
-    }
-    if !reader.scope.workloads.contains(&WorkloadKind::JOB) {
-        // A hook Job's pods do not say that they are a hook's, so any new Job's pod is taken for one.
-        let is_of_job = |pod| text(pod, "/metadata/ownerReferences/0/kind") == "Job";
-        return Ok(pods.iter().filter(recent).any(is_of_job));
-    }
-    let ended = |job| condition(job, "Complete", "True").or(condition(job, "Failed", "True")).is_some();
-    let jobs = reader.list(Query::new(("batch/v1", "jobs"), Some(namespace))).await?;
-    Ok(jobs.iter().filter(recent).filter(comes_first).any(|job| !ended(job)))
 }

@@ -4,6 +4,7 @@
 mod argocd;
 mod flux;
 mod helm;
+mod helm_hooks;
 mod reader;
 
 use self::reader::Reader;
@@ -19,15 +20,14 @@ pub fn owners(object: &impl Labelled, identity: &str) -> Box<[DeployOwner]> {
     links.into_iter().flatten().collect()
 }
 
-/// Reads what an owner is doing now. With `hooks`, a running Helm hook is told apart from a wait.
+/// Reads what an owner is doing now.
 pub async fn read(
     owner: &DeployOwner,
     lookup: &dyn Lookup,
     scope: &Scope,
-    hooks: bool,
     now: Time,
 ) -> Result<Reading, Failure> {
-    let reader = Reader { lookup, scope, now, hooks, forbidden: Default::default() };
+    let reader = Reader { lookup, scope, now, forbidden: Default::default() };
     let activity = match owner {
         DeployOwner::Helm(release) => helm::read(&reader, release, &release.namespace).await?,
         DeployOwner::Kustomization(at) => flux::read_kustomization(&reader, at).await?,

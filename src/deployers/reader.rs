@@ -58,8 +58,6 @@ pub(super) struct Reader<'a> {
     pub lookup: &'a dyn Lookup,
     pub scope: &'a Scope,
     pub now: Time,
-    /// Whether to look for Helm's hooks.
-    pub hooks: bool,
     pub forbidden: OnceLock<String>,
 }
 

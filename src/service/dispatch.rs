@@ -12,7 +12,7 @@ use crate::cluster::lease::Leadership;
 use crate::cluster::shared_pod_list::SharedPodLists;
 use crate::cluster::write;
 use crate::deployers;
-use crate::protocol::{Failure, Input, Output};
+use crate::protocol::{Action, Failure, Input, Output};
 use crate::report::alerts::Message;
 
 /// Requests of each sort that are under way at once. Writes and owners have their own, so that a decision is carried
@@ -72,8 +72,7 @@ impl<'a> Dispatcher<'a> {
             }
             Output::ReadOwner(owner) => {
                 self.reads.spawn(in_turn(self.owners.clone(), move || async move {
-                    let result =
-                        deployers::read(&owner, &api, &decoder.settings.scope, true, api.now()).await;
+                    let result = deployers::read(&owner, &api, &decoder.settings.scope, api.now()).await;
                     Input::OwnerRead(owner, result)
                 }));
             }
@@ -84,6 +83,16 @@ impl<'a> Dispatcher<'a> {
                         return Input::Acted(workload, ticket, Err(Failure::Expired));
                     }
                     let result = write::perform(&api, &workload, &uid, &action).await;
+                    // The controller waits for neither of these, so nothing else tells of a failure.
+                    match (&action, &result) {
+                        (Action::LabelRevision { .. }, Err(error)) => {
+                            tracing::debug!(%workload, %error, "the revision could not be given its cause");
+                        }
+                        (Action::ClearAnnotation { key, .. }, Err(error)) => {
+                            tracing::debug!(%workload, %error, "{key} could not be removed");
+                        }
+                        _ => {}
+                    }
                     Input::Acted(workload, ticket, result)
                 }));
             }
