@@ -4,6 +4,25 @@ rule_files:
 evaluation_interval: 1m
 
 tests:
+  - name: a stuck restart alerts at once, as one alert whatever its reason, until it recovers
+    interval: 1m
+    input_series:
+      - series: lull_workload_stuck{job="lull", instance="a", namespace="shop", kind="Deployment", name="cart", reason="NotReady"}
+        values: _x5 1+0x4 stale
+      - series: lull_workload_stuck{job="lull", instance="a", namespace="shop", kind="Deployment", name="cart", reason="CrashLoopBackOff"}
+        values: _x9 1+0x5 stale
+    alert_rule_test:
+      - {alertname: LullRestartStuck, eval_time: 4m}
+      - alertname: LullRestartStuck
+        eval_time: 5m
+        exp_alerts: &stuck
+          - exp_labels: {severity: critical, job: lull, namespace: shop, kind: Deployment, name: cart}
+            exp_annotations:
+              summary: Deployment shop/cart did not come up after its restart.
+              description: lull explain names the pod, the container and the reason. Correct the config, and lull restarts it again.
+      - {alertname: LullRestartStuck, eval_time: 9m, exp_alerts: *stuck}
+      - {alertname: LullRestartStuck, eval_time: 16m}
+
   - name: a workload alerts once after an hour of staleness, however many replicas report it
     interval: 1m
     input_series:

@@ -90,6 +90,34 @@ fn roots() -> Vec<Vec<u8>> {
     roots.iter().map(|root| root.to_vec()).collect()
 }
 
+/// News that has to stand out, so each sink shows it in colour.
+#[derive(Clone, Copy)]
+enum Signal {
+    Red,
+    Green,
+}
+
+impl Signal {
+    fn of(reason: Reason) -> Option<Self> {
+        match reason {
+            Reason::RolloutStuck | Reason::RestartUndone | Reason::SpreadHalted => Some(Self::Red),
+            Reason::Recovered => Some(Self::Green),
+            _ => None,
+        }
+    }
+
+    /// The sink's name for the colour. Where messages are plain text, it is a coloured circle.
+    fn on(self, sink: Sink) -> &'static str {
+        match (self, sink) {
+            (Self::Red, Sink::Slack) => "danger",
+            (Self::Red, Sink::Teams) => "attention",
+            (Self::Red, Sink::GoogleChat | Sink::Raw) => "\u{1f534}",
+            (Self::Green, Sink::Slack | Sink::Teams) => "good",
+            (Self::Green, Sink::GoogleChat | Sink::Raw) => "\u{1f7e2}",
+        }
+    }
+}
+
 /// One POST.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
@@ -125,14 +153,17 @@ impl Message {
             None => format!("{}: {workload}. {}", notice.reason, plain(&notice.message)),
         };
         let prefixed = prefix.map_or(text.clone(), |prefix| format!("{prefix} : {text}"));
-        let color = if notice.reason.is_warning() { "warning" } else { "good" };
+        let color = Signal::of(notice.reason).map(|signal| signal.on(sink));
+        // The circle comes last, so that a program still finds the prefix and the reason at the start.
+        let circled = || color.map_or(prefixed.clone(), |circle| format!("{prefixed} {circle}"));
         let body = match sink {
             Sink::Slack => {
+                let color = color.unwrap_or(if notice.reason.is_warning() { "warning" } else { "good" });
                 json!({ "attachments": [{ "color": color, "author_name": "lull", "text": prefixed }] })
             }
-            Sink::Teams => teams_message(prefix, &text),
-            Sink::GoogleChat => json!({ "text": prefixed }),
-            Sink::Raw => return Self { content_type: "text/plain", body: prefixed.replace('*', "") },
+            Sink::Teams => teams_message(prefix, &text, color),
+            Sink::GoogleChat => json!({ "text": circled() }),
+            Sink::Raw => return Self { content_type: "text/plain", body: circled().replace('*', "") },
         };
         Self { content_type: JSON, body: body.to_string() }
     }
@@ -140,9 +171,11 @@ impl Message {
 
 /// A Workflows webhook accepts any JSON, but posts only Adaptive Cards. A `TextBlock` reads Markdown, and a `TextRun`
 /// does not.
-fn teams_message(prefix: Option<&str>, text: &str) -> Value {
+fn teams_message(prefix: Option<&str>, text: &str, color: Option<&str>) -> Value {
     let prefix = prefix.map(|prefix| json!({ "type": "TextBlock", "text": prefix, "wrap": true }));
-    let text = json!({ "type": "RichTextBlock", "inlines": [{ "type": "TextRun", "text": text }] });
+    let mut run = json!({ "type": "TextRun", "text": text });
+    color.iter().for_each(|color| run["color"] = (*color).into());
+    let text = json!({ "type": "RichTextBlock", "inlines": [run] });
     let body: Vec<_> = prefix.into_iter().chain([text]).collect();
     let card = json!({ "$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.2", "body": body });
     json!({ "type": "message", "attachments": [{ "contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": null, "content": card }] })
@@ -221,5 +254,33 @@ fn describe(error: &(dyn Error + 'static)) -> String {
         }
         (_, Some(cause)) => describe(cause),
         (_, None) => error.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{WorkloadId, WorkloadKind};
+
+    #[test]
+    fn a_failure_is_red_and_a_recovery_green_in_every_sink() {
+        let body = |sink, reason| {
+            let workload = WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, "web");
+            let notice = Notice { workload, uid: "u".into(), reason, message: "why".into(), source: None };
+            Message::alert(sink, None, &notice).body
+        };
+        for (sink, red, green) in [
+            (Sink::Slack, r#""color":"danger""#, r#""color":"good""#),
+            (Sink::Teams, r#""color":"attention""#, r#""color":"good""#),
+            (Sink::GoogleChat, "\u{1f534}", "\u{1f7e2}"),
+            (Sink::Raw, "\u{1f534}", "\u{1f7e2}"),
+        ] {
+            let colors = |reason| [red, green].map(|color| body(sink, reason).contains(color));
+            for reason in [Reason::RolloutStuck, Reason::RestartUndone, Reason::SpreadHalted] {
+                assert_eq!(colors(reason), [true, false], "{sink:?} {reason}");
+            }
+            assert_eq!(colors(Reason::Recovered), [false, true], "{sink:?}");
+            assert_eq!(colors(Reason::ApprovalNeeded), [false, false], "{sink:?}");
+        }
     }
 }

@@ -198,6 +198,9 @@ fn gauges(status: &StatusSnapshot) -> Registry {
         |id: &WorkloadId| labels([("namespace", &id.namespace), ("kind", id.kind.name), ("name", &id.name)]);
     let stale = status.stale.iter().map(|(id, age, _)| (of(id), age.as_secs_f64()));
     family("lull_workload_stale_seconds", "For how long each stale workload has been so", stale.collect());
+    let with_reason = |id, reason| [of(id), labels([("reason", reason)])].concat();
+    let stuck = status.stuck.iter().map(|(id, reason)| (with_reason(id, reason), 1.0));
+    family("lull_workload_stuck", "Workloads whose restart has failed, until they recover", stuck.collect());
     let mut held: BTreeMap<_, _> = holds::names().into_iter().map(|hold| (hold, 0.0)).collect();
     status
         .stale

@@ -3,6 +3,16 @@
 groups:
   - name: lull
     rules:
+      - alert: LullRestartStuck
+        # Without the reason, which can change while the failure lasts.
+        expr: |
+          max by (job, namespace, kind, name) (lull_workload_stuck{job=~".+"}) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} did not come up after its restart."
+          description: lull explain names the pod, the container and the reason. Correct the config, and lull restarts it again.
+
       - alert: LullWorkloadStale
         expr: |
           max by (job, namespace, kind, name) (lull_workload_stale_seconds{job=~".+"}) > 3600
