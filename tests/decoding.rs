@@ -5,8 +5,10 @@ use std::sync::Arc;
 use lull::cluster::decode;
 use lull::cluster::decode::Decoder;
 use lull::model::{
-    Address, DeployOwner, Key, ManagerTime, NodeTime, Source, SourceKind, Template, Time, WorkloadKind,
+    Address, DeployOwner, Fault, Key, ManagerTime, NodeTime, Pod, Source, SourceKind, Symptom, Template,
+    Time, WorkloadKind,
 };
+use lull::protocol::{Object, Resource};
 use serde_json::{Value, json};
 
 const NOW: Time = Time::from_seconds(1_800_000_000);
@@ -170,4 +172,92 @@ fn a_pod_s_report_is_the_latest_write_to_its_status() {
     let managers = [manager(50, "f:status"), manager(30, "f:status"), manager(10, "f:metadata")];
     assert_eq!(reported(json!(managers)), Some(at(30)));
     assert_eq!(reported(json!([])), None);
+}
+
+fn pod(status: Value) -> Pod {
+    decode::pod(WorkloadKind::DEPLOYMENT, &json!({"status": status}).to_string()).unwrap().unwrap().pod
+}
+
+fn container(name: &str, restarts: u32, state: Value) -> Value {
+    json!({"name": name, "ready": false, "restartCount": restarts, "state": state})
+}
+
+fn waiting(reason: &str) -> Value {
+    json!({"waiting": {"reason": reason, "message": "hunter2"}})
+}
+
+fn fault(symptom: Symptom, container: &str) -> Option<Fault> {
+    Some(Fault { symptom, container: Some(container.into()) })
+}
+
+#[test]
+fn a_container_s_fault_is_a_fixed_word_and_never_its_message() {
+    let (running, crashed) = (json!({"running": {}}), json!({"terminated": {"message": "hunter2"}}));
+    for (restarts, state, symptom) in [
+        (0, waiting("CreateContainerConfigError"), Symptom::CreateContainerConfigError),
+        (1, waiting("CrashLoopBackOff"), Symptom::CrashLoopBackOff),
+        (0, waiting("ImagePullBackOff"), Symptom::ImagePullBackOff),
+        (0, waiting("hunter2"), Symptom::NotReady),
+        // One crash is no loop. After the second, the kubelet shows the back-off only part of the time.
+        (0, crashed.clone(), Symptom::NotReady),
+        (1, running.clone(), Symptom::NotReady),
+        (1, crashed, Symptom::CrashLoopBackOff),
+        (2, running, Symptom::CrashLoopBackOff),
+    ] {
+        let pod = pod(json!({"containerStatuses": [container("app", restarts, state)]}));
+        assert_eq!(pod.fault, fault(symptom, "app"), "after {restarts} restarts");
+        assert!(!format!("{pod:?}").contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_pod_s_fault_is_its_gravest_and_a_ready_pod_has_none() {
+    let with_init = |init: Value| {
+        let app = container("app", 0, waiting("PodInitializing"));
+        pod(json!({"initContainerStatuses": [init], "containerStatuses": [app]})).fault
+    };
+    assert_eq!(with_init(container("init", 0, json!({"running": {}}))), fault(Symptom::NotReady, "init"));
+    assert_eq!(
+        with_init(json!({"name": "init", "ready": true, "restartCount": 3})),
+        fault(Symptom::NotReady, "app")
+    );
+    let both =
+        [container("app", 0, waiting("ErrImagePull")), container("proxy", 4, waiting("CrashLoopBackOff"))];
+    assert_eq!(pod(json!({"containerStatuses": both})).fault, fault(Symptom::CrashLoopBackOff, "proxy"));
+    let unplaced = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    let unschedulable = Fault { symptom: Symptom::Unschedulable, container: None };
+    assert_eq!(pod(json!({"conditions": [unplaced]})).fault, Some(unschedulable));
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": both});
+    assert_eq!(pod(ready).fault, None);
+}
+
+#[test]
+fn a_pod_names_the_container_that_restarted_last() {
+    let started = |name, restarts, ago| {
+        container(name, restarts, json!({"running": {"startedAt": at(ago).to_string()}}))
+    };
+    let restarted = |containers: &[Value]| pod(json!({"containerStatuses": containers})).restarted;
+    assert_eq!(restarted(&[started("app", 0, 5)]), None);
+    assert_eq!(
+        restarted(&[started("app", 3, 60), started("proxy", 1, 20), started("late", 0, 5)]),
+        Some(("proxy".into(), NodeTime(at(20))))
+    );
+}
+
+#[test]
+fn labels_that_look_like_settings_are_kept_apart_from_the_annotations() {
+    let metadata = json!({
+        "name": "shop",
+        "labels": {"lull.dev/mode": "approve", "app": "web"},
+        "annotations": {"lull.dev/window": "22:00-06:00", "team": "shop"},
+    });
+    let json = json!({"metadata": metadata, "spec": {"template": {"metadata": metadata}}}).to_string();
+    let workload = decoder().workload(WorkloadKind::DEPLOYMENT, &json, NOW).unwrap();
+    let Ok(Some(Object::Namespace(_, namespace))) = decoder().object(Resource::Namespaces, &json, NOW) else {
+        panic!("no Namespace")
+    };
+    for found in [workload.annotations, workload.template.annotations, namespace] {
+        assert_eq!(Vec::from_iter(found.iter()), [("lull.dev/window", "22:00-06:00")]);
+        assert_eq!(*found.labels, ["lull.dev/mode".into()]);
+    }
 }
