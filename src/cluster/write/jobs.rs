@@ -51,7 +51,7 @@ fn job(name: &str, from: &Value, owners: &Value, marker: &Marker) -> Value {
 pub(super) async fn copy(api: &Api, id: &WorkloadId, uid: &str, marker: &Marker) -> Result<Name, Failure> {
     let original = read(api, id, uid).await?;
     let mut copy = job(&id.name, &original, &original["metadata"]["ownerReferences"], marker);
-    remove(&mut copy, "/metadata/annotations", &[annotation::APPROVED]);
+    remove(&mut copy, "/metadata/annotations", &[annotation::APPROVED, annotation::RESTART]);
     if original["spec"]["manualSelector"] != true {
         remove(&mut copy, "/spec", &["selector"]);
         remove(&mut copy, "/metadata/labels", &GENERATED_LABELS);
