@@ -1,7 +1,5 @@
 //! `lull approve`: puts the token of the config that lull announced on the workload, with the user's own rights.
 
-use http::Method;
-use http::header::CONTENT_TYPE;
 use serde_json::json;
 
 use super::explain;
@@ -9,8 +7,8 @@ use super::fleet_report::{Depth, FleetReport};
 use super::page::{self, Page, Warnings};
 use super::report::Report;
 use super::selection::{Selection, Targets};
-use super::session::{Error, Exit, Session};
-use crate::cluster::api::{Api, MERGE_PATCH};
+use super::session::{Error, Exit, Session, annotate};
+use crate::cluster::api::Api;
 use crate::cluster::resources::Path;
 use crate::model::{list, quote};
 use crate::policy::annotation::APPROVED;
@@ -70,9 +68,8 @@ async fn approve(api: &Api, report: &Report, expected: Option<&str>) -> Result<S
     if approval.given {
         return Ok(format!("{name} is already approved for {changes}"));
     }
-    let patch = json!({ "metadata": { "annotations": { APPROVED: approval.change } } });
-    let path = Path::workload(&id).with("fieldManager", FIELD_MANAGER);
-    let written = api.call(Method::PATCH, &path, (CONTENT_TYPE, MERGE_PATCH), patch.to_string()).await;
+    let metadata = json!({ "annotations": { APPROVED: approval.change } });
+    let written = annotate(api, &Path::workload(&id), FIELD_MANAGER, metadata).await;
     written.map_err(Error::during(format!("approve {name}")))?;
     Ok(format!("{name} approved for {changes}"))
 }

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
 use serde_json::Value;
-use strum::{Display, VariantArray};
 
+use super::findings::{self, Finding, Grade};
 use super::fleet_report::{Depth, FleetReport};
 use super::instance::{self, Instance, Liveness};
+use super::namespaces::Namespaces;
 use super::page::{Cell, Format, Page, Tone};
-use super::report::{Report, State};
+use super::report::Report;
 use super::rights::{self, Account, TOOL_APIS, ToolApi};
 use super::selection::Selection;
 use super::session::{Error, Exit, Session};
-use crate::cluster::api::{Api, allowed, found};
+use crate::cluster::api::{Api, allowed};
 use crate::cluster::resources::Path;
 use crate::cluster::scope;
 use crate::model::{count, limits, list};
@@ -32,24 +32,6 @@ pub struct Options {
 fn account(text: &str) -> Result<Account, &'static str> {
     let (namespace, name) = text.split_once('/').ok_or("write NAMESPACE/NAME, such as lull/lull")?;
     Ok(Account { namespace: namespace.into(), name: name.into() })
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, VariantArray)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Grade {
-    Ok,
-    /// The user may not look.
-    Unknown,
-    Warning,
-    Failed,
-}
-
-#[derive(Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub grade: Grade,
-    pub detail: String,
 }
 
 struct Doctor<'a> {
@@ -102,6 +84,11 @@ impl Doctor<'_> {
             self.controller_rights(instance, account.clone(), &served).await?;
         }
         let reports = self.workloads(&instances).await?;
+        for instance in instances.iter().filter(|instance| !instance.settings.webhook_only) {
+            let namespaces =
+                Namespaces::of(self.api, instance, self.session.place.namespace.as_deref()).await?;
+            self.findings.extend(findings::of_namespaces(instance, &namespaces, self.api.now()));
+        }
         self.tools(&reports, served.iter().map(|(tool, ..)| *tool).collect());
         self.reloader(&instances).await
     }
@@ -153,21 +140,6 @@ impl Doctor<'_> {
         }
     }
 
-    /// The chart names the Deployment and its account like the instance.
-    async fn account_of(&self, Instance { location, .. }: &Instance) -> Result<Option<Account>, Error> {
-        let get = async |api, plural| {
-            let path = Path::collection(api, plural, Some(&location.namespace)).join(&location.instance);
-            let object = allowed(found(self.api.get_value(&path).await));
-            object.map(Option::flatten).map_err(Error::during("find lull's account"))
-        };
-        let account = |pod: &Value| pod["serviceAccountName"].as_str().unwrap_or("default").into();
-        let name = match get("apps/v1", "deployments").await? {
-            Some(own) => Some(account(&own["spec"]["template"]["spec"])),
-            None => get("v1", "serviceaccounts").await?.map(|_| location.instance.clone()),
-        };
-        Ok(name.map(|name| Account { namespace: location.namespace.clone(), name }))
-    }
-
     async fn controller_rights(
         &mut self,
         instance: &Instance,
@@ -180,7 +152,7 @@ impl Doctor<'_> {
                 watched.push(resource);
             }
         }
-        let account = if given.is_some() { given } else { self.account_of(instance).await? };
+        let account = if given.is_some() { given } else { rights::account_of(self.api, instance).await? };
         let Some(account) = account else {
             let why = format!("found no account for {instance}; name it with --service-account");
             return self.own_rights(instance, why).await;
@@ -191,12 +163,32 @@ impl Doctor<'_> {
             let why = format!("you may not review the rights of account {account}");
             return self.own_rights(instance, why).await;
         };
-        let fix = "upgrade the chart with the values that lull runs with";
-        let (grade, detail) = match &missing[..] {
-            [] => (Grade::Ok, format!("account {account} has all that lull needs")),
-            missing => (Grade::Failed, format!("account {account} may not {}; {fix}", list(missing))),
+        let api = self.api;
+        let lacks = async |rights| {
+            rights::missing(api, Some(&account), rights)
+                .await
+                .map_err(Error::during("review lull's permissions"))
         };
-        self.note("permissions", grade, detail);
+        let mut on_namespaces = lacks(rights::on_namespaces(instance, None)).await?;
+        on_namespaces.retain(|_| !instance.settings.webhook_only);
+        let on_revisions = lacks(rights::on_revisions(instance)).await?;
+        if missing.is_empty() && on_namespaces.is_empty() {
+            self.note("permissions", Grade::Ok, format!("account {account} has all that lull needs"));
+        }
+        for (grade, missing, harm) in [
+            (Grade::Failed, missing, ""),
+            (Grade::Failed, on_namespaces, ", so lull cannot see a freeze, mode or window on a Namespace"),
+            (Grade::Warning, on_revisions, ", so kubectl rollout history shows no cause for lull's restarts"),
+        ] {
+            if !missing.is_empty() {
+                let fix = "upgrade the chart with the values that lull runs with";
+                self.note(
+                    "permissions",
+                    grade,
+                    format!("account {account} may not {}{harm}; {fix}", list(&missing)),
+                );
+            }
+        }
         Ok(())
     }
 
@@ -229,21 +221,7 @@ impl Doctor<'_> {
                 other => other?,
             };
         gaps.iter().for_each(|gap| self.note("workloads", Grade::Unknown, gap));
-        let ids = |wanted: fn(&Report) -> bool| {
-            reports.iter().filter(|it| wanted(it)).map(Report::id).collect::<Vec<_>>()
-        };
-        let fresh = ids(|report| report.state == State::Fresh).len();
-        self.note("workloads", Grade::Ok, format!("{} watched, {fresh} fresh", reports.len()));
-        let shared = reports.windows(2).filter(|pair| pair[0].id() == pair[1].id()).map(|pair| pair[0].id());
-        for (ids, what) in [
-            (ids(|report| report.state == State::Stuck), "stuck"),
-            (ids(|report| !report.problems.is_empty()), "with a bad annotation"),
-            (shared.collect(), "watched by several instances"),
-        ] {
-            if !ids.is_empty() {
-                self.note("workloads", Grade::Warning, format!("{what}: {}; see lull explain", list(&ids)));
-            }
-        }
+        self.findings.extend(findings::of_workloads(&reports));
         Ok(reports)
     }
 

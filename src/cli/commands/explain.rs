@@ -6,7 +6,7 @@ use super::report::{Moment, Read, Report, State};
 use super::selection::Selection;
 use super::session::{Error, Exit, Session};
 use crate::controller::holds;
-use crate::model::{Time, count, list};
+use crate::model::{ROLLOUT, Time, count, list};
 
 /// How many pods are listed, stale ones first.
 const PODS: usize = 20;
@@ -56,15 +56,28 @@ pub fn render(page: &mut Page, report: &Report, now: Time) {
         );
     };
     field("Why", Vec::from_iter(report.ignored.clone()));
+    let failure = report.failure.iter().map(|it| format!("{it}; failing since {}", ago(Moment(it.0.since))));
+    field("Failure", failure.collect());
     field("Since", Vec::from_iter(report.since.map(ago)));
     field("Because of", report.changes.iter().map(|change| change.summary.clone()).collect());
+    let request = report.request.iter().map(|request| {
+        format!(
+            "lull restart at {}, {}",
+            ago(request.at),
+            if request.begun { "under way" } else { "not begun" }
+        )
+    });
+    field("Request", request.collect());
     field("Waiting for", report.hold.iter().map(|hold| format!("{}: {}", hold.name, hold.detail)).collect());
     field("Next", Vec::from_iter(next(report)));
     if let Some(plan) = &report.plan {
         field("Strategy", vec![format!("{}, since {}", plan.strategy, plan.why)]);
+        field("Freeze", plan.freezes.iter().map(ToString::to_string).collect());
         field("Mode", plan.mode.iter().map(ToString::to_string).collect());
         field("Window", Vec::from_iter(plan.window.clone()));
         field("After", plan.after.clone());
+        field("Soak", Vec::from_iter(plan.soak.clone()));
+        field("Canary", Vec::from_iter(plan.canary.then(|| "in the first wave of a staged change".into())));
         let tool = plan.tool.filter(|_| plan.deployed_by.is_empty()).map(String::from);
         field("Deployed by", plan.deployed_by.iter().cloned().chain(tool).collect());
     }
@@ -140,6 +153,7 @@ fn next(report: &Report) -> Option<String> {
     let text = match (report.state, report.hold.as_ref().and_then(|hold| holds::find(&hold.name))) {
         (State::Ignored, _) => return None,
         (State::Fresh, _) => "nothing, until a key that it follows changes",
+        (State::Stuck, Some(hold)) if *hold != ROLLOUT => hold.next,
         (State::Stuck, _) => "look at the new pods; lull restarts it again when the config is corrected",
         (_, None) if report.state == State::Restarting => "the restart ends when the new pods are ready",
         (_, None) => "lull is about to decide",

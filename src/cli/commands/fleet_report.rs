@@ -5,24 +5,25 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::instance::{self, Instance, Liveness};
+use super::namespaces;
 use super::report::Report;
 use super::selection::{Selection, Target};
 use super::session::{Error, PARALLEL, Session};
 use super::subject::Subject;
 use crate::cluster::api::{Api, allowed, found};
-use crate::cluster::decode::{Decoder, Identity};
+use crate::cluster::decode::Identity;
 use crate::cluster::location::StateLocation;
 use crate::cluster::resources::Path;
 use crate::cluster::{api, inspect, resources};
-use crate::model::{Key, Time, WorkloadId, WorkloadKind};
-use crate::protocol::{Object, Resource};
+use crate::model::{Time, WorkloadId, WorkloadKind};
+use crate::protocol::Resource;
 
 /// How much is read about each workload.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
     /// Pods only where one could be stale, so that a quiet fleet costs a few requests.
     Needed,
-    /// All pods, and the namespace's mode and window.
+    /// All pods, and the namespace's freeze, mode and window.
     Full,
 }
 
@@ -199,8 +200,7 @@ async fn reports_on(api: &Api, all: &[Instance], raw: &Raw, depth: Depth) -> Res
 }
 
 async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Result<Report, api::Error> {
-    // Any key will do: no digest made here is compared with the ledger's.
-    let decoder = Decoder { key: Key::new(&[0; Key::LENGTH]), settings: instance.settings.clone() };
+    let decoder = instance.decoder();
     let workload = decoder.workload(raw.id.kind, &raw.json, api.now())?;
     let mut lender = None;
     if let Some(name) = &workload.spec.template_from {
@@ -212,13 +212,10 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
     if subject.needs_pods(depth == Depth::Full, api.now()) {
         subject.pods = Some(inspect::pods(api, &subject.workload).await?);
     }
-    if depth == Depth::Full {
-        let path = Path::of(Resource::Namespaces, None).join(&raw.id.namespace);
-        let json = allowed(api.get(&path).await)?;
-        let object = json.map(|json| decoder.object(Resource::Namespaces, &json, api.now())).transpose()?;
-        if let Some(Object::Namespace(_, annotations)) = object.flatten() {
-            subject.set_namespace(&annotations);
-        }
+    if depth == Depth::Full
+        && let Some((_, policy)) = allowed(namespaces::get(api, instance, &raw.id.namespace).await)?.flatten()
+    {
+        subject.namespace = policy;
     }
     Ok(subject.report(api.now()))
 }

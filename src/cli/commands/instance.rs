@@ -8,14 +8,16 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
+use super::freezable::{Freezable, Frozen};
 use super::session::{Error, PARALLEL, Session};
 use crate::cluster::api::{Api, allowed, found};
-use crate::cluster::decode::Identity;
+use crate::cluster::decode::{Decoder, Identity};
 use crate::cluster::lease;
 use crate::cluster::ledger::format::{Contents, Flaw};
 use crate::cluster::location::{INSTANCE_LABEL, StateLocation};
 use crate::cluster::resources::Path;
-use crate::model::{Ledger, Settings, Time};
+use crate::model::{Key, Ledger, Settings, Time};
+use crate::policy::freeze::Freeze;
 
 /// Where lull is looked for by a user who may not search every namespace.
 const LIKELY_NAMESPACES: [&str; 4] = ["lull", "lull-system", "reloader", "kube-system"];
@@ -60,6 +62,19 @@ impl Instance {
         (scope.is_global() || scope.namespaces.iter().any(|listed| listed == namespace))
             && scope.ignored_namespaces.iter().all(|ignored| ignored != namespace)
             && self.selected.as_ref().is_none_or(|selected| selected.contains(namespace))
+    }
+
+    /// Any key will do: no digest made here is compared with the ledger's.
+    pub fn decoder(&self) -> Decoder {
+        Decoder { key: Key::new(&[0; Key::LENGTH]), settings: self.settings.clone() }
+    }
+
+    pub fn freeze(&self) -> Freeze {
+        Freeze::parse(&self.ledger.instance, &format!("the Lease {self}"))
+    }
+
+    pub fn frozen(&self, now: Time) -> Option<Frozen> {
+        Freezable::Instance(self.location.clone()).frozen(&self.freeze(), now)
     }
 
     /// Why nobody can tell whether it watches a namespace.
@@ -153,11 +168,12 @@ async fn read(api: &Api, location: &StateLocation) -> Result<Result<Instance, Fl
         allowed(found(api.get_value(&location.lease()).await)).map_err(Error::during("read lull's Lease"))?;
     let now = api.now();
     let shards = location.read_shards(api).await.map_err(Error::during("read lull's ledger"))?;
-    let Contents { ledger, settings, skipped, .. } = match Contents::read(&shards) {
+    let Contents { mut ledger, settings, skipped, .. } = match Contents::read(&shards) {
         Ok(contents) => contents,
         Err(flaw) => return Ok(Err(flaw)),
     };
     let on_lease = lease.as_ref().and_then(Option::as_ref).and_then(lease::watermark);
+    ledger.instance = lease.as_ref().and_then(Option::as_ref).map(lease::freeze).unwrap_or_default();
     let (scope, mut selected) = (&settings.scope, None);
     if let Some(selector) = scope.namespace_selector.as_ref().filter(|_| scope.is_global()) {
         let path = Path::collection("v1", "namespaces", None).with("labelSelector", selector);
@@ -178,14 +194,17 @@ async fn read(api: &Api, location: &StateLocation) -> Result<Result<Instance, Fl
     }))
 }
 
-/// The instances that speak for a namespace. An uninstalled lull leaves its ledger behind, so one that has stopped
-/// counts only while no other runs.
+/// The instances that speak for a namespace.
 pub fn in_charge<'a>(instances: &'a [Instance], namespace: &str) -> Vec<&'a Instance> {
-    let mut covering: Vec<_> = instances.iter().filter(|instance| instance.covers(namespace)).collect();
-    if covering.iter().any(|instance| instance.liveness != Liveness::Stopped) {
-        covering.retain(|instance| instance.liveness != Liveness::Stopped);
+    without_leftovers(instances.iter().filter(|instance| instance.covers(namespace)).collect())
+}
+
+/// An uninstalled lull leaves its ledger behind, so one that has stopped counts only while no other runs.
+pub fn without_leftovers(mut instances: Vec<&Instance>) -> Vec<&Instance> {
+    if instances.iter().any(|instance| instance.liveness != Liveness::Stopped) {
+        instances.retain(|instance| instance.liveness != Liveness::Stopped);
     }
-    covering
+    instances
 }
 
 #[cfg(test)]

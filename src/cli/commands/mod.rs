@@ -1,19 +1,24 @@
 //! The commands. They work through the Kubernetes API with the user's own rights, and never read a source.
 //!
 //! ```text
-//! instance (ledger, Lease) --+--> survey --> report (pure) --> status, explain, wait, approve, doctor --> page
+//! instance (ledger, Lease) --+--> survey --> report (pure) --> status, explain, wait, approve, restart, doctor --> page
 //! selection (workloads) -----+
 //! ```
 
 mod approve;
 mod doctor;
 mod explain;
+mod findings;
 mod fleet_report;
+mod freezable;
+mod freeze;
 mod instance;
+mod namespaces;
 #[cfg(test)]
 mod output_tests;
 mod page;
 mod report;
+mod restart;
 mod rights;
 mod selection;
 mod session;
@@ -45,7 +50,13 @@ enum Command {
     Wait(wait::Options),
     /// Allow the restart of workloads in approve mode
     Approve(approve::Options),
-    /// Check permissions, the ledger, deploy tools and a leftover Reloader
+    /// Restart a workload now, stale or not, past its window, pacing and approval
+    Restart(restart::Options),
+    /// Let no restart begin in a namespace, or with -A anywhere
+    Freeze(freeze::Options),
+    /// Lift the freeze of a namespace, or with -A of the instance
+    Unfreeze(freeze::Reach),
+    /// Check permissions, the ledger, workloads, Namespaces, deploy tools and a leftover Reloader
     Doctor(doctor::Options),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -72,6 +83,9 @@ impl Client {
             Command::Explain(options) => explain::run(&session.await?, options).await,
             Command::Wait(options) => wait::run(&session.await?, options).await,
             Command::Approve(options) => approve::run(&session.await?, options).await,
+            Command::Restart(options) => restart::run(&session.await?, options).await,
+            Command::Freeze(options) => freeze::freeze(&session.await?, options).await,
+            Command::Unfreeze(reach) => freeze::unfreeze(&session.await?, reach).await,
             Command::Doctor(options) => doctor::run(&session.await?, options).await,
             Command::Completions { shell } => {
                 // The generator panics if its writer fails.

@@ -1,20 +1,26 @@
 //! Snapshots of what the commands print in each state, from a ledger, a workload and its pods.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::doctor::{self, Finding, Grade};
+use super::findings::{self, Finding, Grade};
 use super::instance::{Instance, Liveness};
+use super::namespaces::Namespaces;
 use super::page::{Format, Page};
 use super::report::{Report, State};
 use super::status::Columns;
 use super::subject::Subject;
-use super::{explain, wait};
+use super::{doctor, explain, restart, wait};
 use crate::cluster::decode::Decoder;
+use crate::cluster::lease::Behind;
 use crate::cluster::location::StateLocation;
-use crate::model::{Key, Ledger, NodeTime, Pod, SourceKind, Time, WorkloadKind};
+use crate::model::{
+    Annotations, Fault, Key, Ledger, NodeTime, Pod, Settings, SourceKind, Symptom, Time, WorkloadKind,
+};
+use crate::policy::overrides::NamespacePolicy;
 
 const NOW: Time = Time::from_seconds(1_780_000_000);
 
@@ -22,8 +28,37 @@ fn ago(seconds: i64) -> Time {
     Time(NOW.0 - seconds * 1000)
 }
 
-/// Deployment `web` reads Secret `db`, whose password changed 200 seconds ago. Each pod is an age and its readiness.
+fn instance(ledger: Ledger) -> Instance {
+    Instance {
+        location: StateLocation { namespace: "lull".into(), instance: "lull".into() },
+        settings: Arc::default(),
+        ledger,
+        skipped: None,
+        bytes: 0,
+        liveness: Liveness::Current,
+        watched: Some(NOW),
+        behind: Default::default(),
+        selected: None,
+    }
+}
+
+fn frozen(value: &str) -> Annotations {
+    [("lull.dev/freeze", value)].into_iter().collect()
+}
+
 fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
+    report_with(annotations, record, pods, None, Annotations::default())
+}
+
+/// Deployment `web` reads Secret `db`, whose password changed 200 seconds ago. Each pod is an age and its readiness.
+/// Unready pods have the `symptom`, and `lease` is the annotations of lull's Lease.
+fn report_with(
+    annotations: Value,
+    record: Value,
+    pods: &[(i64, bool)],
+    symptom: Option<Symptom>,
+    lease: Annotations,
+) -> Report {
     let env = json!([{ "name": "P", "valueFrom": { "secretKeyRef": { "name": "db", "key": "password" } } }]);
     let container =
         json!({ "name": "app", "env": env, "envFrom": [{ "configMapRef": { "name": "flags" } }] });
@@ -46,23 +81,15 @@ fn report(annotations: Value, record: Value, pods: &[(i64, bool)]) -> Report {
         .sources
         .insert(workload.id.sibling(SourceKind::Secret, "db"), serde_json::from_value(source).unwrap());
     ledger.workloads.insert(workload.id.clone(), serde_json::from_value(record).unwrap());
-    let instance = Instance {
-        location: StateLocation { namespace: "lull".into(), instance: "lull".into() },
-        settings: decoder.settings,
-        ledger,
-        skipped: None,
-        bytes: 0,
-        liveness: Liveness::Current,
-        watched: Some(NOW),
-        behind: Default::default(),
-        selected: None,
-    };
+    ledger.instance = lease;
+    let instance = instance(ledger);
     let pod = |(index, &(age, ready)): (usize, &(i64, bool))| Pod {
         name: format!("web-{index}").into(),
         created: ago(age),
         last_start: Some(NodeTime(ago(age))),
         ready_since: ready.then(|| NodeTime(ago(age))),
         current: age == pods[pods.len() - 1].0,
+        fault: symptom.filter(|_| !ready).map(|symptom| Fault { symptom, container: Some("app".into()) }),
         ..Pod::default()
     };
     let mut subject = Subject::new(&instance, workload, None);
@@ -100,6 +127,15 @@ fn states() -> Vec<(&'static str, State, Report)> {
     let stale =
         |hold, annotations, detail| (hold, State::Stale, report(annotations, held(hold, detail), &OLD));
     let rolling = [(9000, true), (9000, true), (60, false)];
+    let crashing = Some(Symptom::CrashLoopBackOff);
+    let mut undone = restarted(Some("reverted"));
+    undone["trouble"] =
+        json!({ "since": ago(50), "pod": "web-2", "container": "app", "reason": "CrashLoopBackOff" });
+    undone["pending"] = held("undone", "its restart failed and was undone")["pending"].take();
+    let mut requested = held("freeze", "this lull instance is frozen until 2026-06-01T08:00:00Z");
+    requested["request"] = json!({ "token": ago(30), "at": ago(30) });
+    let mut careful = opted_in("lull.dev/soak", "90s");
+    careful["lull.dev/canary"] = "true".into();
     vec![
         ("fresh", State::Fresh, report(plain(), restarted(Some("succeeded")), &[(60, true); 2])),
         stale(
@@ -127,8 +163,23 @@ fn states() -> Vec<(&'static str, State, Report)> {
         ),
         ("restarting", State::Restarting, report(plain(), restarted(None), &rolling)),
         ("stuck", State::Stuck, report(plain(), restarted(Some("stuck")), &rolling)),
+        (
+            "crashing",
+            State::Stuck,
+            report_with(plain(), restarted(None), &rolling, crashing, Annotations::default()),
+        ),
+        ("undone", State::Stuck, report(plain(), undone, &OLD)),
+        ("freeze", State::Stale, report_with(careful, requested, &OLD, None, frozen("2026-06-01T08:00:00Z"))),
         ("ignored", State::Ignored, report(json!({ "reloader.stakater.com/atuo": "true" }), json!({}), &OLD)),
     ]
+}
+
+fn reports() -> Vec<Report> {
+    states().into_iter().map(|(.., report)| report).collect()
+}
+
+fn in_state(wanted: &str) -> Report {
+    states().into_iter().find(|(name, ..)| *name == wanted).unwrap().2
 }
 
 #[test]
@@ -137,6 +188,7 @@ fn status_has_a_row_for_each_state() {
     for columns in [Columns { namespace: false, wide: false }, Columns { namespace: true, wide: true }] {
         let rows = states().into_iter().map(|(.., report)| columns.row(&report, NOW));
         page.table(0, &[columns.header()].into_iter().chain(rows).collect::<Vec<_>>());
+        columns.footnotes(&mut page, &reports().iter().collect::<Vec<_>>());
         page.line("");
     }
     insta::assert_snapshot!("status", page.text);
@@ -156,7 +208,8 @@ fn explain_says_what_happens_next_in_each_state() {
 #[test]
 fn wait_has_a_line_for_each_state() {
     let watched = states().into_iter().filter(|(_, state, _)| *state != State::Ignored);
-    let lines: Vec<_> = watched.map(|(.., report)| wait::line(&report, false)).collect();
+    let mut lines: Vec<_> = watched.map(|(.., report)| wait::line(&report, false)).collect();
+    lines.extend(reports().iter().filter(|report| report.state == State::Stuck).map(wait::failure));
     insta::assert_snapshot!("wait", lines.join("\n"));
 }
 
@@ -187,4 +240,60 @@ fn the_pods_overrule_a_ledger_that_lags_behind_them() {
     assert_eq!((replaced.state, replaced.hold, replaced.since), (State::Fresh, None, None));
     let undecided = report(plain(), json!({ "uid": "u" }), &[(9000, true), (1, true)]);
     assert_eq!((undecided.state, undecided.counts.unwrap().stale), (State::Stale, 1));
+}
+
+#[test]
+fn wait_outlasts_the_deadline_of_a_restart_under_way_and_of_nothing_else() {
+    let left = |state| wait::time_to_verdict(&[in_state(state)], NOW);
+    // It began a minute ago, and has ten.
+    assert_eq!(left("restarting"), Some(Duration::from_secs(9 * 60) + wait::VERDICT));
+    assert_eq!([left("fresh"), left("window"), left("crashing")], [None; 3]);
+}
+
+#[test]
+fn a_program_gets_the_failure_the_request_and_the_freeze() {
+    let failure =
+        json!({ "since": NOW.to_string(), "pod": "web-2", "container": "app", "reason": "CrashLoopBackOff" });
+    assert_eq!(json!(in_state("crashing"))["failure"], failure);
+    let held = json!(in_state("freeze"));
+    assert_eq!(held["request"], json!({ "at": ago(30).to_string(), "begun": false }));
+    assert_eq!(
+        held["plan"]["freezes"],
+        json!([{ "of": "instance lull/lull", "until": "2026-06-01T08:00:00Z" }])
+    );
+}
+
+#[test]
+fn doctor_names_failures_mistakes_and_freezes() {
+    let labelled = Annotations::default().with_labels(["lull.dev/mode"].into_iter());
+    let mut instance = instance(Ledger { instance: frozen("soon"), ..Ledger::default() });
+    instance.behind =
+        Behind::on(&json!({ "metadata": { "annotations": { "lull.dev/behind": "namespaces" } } }));
+    let read = [("over", frozen("2020-01-01T00:00:00Z")), ("pay", frozen("true")), ("shop", labelled)]
+        .map(|(name, it)| (name.into(), NamespacePolicy::parse(name, &it, &instance.settings.keys)));
+    let misspelt =
+        Report { name: "api".into(), ..report(opted_in("lull.dev/mod", "approve"), json!({}), &OLD) };
+    let mut found = findings::of_workloads(&[misspelt, in_state("crashing")]);
+    found.extend(findings::of_namespaces(
+        &instance,
+        &Namespaces { read: read.into(), incomplete: true },
+        NOW,
+    ));
+    let mut page = Page::default();
+    doctor::render(&mut page, &found);
+    insta::assert_snapshot!("findings", page.text);
+}
+
+#[test]
+fn restart_refuses_with_the_cause_and_the_fix() {
+    let (report, running) = (in_state("freeze"), instance(Ledger::default()));
+    let stopped = Instance { liveness: Liveness::Stopped, ..instance(Ledger::default()) };
+    let settings = Arc::new(Settings { dry_run: true, ..Settings::default() });
+    let dry = Instance { settings, ..instance(Ledger::default()) };
+    let freezes = &report.plan.as_ref().unwrap().freezes[..];
+    let lines = [(&running, freezes), (&stopped, &[]), (&dry, &[])].map(|(instance, freezes)| {
+        restart::refuse_early(&report, instance, freezes).unwrap_err().to_string()
+    });
+    insta::assert_snapshot!("refusals", lines.join("\n"));
+    assert!(restart::refuse_early(&report, &running, &[]).is_ok());
 }

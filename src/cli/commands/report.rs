@@ -1,10 +1,13 @@
 //! What the commands say about one workload. These types are also the output of `-o json`.
 
+use std::fmt;
+
 use serde::{Serialize, Serializer};
 use strum::Display;
 
+use super::freezable::Frozen;
 use super::page::Tone;
-use crate::model::{Cause, Mode, Name, Outcome, Time, WorkloadId, WorkloadKind};
+use crate::model::{Cause, Mode, Name, Outcome, Time, Trouble, WorkloadId, WorkloadKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
@@ -14,7 +17,7 @@ pub enum State {
     /// Some pod may have read old config, and no restart for that has begun.
     Stale,
     Restarting,
-    /// Its restart made no progress within the deadline.
+    /// Its restart has failed, and no correction is on its way.
     Stuck,
     Ignored,
 }
@@ -56,6 +59,12 @@ pub struct Report {
     pub counts: Option<Counts>,
     pub since: Option<Moment>,
     pub hold: Option<Holding>,
+    /// From when a restart fails until the workload is fresh and ready again.
+    pub failure: Option<Failure>,
+    pub request: Option<Requested>,
+    /// When a restart under way will have ended its soak, or reached its progress deadline.
+    #[serde(skip)]
+    pub decided_by: Option<Time>,
     /// The changes on which it is behind, or for which it is restarting.
     pub changes: Vec<Changed>,
     /// What `lull approve` would approve.
@@ -84,6 +93,30 @@ pub struct Holding {
     pub since: Moment,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure(pub Trouble);
+
+impl Serialize for Failure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Trouble { since, pod, container, reason } = &self.0;
+        serde_json::json!({ "since": Moment(*since), "pod": pod, "container": container, "reason": reason })
+            .serialize(serializer)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A `lull restart` whose pods have not all been replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Requested {
+    pub at: Moment,
+    pub begun: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Changed {
     pub source: String,
@@ -109,6 +142,11 @@ pub struct Plan {
     pub mode: Option<Mode>,
     pub window: Option<String>,
     pub after: Vec<String>,
+    /// Its own, or else the flag's. A source may ask for another.
+    pub soak: Option<String>,
+    pub canary: bool,
+    /// The namespace's is known only where its mode and window are.
+    pub freezes: Vec<Frozen>,
     pub deployed_by: Vec<String>,
     /// The deploy tool that wrote it last.
     pub tool: Option<&'static str>,
@@ -163,6 +201,9 @@ impl Report {
             counts: None,
             since: None,
             hold: None,
+            failure: None,
+            request: None,
+            decided_by: None,
             changes: Vec::new(),
             approval: None,
             plan: None,

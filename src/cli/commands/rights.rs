@@ -8,12 +8,12 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::instance::Instance;
-use super::session::PARALLEL;
-use crate::cluster::api::{Api, Error, JSON};
+use super::session::{self, PARALLEL};
+use crate::cluster::api::{Api, Error, JSON, allowed, found};
 use crate::cluster::location::LEASE_API;
 use crate::cluster::resources;
 use crate::cluster::resources::Path;
-use crate::model::{SourceKind, WorkloadKind};
+use crate::model::{Scope, SourceKind, WorkloadKind};
 use crate::protocol::Resource;
 
 /// A deploy tool, an API and a resource.
@@ -95,13 +95,12 @@ impl Rights {
     }
 }
 
-/// What the controller needs. `watched` are the resources of its scope that the cluster has, and `tools` the entries
+/// What the controller needs, beside [`on_namespaces`]. `watched` are the resources of its scope that the cluster has, and `tools` the entries
 /// of [`TOOL_APIS`] that it has.
 pub fn of_controller(instance: &Instance, watched: &[Resource], tools: &[ToolApi]) -> Rights {
     let Instance { location, settings, .. } = instance;
     let (scope, mut rights) = (&settings.scope, Rights::default());
-    let listed = scope.namespaces.iter().map(|namespace| Some(namespace.as_str()));
-    for namespace in listed.chain(scope.is_global().then_some(None)) {
+    for namespace in reach(scope) {
         for &resource in watched {
             let Resource::Workload(kind) = resource else {
                 rights.on(namespace, resource, &["list", "watch"]);
@@ -125,8 +124,6 @@ pub fn of_controller(instance: &Instance, watched: &[Resource], tools: &[ToolApi
             rights.add(namespace, "v1", "pods", None, &["patch", "delete"]);
             rights.add(namespace, "v1", "pods/eviction", None, &["create"]);
         }
-        let verbs: &[_] = if namespace.is_some() { &["get"] } else { &["list", "watch"] };
-        rights.add(namespace, "v1", "namespaces", namespace, verbs);
         rights.owners(namespace, tools);
     }
     for namespace in scope.owner_namespaces.iter().filter(|_| !scope.is_global() && !settings.webhook_only) {
@@ -154,6 +151,50 @@ pub fn of_user(instance: &Instance, namespace: &str) -> Rights {
     rights.inspect(Some(namespace));
     rights.add(Some(&location.namespace), LEASE_API, "leases", Some(&location.instance), &["get"]);
     rights
+}
+
+/// What the controller needs in order to read one Namespace, or all in its scope.
+pub fn on_namespaces(Instance { settings, .. }: &Instance, only: Option<&str>) -> Rights {
+    let mut rights = Rights::default();
+    for namespace in reach(&settings.scope).filter(|it| it.is_none() || only.is_none() || *it == only) {
+        let verbs: &[_] = if namespace.is_some() { &["get"] } else { &["list", "watch"] };
+        rights.add(namespace, "v1", "namespaces", namespace, verbs);
+    }
+    rights
+}
+
+/// What the controller can do without: the right to show a restart's cause in `kubectl rollout history`.
+pub fn on_revisions(Instance { settings, .. }: &Instance) -> Rights {
+    let mut rights = Rights::default();
+    for namespace in reach(&settings.scope).filter(|_| !settings.dry_run && !settings.webhook_only) {
+        for resource in ["replicasets", "controllerrevisions"] {
+            rights.add(namespace, "apps/v1", resource, None, &["patch"]);
+        }
+    }
+    rights
+}
+
+/// The namespaces in which the controller needs its rights. `None` is all.
+fn reach(scope: &Scope) -> impl Iterator<Item = Option<&str>> {
+    scope.namespaces.iter().map(|namespace| Some(namespace.as_str())).chain(scope.is_global().then_some(None))
+}
+
+/// The chart names the Deployment and its account like the instance.
+pub async fn account_of(
+    api: &Api,
+    Instance { location, .. }: &Instance,
+) -> Result<Option<Account>, session::Error> {
+    let get = async |group, plural| {
+        let path = Path::collection(group, plural, Some(&location.namespace)).join(&location.instance);
+        let object = allowed(found(api.get_value(&path).await));
+        object.map(Option::flatten).map_err(session::Error::during("find lull's account"))
+    };
+    let account = |pod: &Value| pod["serviceAccountName"].as_str().unwrap_or("default").into();
+    let name = match get("apps/v1", "deployments").await? {
+        Some(own) => Some(account(&own["spec"]["template"]["spec"])),
+        None => get("v1", "serviceaccounts").await?.map(|_| location.instance.clone()),
+    };
+    Ok(name.map(|name| Account { namespace: location.namespace.clone(), name }))
 }
 
 /// The rights that an account lacks, or without one the user, as a phrase for each resource.

@@ -3,9 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use http::Method;
+use http::header::CONTENT_TYPE;
+use serde_json::{Value, json};
 
-use crate::cluster::api::{self, Api};
+use crate::cluster::api::{self, Api, MERGE_PATCH};
 use crate::cluster::connect;
+use crate::cluster::resources::Path;
 
 /// How many requests a command has under way at once.
 pub const PARALLEL: usize = 8;
@@ -89,4 +93,12 @@ impl Session {
         let given = self.place.namespace.as_deref().filter(|namespace| !namespace.is_empty());
         given.unwrap_or_else(|| self.api.default_namespace())
     }
+}
+
+/// Merges `metadata` into an object's, and returns the object as written.
+pub async fn annotate(api: &Api, path: &Path, manager: &str, metadata: Value) -> Result<Value, api::Error> {
+    let (path, patch) = (path.with("fieldManager", manager), json!({ "metadata": metadata }));
+    Ok(serde_json::from_str(
+        &api.call(Method::PATCH, &path, (CONTENT_TYPE, MERGE_PATCH), patch.to_string()).await?,
+    )?)
 }

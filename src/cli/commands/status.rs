@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::fleet_report::{Depth, FleetReport};
 use super::page::{self, Cell, Format, Page, Warnings};
-use super::report::Report;
+use super::report::{Report, State};
 use super::selection::{Filter, Selection};
 use super::session::{Error, Exit, Session};
 use crate::model::{Time, list};
@@ -33,7 +33,7 @@ pub struct Options {
     /// Go on, and print each workload again when it changes
     #[arg(short, long)]
     watch: bool,
-    /// Leave out the table's first row
+    /// Print only the workloads' rows
     #[arg(long)]
     no_headers: bool,
 }
@@ -73,8 +73,23 @@ impl Columns {
             Cell::or_dash(report.instance.as_ref()),
             Cell::or_dash(Some(list(&changed))),
         ];
-        let detail = hold.as_ref().map(|hold| &hold.detail).or(report.ignored.as_ref());
+        let failure =
+            report.failure.as_ref().filter(|_| report.state == State::Stuck).map(ToString::to_string);
+        let detail = failure.as_ref().or(hold.as_ref().map(|hold| &hold.detail)).or(report.ignored.as_ref());
         self.pick(Cell::plain(&report.namespace), usual, wide, Cell::or_dash(detail))
+    }
+
+    /// A line under the table for each failure, which has no column.
+    pub fn footnotes(self, page: &mut Page, reports: &[&Report]) {
+        let note = |report: &&Report| {
+            let name = if self.namespace { report.id().to_string() } else { report.id().short() };
+            Some(format!("The restart of {name} failed: {}", report.failure.as_ref()?))
+        };
+        let notes: Vec<_> = reports.iter().filter_map(note).collect();
+        if !notes.is_empty() {
+            page.line("");
+        }
+        notes.iter().for_each(|note| page.line(note));
     }
 }
 
@@ -99,7 +114,7 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
         // What a program gets may change while the row stays the same.
         let looks = |report: &Report| match format {
             Some(_) => format!("{report:?}"),
-            None => format!("{:?}", columns.row(report, Time::default())),
+            None => format!("{:?}", (columns.row(report, Time::default()), &report.failure)),
         };
         let before = std::mem::replace(&mut shown, fleet.reports.iter().map(looks).collect());
         let before: BTreeSet<_> = before.into_iter().collect();
@@ -116,6 +131,9 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
             None => {
                 let rows = news.iter().map(|report| columns.row(report, fleet.now));
                 page.more_rows(0, &header.take().into_iter().chain(rows).collect::<Vec<_>>());
+                if !options.no_headers {
+                    columns.footnotes(&mut page, &news);
+                }
             }
         }
         if !page.flush()? || !options.watch {

@@ -3,15 +3,17 @@
 
 use std::collections::BTreeSet;
 
+use super::freezable::Freezable;
 use super::instance::Instance;
 use super::report::{
-    Approval, Changed, Counts, Holding, LastRestart, Moment, Plan, PodState, Read, Report, State,
+    Approval, Changed, Counts, Failure, Holding, LastRestart, Moment, Plan, PodState, Read, Report,
+    Requested, State,
 };
 use crate::controller::holds::debounce::DEBOUNCE;
 use crate::controller::holds::policy::APPROVAL;
 use crate::model::{
-    Annotations, Content, DeployOwner, Event, Name, Pod, Reference, SourceAnnotations, SourceKind,
-    TemplateStamp, Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list,
+    Content, DeployOwner, Event, Name, Outcome, Pod, Reference, SourceAnnotations, SourceKind, TemplateStamp,
+    Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list, span,
 };
 use crate::policy::assess::{Assessment, Facts, assess};
 use crate::policy::health::Checkup;
@@ -29,7 +31,7 @@ pub struct Subject<'a> {
     interest: Interest,
     record: WorkloadRecord,
     pub pods: Option<Vec<Pod>>,
-    namespace: NamespacePolicy,
+    pub namespace: NamespacePolicy,
 }
 
 impl<'a> Subject<'a> {
@@ -41,11 +43,6 @@ impl<'a> Subject<'a> {
         let record = instance.ledger.workloads.get(&workload.id).filter(|record| record.uid == workload.uid);
         let record = record.cloned().unwrap_or_default();
         Self { instance, workload, interest, record, pods: None, namespace: NamespacePolicy::default() }
-    }
-
-    pub fn set_namespace(&mut self, annotations: &Annotations) {
-        self.namespace =
-            NamespacePolicy::parse(&self.workload.id.namespace, annotations, &self.instance.settings.keys);
     }
 
     fn assess(&self, now: Time) -> Assessment<'a> {
@@ -157,13 +154,19 @@ impl<'a> Subject<'a> {
                 detail: held.detail.clone(),
                 since: Moment(held.since),
             }),
+            failure: assessment.trouble.clone().filter(|_| unsettled || !ready).map(Failure),
+            request: assessment.request.filter(|request| !request.done && unsettled).map(|request| {
+                Requested { at: Moment(request.token), begun: assessment.unserved_request().is_none() }
+            }),
+            decided_by: assessment.progress.as_ref().and_then(|it| it.check_at.max(it.soaks_until)),
             changes: causes.iter().map(Changed::from).collect(),
             approval: approval.filter(|it| it.given || held.is_some_and(|held| *held.hold == *APPROVAL.name)),
-            plan: Some(self.plan(assessment.choice)),
+            plan: Some(self.plan(assessment.choice, now)),
             last_restart: record.restart.as_ref().map(|restart| LastRestart {
                 at: Moment(restart.at),
                 strategy: restart.method.clone(),
-                outcome: restart.outcome,
+                // The pods can show a failure a few seconds before lull reads them.
+                outcome: restart.outcome.or((state == State::Stuck).then_some(Outcome::Stuck)),
             }),
             sources: self.sources(&assessment.subscriptions),
             pods,
@@ -197,15 +200,21 @@ impl<'a> Subject<'a> {
         (id.kind.pods.is_some()).then_some(Counts { desired: spec.replicas as usize, ready, stale, total })
     }
 
-    fn plan(&self, choice: Choice) -> Plan {
-        let Self { workload, interest: Interest { overrides, .. }, .. } = self;
+    fn plan(&self, choice: Choice, now: Time) -> Plan {
+        let Self { instance, workload, interest: Interest { overrides, .. }, .. } = self;
         let RestartPolicy { mode, window } = overrides.policy.or(&self.namespace.restarts);
+        let soak = overrides.soak.unwrap_or(instance.settings.soak);
+        let of_namespace =
+            Freezable::Namespace(workload.id.namespace.clone()).frozen(&self.namespace.freeze, now);
         Plan {
             strategy: choice.remedy.name.into(),
             why: choice.why,
             mode: mode.and_then(Result::ok),
             window: window.and_then(Result::ok).map(|window| window.to_string()),
             after: overrides.after.iter().map(WorkloadId::short).collect(),
+            soak: (!soak.is_zero() && workload.id.kind.pods.is_some()).then(|| span(soak)),
+            canary: overrides.canary,
+            freezes: instance.frozen(now).into_iter().chain(of_namespace).collect(),
             deployed_by: workload.provenance.owners.iter().map(DeployOwner::to_string).collect(),
             tool: workload.provenance.last_write.map(|write| write.tool.into()),
         }
@@ -224,6 +233,7 @@ impl<'a> Subject<'a> {
         let notes = [
             history.deleted.then(|| "deleted".into()),
             subscription.is_staged(&self.instance.settings).then(|| "staged".into()),
+            annotations.soak.map(|soak| format!("soak {}", span(soak))),
             (!annotations.ignore_keys.is_empty())
                 .then(|| format!("ignores {}", annotations.ignore_keys.join(", "))),
         ];

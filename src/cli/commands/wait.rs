@@ -1,12 +1,14 @@
 //! `lull wait`: tells a pipeline whether new config came up.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::explain;
 use super::fleet_report::{Depth, FleetReport};
+use super::freezable::MARGIN;
 use super::instance::{Instance, Liveness};
 use super::page::{self, Page, Warnings};
 use super::report::{Report, State};
@@ -16,8 +18,9 @@ use crate::model::{Time, WorkloadId, list, span};
 use crate::policy::duration;
 
 const POLL: Duration = Duration::from_secs(1);
-/// The API server tells its time in whole seconds, and an edit takes a moment to reach lull.
-const MARGIN: Duration = Duration::from_secs(1);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// How long after a restart's deadline its outcome may take to show.
+pub const VERDICT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(
@@ -26,9 +29,9 @@ const MARGIN: Duration = Duration::from_secs(1);
 pub struct Options {
     #[command(flatten)]
     targets: Targets,
-    /// When to give up; 0 is never
-    #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = duration::parse)]
-    timeout: Duration,
+    /// When to give up; 0 is never [default: 10m, but not before the deadline of a restart under way]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    timeout: Option<Duration>,
 }
 
 /// What has been said so far.
@@ -43,17 +46,46 @@ struct Progress {
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
     let selection = options.targets.select(session)?;
     let mut progress = Progress { missing: "the API server".into(), ..Progress::default() };
-    let limit = if options.timeout.is_zero() { Duration::MAX } else { options.timeout };
-    timeout(limit, poll(session, &selection, &mut progress)).await.unwrap_or_else(|_| {
-        page::tell("error", &format!("timed out after {} waiting for {}", span(limit), progress.missing));
-        Ok(Exit::TimedOut)
-    })
+    let began = Instant::now();
+    let limit = Cell::new(
+        options.timeout.map_or(DEFAULT_TIMEOUT, |it| if it.is_zero() { Duration::MAX } else { it }),
+    );
+    let extend = |fleet: &FleetReport| {
+        if let Some(left) = time_to_verdict(&fleet.reports, fleet.now).filter(|_| options.timeout.is_none()) {
+            limit.set(limit.get().max(began.elapsed().saturating_add(left)));
+        }
+    };
+    let expiry = async {
+        while let Some(left) = limit.get().checked_sub(began.elapsed()) {
+            sleep(left).await;
+        }
+    };
+    tokio::select! {
+        result = poll(session, &selection, &mut progress, extend) => result,
+        () = expiry => {
+            page::tell("error", &format!("timed out after {} waiting for {}", span(limit.get()), progress.missing));
+            Ok(Exit::TimedOut)
+        }
+    }
 }
 
-async fn poll(session: &Session, selection: &Selection, progress: &mut Progress) -> Result<Exit, Error> {
+/// How long until every restart under way has come up, or is stuck, unless it makes progress meanwhile.
+pub fn time_to_verdict(reports: &[Report], now: Time) -> Option<Duration> {
+    let last =
+        reports.iter().filter(|report| !is_done(report)).filter_map(|report| report.decided_by).max()?;
+    Some((last + VERDICT).since(now))
+}
+
+async fn poll(
+    session: &Session,
+    selection: &Selection,
+    progress: &mut Progress,
+    each: impl Fn(&FleetReport),
+) -> Result<Exit, Error> {
     let (mut fleet, locations) = FleetReport::first(session, selection, Depth::Needed).await?;
     let start = fleet.now + MARGIN;
     loop {
+        each(&fleet);
         if let Some(exit) = progress.take_in(&fleet, selection, start)? {
             return Ok(exit);
         }
@@ -110,10 +142,9 @@ impl Progress {
         }
         // The exit code is the answer, so it makes no difference whether anyone reads.
         page.flush()?;
-        if let Some(stuck) = reports.iter().find(|report| report.state == State::Stuck) {
-            let changes: Vec<_> = stuck.changes.iter().map(|change| &change.summary).collect();
-            let text = format!("{} did not come up on {}; look at its new pods", stuck.id(), list(&changes));
-            page::tell("error", &text);
+        let stuck: Vec<_> = reports.iter().filter(|report| report.state == State::Stuck).collect();
+        if !stuck.is_empty() {
+            stuck.iter().for_each(|report| page::tell("error", &failure(report)));
             return Ok(Some(Exit::Stuck));
         }
         let open: Vec<_> = reports.iter().filter(|report| !is_done(report)).map(Report::id).collect();
@@ -133,4 +164,13 @@ pub fn line(report: &Report, with_namespace: bool) -> String {
         Some(hold) => format!("{name} is {}; {}: {}", explain::summary(report), hold.name, hold.detail),
         None => format!("{name} is {}; waiting for its pods", explain::summary(report)),
     }
+}
+
+/// Why a stuck workload ends the wait.
+pub fn failure(report: &Report) -> String {
+    let changes: Vec<_> = report.changes.iter().map(|change| &change.summary).collect();
+    let after =
+        if changes.is_empty() { "after its restart".into() } else { format!("on {}", list(&changes)) };
+    let why = report.failure.as_ref().map_or("look at its new pods".into(), ToString::to_string);
+    format!("{} did not come up {after}: {why}", report.id())
 }

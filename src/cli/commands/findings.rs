@@ -1,0 +1,92 @@
+//! What `lull doctor` makes of the workloads and Namespaces that it has read. No I/O.
+
+use serde::Serialize;
+use strum::{Display, VariantArray};
+
+use super::instance::{Instance, Liveness};
+use super::namespaces::Namespaces;
+use super::report::{Report, State};
+use crate::model::{Time, list};
+
+/// The most rows for one kind of finding.
+const ROWS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Grade {
+    Ok,
+    /// The user may not look.
+    Unknown,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub grade: Grade,
+    pub detail: String,
+}
+
+fn finding(check: &'static str, grade: Grade, detail: impl Into<String>) -> Finding {
+    Finding { check, grade, detail: detail.into() }
+}
+
+fn warnings(check: &'static str, details: impl Iterator<Item = String>) -> impl Iterator<Item = Finding> {
+    let mut details: Vec<_> = details.collect();
+    if details.len() > ROWS {
+        let more = details.split_off(ROWS).len();
+        details.push(format!("and {more} more like these; name a namespace with -n"));
+    }
+    details.into_iter().map(move |detail| finding(check, Grade::Warning, detail))
+}
+
+pub fn of_workloads(reports: &[Report]) -> Vec<Finding> {
+    let fresh = reports.iter().filter(|report| report.state == State::Fresh).count();
+    let mut findings =
+        vec![finding("workloads", Grade::Ok, format!("{} watched, {fresh} fresh", reports.len()))];
+    let failing = reports.iter().filter_map(|report| {
+        let state = if report.state == State::Stuck { "is stuck" } else { "has not recovered" };
+        Some(format!("{} {state}: {}; see lull explain", report.id(), report.failure.as_ref()?))
+    });
+    findings.extend(warnings("workloads", failing));
+    let problems = reports.iter().flat_map(|report| {
+        report.problems.iter().map(|problem| format!("{} has a bad annotation: {problem}", report.id()))
+    });
+    findings.extend(warnings("workloads", problems));
+    let shared: Vec<_> =
+        reports.windows(2).filter(|pair| pair[0].id() == pair[1].id()).map(|pair| pair[0].id()).collect();
+    if !shared.is_empty() {
+        let detail = format!("watched by several instances: {}; see lull explain", list(&shared));
+        findings.push(finding("workloads", Grade::Warning, detail));
+    }
+    findings
+}
+
+/// What is wrong with an instance's Namespaces, and the freezes in force.
+pub fn of_namespaces(instance: &Instance, namespaces: &Namespaces, now: Time) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if instance.behind.hides_namespaces() && instance.liveness != Liveness::Stopped {
+        let detail = format!(
+            "{instance} cannot list Namespaces, so it misses changes to their freeze, mode and window, and begins no \
+             restart in one that it has never read; see its log"
+        );
+        findings.push(finding("namespaces", Grade::Failed, detail));
+    }
+    if namespaces.incomplete {
+        let detail = "you may not read every Namespace, so a freeze or a mistake on one may not show";
+        findings.push(finding("namespaces", Grade::Unknown, detail));
+    }
+    findings.extend(warnings("namespaces", namespaces.read.iter().flat_map(|(_, it)| it.problems.clone())));
+    findings.extend(warnings("freeze", instance.freeze().error().cloned().into_iter()));
+    let frozen: Vec<_> = instance.frozen(now).into_iter().chain(namespaces.frozen(now)).collect();
+    if frozen.is_empty() && !namespaces.incomplete && instance.liveness != Liveness::Hidden {
+        findings.push(finding("freeze", Grade::Ok, format!("no freeze holds {instance}")));
+    }
+    findings.extend(warnings(
+        "freeze",
+        frozen.iter().map(|it| format!("{it}; to lift that, run: {}", it.lift())),
+    ));
+    findings
+}
