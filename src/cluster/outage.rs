@@ -97,7 +97,9 @@ impl Outage {
     pub fn answered(&self) {
         self.0.send_if_modified(|state| {
             let ended = state.failures >= THRESHOLD;
-            let began = Some(state.last_answer).filter(|began| ended && began.elapsed() >= NOTABLE);
+            // Where connections hang, each failure takes a deadline, and an outage can be over before the third.
+            let began =
+                Some(state.last_answer).filter(|began| state.failures > 1 && began.elapsed() >= NOTABLE);
             *state = State { unreported: state.unreported.or(began), ..State::default() };
             if ended {
                 tracing::info!("the API server is answering again");

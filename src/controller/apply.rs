@@ -60,6 +60,8 @@ pub(super) struct Effects<'a> {
     pub queue: &'a mut RolloutQueue,
     pub deploys: &'a mut DeployCache,
     pub jobs: &'a mut Jobs,
+    /// Every record as of this time is in the ledger.
+    pub saved: Time,
     pub now: Time,
 }
 
@@ -203,7 +205,7 @@ impl Applier<'_, '_> {
 
     fn planned(&mut self, assessment: &Assessment<'_>, plan: Plan, seq: ChangeSeq, phase: Phase) -> Phase {
         plan.findings.into_iter().for_each(|finding| self.note(finding, assessment));
-        let Self { state, effects: Effects { settings, out, deploys, now, .. } } = self;
+        let Self { state, effects: Effects { settings, out, deploys, saved, now, .. } } = self;
         state.wake = follow::schedule(state, assessment, out, *now);
         // A write to the workload waits for a deploy like any other, and must not overtake the restart's own.
         let is_quiet = match &plan.next {
@@ -211,7 +213,7 @@ impl Applier<'_, '_> {
             next => matches!(next, Next::Fresh(_)),
         };
         if is_quiet && !settings.dry_run {
-            follow::clear_request(state, out, *now);
+            follow::clear_request(state, out, *saved, *now);
         }
         let Workload { id, uid, status, generation, .. } = &state.workload;
         match plan.next {

@@ -1,11 +1,15 @@
 //! The part of `apply` that follows a restart once it has begun: its record, its Events, and the requests that it needs.
 
+use std::time::Duration;
+
 use super::outbox::Outbox;
 use super::state::WorkloadState;
 use crate::model::{Settings, Time, Trouble};
 use crate::policy::annotation::RESTART;
 use crate::policy::assess::Assessment;
 use crate::protocol::Action;
+
+const SAVE_POLL: Duration = Duration::from_millis(500);
 
 /// Records how the restart is going, and tells what is news.
 pub(super) fn record(
@@ -65,12 +69,14 @@ pub(super) fn schedule(
 }
 
 /// Takes the annotation of a request that is on record off the workload, where Terraform would see it as drift.
-pub(super) fn clear_request(
-    WorkloadState { workload, record, .. }: &mut WorkloadState,
-    out: &mut Outbox,
-    now: Time,
-) {
+pub(super) fn clear_request(state: &mut WorkloadState, out: &mut Outbox, saved: Time, now: Time) {
+    let WorkloadState { workload, record, wake, .. } = state;
     let Some(request) = record.request.as_mut().filter(|request| !request.cleared) else { return };
+    if request.at > saved {
+        // Until the ledger has it, the annotation is all that a crash would leave.
+        *wake = wake.iter().copied().chain([now + SAVE_POLL]).min();
+        return;
+    }
     request.cleared = true;
     if let Some(value) =
         workload.annotations.get(RESTART).filter(|value| Time::parse(value) == Some(request.token))

@@ -12,7 +12,7 @@ use super::scheduler::Scheduler;
 use super::state::WorkloadState;
 use super::workloads::Workloads;
 use crate::model::{
-    History, Ledger, Name, Refused, SourceId, SourceRecord, Time, Updates, Watermark, WorkloadId,
+    History, Ledger, Name, Refused, SourceId, SourceKind, SourceRecord, Time, Updates, Watermark, WorkloadId,
 };
 use crate::policy::assess::assess;
 use crate::policy::subscription::Subscription;
@@ -25,6 +25,7 @@ const LONG_GAP: Duration = Duration::from_secs(120);
 impl Controller {
     /// What has to be written to the ledger, and the watermark that holds once it is. Call it after [`Self::run`].
     pub fn take_updates(&mut self, now: Time) -> (Updates, Option<Watermark>) {
+        self.scheduler.handed_over = now;
         let Scheduler { workloads, dirty, jobs, .. } = &mut self.scheduler;
         let stored = |id: WorkloadId| {
             let record =
@@ -61,6 +62,7 @@ impl Controller {
         });
         let seq = sources.values().map(|record| record.history.seq()).chain(of_workloads).max();
         (self.leading, self.next_sweep) = (true, now);
+        self.scheduler.saved = now - Duration::from_millis(1);
         self.on_instance(&instance);
         self.watches.inherit(watched);
         let mut changed = self.sources.inherit(sources, watched, seq.unwrap_or_default(), &self.watches, now);
@@ -88,12 +90,13 @@ impl Controller {
             }
         }
         followers.into_iter().for_each(|id| self.confirm_again(id, now));
-        for watch in &behind {
-            if let (Resource::Source(kind), Some(_), Some(gap)) = (
-                watch.resource,
-                &watch.namespace,
-                self.watches.gap(watch).filter(|gap| gap.at + LONG_GAP < now),
-            ) {
+        for watch in behind.iter().filter(|watch| watch.namespace.is_some()) {
+            let kind = match watch.resource {
+                Resource::Source(kind) if kind != SourceKind::SecretProviderClass => kind,
+                Resource::Mounts => SourceKind::SecretProviderClass,
+                _ => continue,
+            };
+            if let Some(gap) = self.watches.gap(watch).filter(|gap| gap.at + LONG_GAP < now) {
                 self.sources.note_gap(watch, kind, gap.at);
             }
         }
@@ -129,10 +132,13 @@ fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord) -> Histor
     let (mut subscriptions, mut settled, mut any_key) = (Vec::new(), record.history.seq(), false);
     for WorkloadState { workload, interest, settled_through, reads_other_keys, .. } in workloads.followers(id)
     {
-        subscriptions.extend(Subscription::new(id, record, interest, workload.template.reference(id)));
-        // A finding that was made while the source was deleted says nothing about it.
-        let own =
-            Some(*settled_through).filter(|seq| record.history.held_since(*seq) > 0).unwrap_or_default();
+        let subscription = Subscription::new(id, record, interest, workload.template.reference(id));
+        let own = match &subscription {
+            Some(it) if it.is_untouched() && !reads_other_keys => record.history.seq(),
+            // A finding that was made while the source was deleted says nothing about it.
+            _ => Some(*settled_through).filter(|seq| record.history.held_since(*seq) > 0).unwrap_or_default(),
+        };
+        subscriptions.extend(subscription);
         (settled, any_key) = (settled.min(own), any_key || *reads_other_keys);
     }
     let reads = |key: &Name| {

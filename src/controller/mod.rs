@@ -101,7 +101,10 @@ impl Controller {
                     self.scheduler.answer(&id, ticket, Transition::Written(result), now);
                 }
             }
-            Input::Saved => jobs.saved(now),
+            Input::Saved => {
+                jobs.saved(now);
+                self.scheduler.saved = self.scheduler.handed_over;
+            }
             Input::NoRoom(refused) => self.on_no_room(refused, now),
             Input::Instance(annotations) => self.on_instance(&annotations),
             Input::Reconnected(_) if self.settings.outage_grace.is_zero() => {}
@@ -183,7 +186,9 @@ impl Controller {
             let Status { observed, updated, total, .. } = state.workload.status;
             let has_old_pods = observed < state.stamp.generation || updated < total;
             state.reads_other_keys = has_old_pods && (state.reads_other_keys || is_new);
-            state.settled_through = verified_through;
+            if std::mem::replace(&mut state.settled_through, verified_through) < verified_through {
+                self.sources.prune(&state.follows);
+            }
         }
         true
     }

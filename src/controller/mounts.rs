@@ -90,24 +90,28 @@ impl Mounts {
         now: Time,
     ) -> Vec<SourceId> {
         let mut latest: BTreeMap<&SourceId, &Source> = BTreeMap::new();
-        let rotated = |mount: &Source| {
+        let rotated = |mount: &Source, index: &SourceIndex| {
+            let own = index.find(&mount.id).and_then(|record| record.history.unwatched_since);
+            let since = own.into_iter().chain(gap.map(|gap| gap.at)).min();
             mount.written > ManagerTime(mount.created)
-                && gap.is_some_and(|gap| mount.written.latest_commit() >= gap.at.floor())
+                && since.is_some_and(|since| mount.written.latest_commit() >= since.floor())
         };
         let mounts = self.statuses.values().map(|(mount, _)| mount);
         for mount in mounts.filter(|mount| watch.covers(&mount.id.namespace) && has_objects(mount)) {
             let best = latest.entry(&mount.id).or_insert(mount);
-            if (rotated(mount), mount.written) > (rotated(best), best.written) {
+            if (rotated(mount, index), mount.written) > (rotated(best, index), best.written) {
                 *best = mount;
             }
         }
         let mut changed = Vec::new();
         for (id, mount) in latest {
-            if rotated(mount) && index.find(id).is_some_and(|record| record.history.data != mount.data) {
+            if rotated(mount, index) && index.find(id).is_some_and(|record| record.history.data != mount.data)
+            {
                 index.observe(self.with_annotations(mount), Sighting::Listed(gap), 0, now);
                 changed.push(id.clone());
             } else {
                 self.adopt(mount, index, now);
+                index.end_gap(id);
             }
         }
         changed

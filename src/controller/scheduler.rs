@@ -29,15 +29,18 @@ pub(super) struct Scheduler {
     pub timers: BTreeSet<(Time, WorkloadId)>,
     /// Workloads whose record has changed.
     pub dirty: BTreeSet<WorkloadId>,
+    /// When records were last handed to the ledger, and up to when it is known to have them.
+    pub handed_over: Time,
+    pub saved: Time,
 }
 
 impl Scheduler {
     pub fn apply(&mut self, id: &WorkloadId, transition: Transition<'_>, now: Time) {
-        let Self { settings, workloads, deploys, queue, jobs, out, timers, .. } = self;
+        let Self { settings, workloads, deploys, queue, jobs, out, timers, saved, .. } = self;
         let Some(state) = workloads.get_mut(id) else { return };
         let before = state.record.clone();
         state.wake.map(|at| timers.remove(&(at, id.clone())));
-        apply(state, transition, &mut Effects { settings, out, queue, deploys, jobs, now });
+        apply(state, transition, &mut Effects { settings, out, queue, deploys, jobs, saved: *saved, now });
         state.wake = state.wake.map(|at| at.max(now + Duration::from_millis(1)));
         timers.extend(state.wake.map(|at| (at, id.clone())));
         queue.set_running(id, state.record.restart.as_ref().is_some_and(Restart::is_running));

@@ -201,7 +201,7 @@ impl History {
         // While a source is deleted nothing is compared with it, so a finding from that time says nothing about it.
         let was_deleted =
             self.past[..first].last().is_some_and(|version| version.end.event == Event::Deletion);
-        if was_deleted { 0 } else { first }
+        if was_deleted && !self.deleted { 0 } else { first }
     }
 
     /// Takes in new data. Returns how the data so far differs from it.
@@ -283,15 +283,9 @@ impl History {
         let cached = stored.past.iter().position(|version| version.end.latest_seq() > verified);
         let needed =
             if self.deleted { 0 } else { stored.held_since(verified).min(cached.unwrap_or(usize::MAX)) };
-        // Pods may be older than all that is kept, so the last version that goes stays as a blank for all of them.
-        if let Some(last) = needed
-            .min(stored.past.len().saturating_sub(limits::CHANGES_SHOWN))
-            .checked_sub(1)
-            .filter(|last| *last > 0)
-        {
-            stored.past.drain(..last);
-            stored.past[0].content = Content::Unknown;
-        }
+        // Pods may be older than all that is kept, so the versions that go are merged into one that stands for them.
+        let dropped = needed.min(stored.past.len().saturating_sub(limits::CHANGES_SHOWN));
+        (1..dropped).for_each(|_| stored.merge_with_next(0));
         stored
     }
 

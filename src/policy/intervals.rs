@@ -81,11 +81,7 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
         if let Some((change, keys)) = differs.filter(|_| index >= held || end.latest_seq() > verified) {
             intervals.push(StaleInterval {
                 source: id.clone(),
-                // Pods that were found fresh hold the version of that time, however long before it they started.
-                from: history.past[..index]
-                    .last()
-                    .filter(|_| index != held)
-                    .map(|earlier| earlier.end.bounds),
+                from: beginning(subscription, index, held, in_sight),
                 until: end.bounds,
                 cached_until: end.cached.map(|(until, _)| until),
                 immutable,
@@ -98,24 +94,44 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
     intervals
 }
 
+/// When a version began, for the pods that may hold it.
+fn beginning(subscription: &Subscription<'_>, index: usize, held: usize, in_sight: bool) -> Option<Bounds> {
+    // A container that started while none could must have got an old copy from its node. It counts as holding the next
+    // version, so that it is not passed over for good.
+    let could_start = |version: &Version| match &version.content {
+        Content::Absent => !in_sight || subscription.uses.iter().any(|usage| !usage.required),
+        content => startable(subscription, content).next().is_some(),
+    };
+    let before = subscription.history.past[..index].iter().rposition(could_start)?;
+    // Pods that were found fresh hold the version of that time, however long before it they started.
+    (index < held || before >= held).then(|| subscription.history.past[before].end.bounds)
+}
+
+/// The uses of containers that could start on this content. Without a required key, one waits for it.
+fn startable<'a>(
+    subscription: &'a Subscription<'_>,
+    content: &'a Content,
+) -> impl Iterator<Item = &'a Use> + Clone {
+    let existed = move |key: &Name| match content {
+        Content::Known(known) => match known.binary_search_by(|(name, _)| name.cmp(key)) {
+            Ok(place) => known[place].1.is_some(),
+            Err(_) => subscription.history.data.get(key).is_some(),
+        },
+        _ => true,
+    };
+    subscription.uses.iter().filter(move |usage| usage.needs.iter().all(existed))
+}
+
 /// Whether a container that started on this content would read something else today, and if known, in which keys.
 fn differing_keys(
     subscription: &Subscription<'_>,
     content: &Content,
     settings: &Settings,
 ) -> Option<BTreeSet<Name>> {
-    let Subscription { history, uses, .. } = subscription;
     let known = if let Content::Known(differences) = content { Some(differences) } else { None };
-    // Time before a required key existed does not count: the container was waiting for it.
-    let existed = |key: &Name| {
-        known.is_none_or(|known| match known.binary_search_by(|(name, _)| name.cmp(key)) {
-            Ok(place) => known[place].1.is_some(),
-            Err(_) => history.data.get(key).is_some(),
-        })
-    };
-    let mut startable = uses.iter().filter(|usage| usage.needs.iter().all(existed));
+    let mut startable = startable(subscription, content);
     match known {
-        _ if history.deleted => {
+        _ if subscription.history.deleted => {
             startable.any(|usage| usage.required || settings.reload_on_delete).then(BTreeSet::new)
         }
         None => startable

@@ -68,7 +68,9 @@ impl Recording {
         history.uid = self.selective.then_some(source.uid);
         let summarised = std::mem::take(&mut history.summarised);
         let replaced = Some(history.replace_data(&source.data)).filter(|_| !summarised).unwrap_or_default();
-        let (differs, moved) = (!replaced.is_empty(), source.written > history.written);
+        let moved = source.written > history.written;
+        // A summary has no digests to compare, so any write counts.
+        let differs = !replaced.is_empty() || (summarised && moved);
         let removes = replaced.iter().any(|(key, _)| source.data.get(key).is_none());
         let created = returns && source.written == ManagerTime(source.created);
         // A removal need not move any field manager's time, and a very large object has no field managers.
@@ -103,7 +105,8 @@ impl Recording {
         if let Some(mark) = gap {
             // What lull knew lasted for an unknown part of the gap, and anything may have followed it.
             // The watch may have lagged, and a write time before the gap then shows by how much.
-            let earliest = if moved { end.bounds.earliest.min(mark.at.floor()) } else { mark.at.floor() };
+            let is_dated = moved || is_recent(mark, source.written);
+            let earliest = if is_dated { end.bounds.earliest.min(mark.at.floor()) } else { mark.at.floor() };
             let bounds = Bounds { earliest, ..end.bounds };
             history.push(content, Change { bounds, event: Event::Edit, ..end.clone() });
             history.push(Content::Unknown, end.clone());

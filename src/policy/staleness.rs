@@ -80,6 +80,13 @@ impl Evidence<'_> {
         }
     }
 
+    /// Whether a pod must have read the version of an interval, and what that held is known.
+    fn runs_on(&self, pod: &Pod, interval: &StaleInterval) -> bool {
+        interval.from.is_none_or(|from| pod.created > from.latest)
+            && self.started_before(pod, interval.until).is_some()
+            && !interval.keys.is_empty()
+    }
+
     fn pods_at(&self, version: u64) -> Option<&PodsAtWrite> {
         self.earlier_pods.iter().find(|listed| listed.version == version)
     }
@@ -98,6 +105,8 @@ impl Evidence<'_> {
 pub struct Judged {
     pub pod: Pod,
     pub stale: bool,
+    /// It is unready, and may have read a version that no ready pod is known to run on. That version may be what broke it.
+    pub suspect: bool,
     /// For a fresh pod, the least obvious of the proofs that it needed.
     pub proof: Option<Proof>,
 }
@@ -116,6 +125,7 @@ pub struct Verdict {
 impl Verdict {
     pub fn judge(pods: Vec<Pod>, intervals: &[StaleInterval], evidence: &Evidence<'_>) -> Self {
         let (mut verdict, mut overlapped) = (Self::default(), BTreeSet::<usize>::new());
+        let (mut served, mut by_pod) = (BTreeSet::<usize>::new(), Vec::new());
         for pod in pods {
             let proofs: Vec<_> =
                 intervals.iter().filter(|_| !pod.terminating).map(|it| evidence.clears(&pod, it)).collect();
@@ -127,8 +137,18 @@ impl Verdict {
             verdict.open_ties.extend(ties.into_iter().flatten().filter(|_| !is_to_go));
             let stale = !overlaps.is_empty() || (is_to_go && !pod.terminating);
             let proof = proofs.into_iter().flatten().max().filter(|_| !stale);
-            verdict.pods.push(Judged { pod, stale, proof });
-            overlapped.extend(overlaps);
+            served.extend(
+                overlaps
+                    .iter()
+                    .filter(|index| pod.ready_since.is_some() && evidence.runs_on(&pod, &intervals[**index])),
+            );
+            verdict.pods.push(Judged { pod, stale, suspect: false, proof });
+            overlapped.extend(&overlaps);
+            by_pod.push(overlaps);
+        }
+        for (judged, overlaps) in verdict.pods.iter_mut().zip(by_pod) {
+            judged.suspect =
+                judged.pod.ready_since.is_none() && overlaps.iter().any(|index| !served.contains(index));
         }
         Self { intervals: overlapped.into_iter().map(|index| intervals[index].clone()).collect(), ..verdict }
     }

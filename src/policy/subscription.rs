@@ -76,6 +76,12 @@ impl<'a> Subscription<'a> {
         !is_edit || self.history.changed_keys(index).into_iter().any(|key| self.reads_key(key))
     }
 
+    /// Whether nothing that the workload reads has changed since the source, which its pods wait for, was created.
+    pub(crate) fn is_untouched(&self) -> bool {
+        let waits = self.uses.iter().all(|usage| usage.required);
+        self.changes().all(|(index, version)| waits && index == 0 && version.content == Content::Absent)
+    }
+
     pub(crate) fn latest_change(&self) -> Option<&Change> {
         self.changes().next().map(|(_, version)| &version.end)
     }

@@ -108,8 +108,8 @@ fn the_ledger_keeps_the_versions_that_a_pod_may_hold_and_the_last_three() {
     let ends = |verified| {
         let stored = watched(&writes).stored(|_| true, ChangeSeq(version(verified)));
         assert_eq!(stored.first, Some(ChangeSeq(version(100))));
-        // One blank stands for all that is dropped.
-        assert_eq!(stored.past[0].content, Content::Unknown);
+        // One version stands for all that is dropped, and is like none that could come.
+        assert_eq!(stored.past[0].content, Content::Known(vec![("a".into(), Some(Digest::UNKNOWN))]));
         Vec::from_iter(stored.past[1..].iter().map(|it| it.end.at()))
     };
     assert_eq!(ends(800), [600, 700, 800].map(at));

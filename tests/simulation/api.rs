@@ -1,9 +1,9 @@
 //! The model cluster as lull's cluster layer would present it: decoded objects out, writes with preconditions in.
 
 use lull::model::{
-    Address, Annotations, DeployOwner, Digest, ManagerTime, Name, NodeTime, PodsAtWrite, Provenance,
-    Reference, Source, SourceAnnotations, SourceId, SourceKind, Spec, Step, Template, Time, Tool, ToolWrite,
-    Use, Workload, WorkloadId, WorkloadKind,
+    Address, Annotations, DeployOwner, Digest, Fault, ManagerTime, Name, NodeTime, PodsAtWrite, Provenance,
+    Reference, Source, SourceAnnotations, SourceId, SourceKind, Spec, Step, Symptom, Template, Time, Tool,
+    ToolWrite, Use, Workload, WorkloadId, WorkloadKind,
 };
 use lull::protocol::{Action, Done, Failure, Inspection, Object, WatchEvent};
 
@@ -12,6 +12,8 @@ use crate::script::{Kind, Read, SOURCES};
 use crate::sources::Manager;
 
 pub const NAMESPACE: &str = "shop";
+/// Every run is on a Friday.
+const CLOSED_WINDOW: &str = "Mon 01:00-02:00 UTC";
 const KEYS: [&str; 2] = ["a", "b"];
 pub const SOURCE_KINDS: [SourceKind; SOURCES] = [SourceKind::Secret, SourceKind::ConfigMap];
 const SOURCE_NAME: &str = "settings";
@@ -66,6 +68,9 @@ impl Cluster {
         let deployed = deployment.deployed;
         let named = (0..SOURCES).filter(|source| template.reads[*source] == Read::Named);
         let named = named.map(|source| (RELOAD_ANNOTATIONS[source], SOURCE_NAME));
+        let window = self.window_is_closed.then_some(("lull.dev/window", CLOSED_WINDOW));
+        let token = deployment.request.map(|token| token.timestamp().to_string());
+        let request = token.as_deref().map(|token| ("lull.dev/restart", token));
         let others = deployment.edited.max(deployment.marked);
         Workload {
             id: app_id(app),
@@ -73,7 +78,11 @@ impl Cluster {
             version: deployment.version.to_string().into(),
             generation: deployment.generation,
             created: deployment.created,
-            annotations: named.chain([("reloader.stakater.com/auto", "true")]).collect::<Annotations>(),
+            annotations: named
+                .chain([("reloader.stakater.com/auto", "true")])
+                .chain(window)
+                .chain(request)
+                .collect::<Annotations>(),
             provenance: provenance(self.helm.then_some(deployed)),
             fragility: None,
             exemption: None,
@@ -183,7 +192,8 @@ impl Cluster {
             last_start: pod.last.map(|start| NodeTime(self.node_time(pod, start.at.time))),
             ready_since: if let Phase::Ready(since) = pod.phase { Some(NodeTime(since)) } else { None },
             reported: pod.reported,
-            fault: None,
+            fault: (self.crash_loops && pod.phase == Phase::Running && self.is_broken(pod))
+                .then(|| Fault { symptom: Symptom::CrashLoopBackOff, container: Some("main".into()) }),
             restarted: None,
             terminating: !pod.is_live(),
             revision: pod.detached.is_none().then(|| pod.set.to_string().into()),
@@ -218,6 +228,7 @@ impl Cluster {
                 }
                 !matches!(step, Step::Detach(..)) || step.pod().version == Some(pod.version)
             }
+            Action::ClearAnnotation { value, .. } => Time::parse(value) == self.apps[app].request,
             other => panic!("lull has no reason for {other:?} on a Deployment"),
         };
         if holds { Ok(()) } else { Err(Failure::Conflict) }
@@ -233,6 +244,7 @@ impl Cluster {
             }
             Action::Pod(Step::Detach(pod, release)) => self.release_pod(number(&pod.name), release.clone()),
             Action::Pod(step) => self.delete_pod(number(&step.pod().name)),
+            Action::ClearAnnotation { .. } => self.update_app(app, |deployment, _| deployment.request = None),
             _ => {}
         }
         Done::Other

@@ -50,6 +50,8 @@ pub struct Deployment {
     pub sets: Vec<ReplicaSet>,
     /// Indexes into `sets`, the latest revision last.
     pub revisions: Vec<usize>,
+    /// The time in the annotation of `lull restart`, while that is there.
+    pub request: Option<Time>,
     pub status: Status,
     pub reconciling: bool,
 }
@@ -114,6 +116,8 @@ pub struct Cluster {
     pub immutable: bool,
     pub source_selector: bool,
     pub reload_on_create: bool,
+    pub crash_loops: bool,
+    pub window_is_closed: bool,
     writes: Vec<Moment>,
     /// Each source's editions. The first is the time before it existed.
     pub sources: [Vec<Edition>; SOURCES],
@@ -136,6 +140,8 @@ impl Cluster {
             immutable: setup.immutable,
             source_selector: setup.source_selector,
             reload_on_create: setup.reload_on_create,
+            crash_loops: setup.crash_loops,
+            window_is_closed: false,
             writes: Vec::new(),
             sources: [(); SOURCES].map(|()| vec![Edition::default()]),
             admission_ms: 0,
@@ -193,6 +199,7 @@ impl Cluster {
             marked: None,
             sets: Vec::new(),
             revisions: Vec::new(),
+            request: None,
             status: Status::default(),
             reconciling: false,
         });
@@ -217,6 +224,15 @@ impl Cluster {
                 .note(format_args!("app {app} has image {image}, {reads:?}, marker {marker} (rv {version})"));
         }
         self.publish(app);
+    }
+
+    pub fn set_window(&mut self, closed: bool) {
+        self.window_is_closed = closed;
+        (0..self.apps.len()).for_each(|app| self.update_app(app, |_, _| {}));
+    }
+
+    pub fn has_rolled_out(&self, app: usize) -> bool {
+        self.workload(app).has_rolled_out(self.apps[app].generation)
     }
 
     fn publish(&mut self, app: usize) {

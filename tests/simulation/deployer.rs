@@ -25,6 +25,8 @@ enum Progress {
     /// This many objects have been written.
     Writing(usize),
     Waiting,
+    /// Its hook has been waiting since then.
+    PostHook(Time),
     Ended {
         at: Time,
         failed: bool,
@@ -80,7 +82,8 @@ impl Deployer {
         cluster.agenda.after(deploy.hook_ms + 5, Task::Deploy);
     }
 
-    pub fn advance(&mut self, cluster: &mut Cluster) {
+    /// Returns whether the deploy has just timed out.
+    pub fn advance(&mut self, cluster: &mut Cluster) -> bool {
         let (now, objects) = (cluster.agenda.now, SOURCES + self.apps.len());
         let admitting = cluster.admitting;
         self.progress = match self.progress {
@@ -89,25 +92,44 @@ impl Deployer {
                 self.apply(if cluster.helm { done } else { (done + SOURCES) % objects }, cluster);
                 if done + 1 < objects { Progress::Writing(done + 1) } else { Progress::Waiting }
             }
-            Progress::Waiting | Progress::Ended { .. } => {
-                let rolled_out = |app| cluster.workload(app).has_rolled_out(cluster.apps[app].generation);
-                let unfinished = self.deploy.wait && !(0..self.apps.len()).all(rolled_out);
-                if unfinished && now < self.started + TIMEOUT {
-                    return cluster.agenda.after(2_000, Task::Deploy);
-                }
-                self.progress = Progress::Ended { at: now, failed: unfinished };
-                cluster.agenda.note(format_args!("the deploy {}", if unfinished { "fails" } else { "ends" }));
-                if unfinished && self.deploy.atomic {
-                    self.begin(Deploy { rollback: true, wait: true, ..Deploy::default() }, cluster);
-                }
-                return;
-            }
+            Progress::Waiting | Progress::PostHook(_) | Progress::Ended { .. } => return self.wait(cluster),
         };
         self.stalled |= cluster.admitting != admitting;
         // After a slow write, its commit calls for the next.
         if cluster.admitting == admitting {
             cluster.agenda.soon(1..1_200, Task::Deploy);
         }
+        false
+    }
+
+    fn wait(&mut self, cluster: &mut Cluster) -> bool {
+        let (now, rolled_out) =
+            (cluster.agenda.now, (0..self.apps.len()).all(|app| cluster.has_rolled_out(app)));
+        let is_fresh = || cluster.pods.iter().all(|pod| !pod.is_live() || !cluster.is_stale(pod));
+        let (unfinished, since) = match self.progress {
+            Progress::PostHook(since) => (!rolled_out || !is_fresh(), since),
+            _ => (self.deploy.wait && !rolled_out, self.started),
+        };
+        let runs_hook = !unfinished && self.deploy.post_hook && self.progress == Progress::Waiting;
+        if runs_hook {
+            cluster.agenda.note(format_args!("the deploy runs its last hook"));
+            self.progress = Progress::PostHook(now);
+        }
+        if runs_hook || (unfinished && now < since + TIMEOUT) {
+            cluster.agenda.after(2_000, Task::Deploy);
+            return false;
+        }
+        self.progress = Progress::Ended { at: now, failed: unfinished };
+        cluster.agenda.note(format_args!("the deploy {}", if unfinished { "fails" } else { "ends" }));
+        if unfinished && self.deploy.atomic {
+            self.begin(Deploy { rollback: true, wait: true, ..Deploy::default() }, cluster);
+        }
+        unfinished
+    }
+
+    /// Whether it is waiting for every pod to be fresh, and not only ready.
+    pub fn runs_post_hook(&self) -> bool {
+        matches!(self.progress, Progress::PostHook(_))
     }
 
     /// Writes one object: the sources come first in the count, then the apps.
@@ -163,6 +185,7 @@ impl Deployer {
                 (at, Stage::Ended { quiet_at })
             }
             Progress::Hook => (self.started, Stage::Writing),
+            Progress::PostHook(_) => (self.started, Stage::Written),
             _ => (self.started, Stage::Opaque),
         };
         let key = format!("{}/{}", self.manifests.len(), self.is_idle());

@@ -47,16 +47,17 @@ struct Evidence<'a> {
 impl Referee {
     /// Whether a pod may hold config that differs from today's, as far as lull has been shown today's.
     pub fn may_be_stale(&self, cluster: &Cluster, pod: &Pod, grounds: &Grounds) -> bool {
-        (0..SOURCES).any(|source| {
-            let (editions, read) = (&cluster.sources[source][..], cluster.template_of(pod).reads[source]);
-            let evidence = Evidence { referee: self, cluster, pod, source, read, editions };
-            read != Read::Nothing
-                && (evidence.allows_other_edition(grounds.editions[source])
-                    || evidence.allows_unknown_edition()
-                    || evidence.allows_edit_outside_selector()
-                    || evidence.allows_unknown_creation()
-                    || evidence.allows_predecessor())
-        })
+        Some(pod.created.time.floor()) <= self.request_seen[pod.app]
+            || (0..SOURCES).any(|source| {
+                let (editions, read) = (&cluster.sources[source][..], cluster.template_of(pod).reads[source]);
+                let evidence = Evidence { referee: self, cluster, pod, source, read, editions };
+                read != Read::Nothing
+                    && (evidence.allows_other_edition(grounds.editions[source])
+                        || evidence.allows_unknown_edition()
+                        || evidence.allows_edit_outside_selector()
+                        || evidence.allows_unknown_creation()
+                        || evidence.allows_predecessor())
+            })
     }
 }
 
@@ -143,8 +144,15 @@ impl Evidence<'_> {
         reach.is_some_and(|reach| self.pod.created.time.floor() <= reach)
     }
 
+    /// A start while none was possible shows a node's old copy, and counts for the edition that came next.
+    fn counts_from(&self, edition: usize) -> usize {
+        let could_start = |edition: &usize| self.cluster.content(self.pod, self.source, *edition).is_some();
+        (0..edition).rfind(could_start).map_or(0, |before| before + 1)
+    }
+
     /// Whether the pod may have read what was in effect from one write until another.
     fn overlaps(&self, began: usize, ended: usize) -> bool {
+        let began = self.counts_from(began);
         !self.started_before(self.beginning(began)) && self.ends(ended).any(|end| !self.created_after(end))
     }
 
@@ -187,6 +195,8 @@ impl Evidence<'_> {
                     .from
                     .min(self.beginning(write).earliest.max(gap.from - WRITE_LIMIT))
                     .min(self.editions[write].at.time);
+                let first = self.counts_from(gap.known + 1);
+                let earliest = if first <= gap.known { self.beginning(first).earliest } else { earliest };
                 !self.started_before(Beginning { earliest, version: None })
                     && !self.created_after(self.end_of(gap))
             })

@@ -55,6 +55,23 @@ impl Cluster {
         Some([read(0)?, read(1)?])
     }
 
+    /// Whether its latest start read the value that keeps it unready.
+    pub fn is_broken(&self, pod: &Pod) -> bool {
+        let config = pod.last.and_then(|start| self.config(pod, start.editions)).unwrap_or_default();
+        config.as_flattened().contains(&Some(BROKEN))
+    }
+
+    /// Whether it runs on other config than today's.
+    pub fn is_stale(&self, pod: &Pod) -> bool {
+        let differs = |start: &Start| {
+            (0..SOURCES).any(|source| {
+                self.content(pod, source, start.editions[source])
+                    != self.content(pod, source, self.editions()[source])
+            })
+        };
+        pod.first.iter().chain(&pod.last).any(differs)
+    }
+
     /// The editions that a container of this pod would get now.
     fn served(&self, pod: &Pod) -> [usize; SOURCES] {
         let (today, reads) = (self.editions(), self.template_of(pod).reads);
@@ -122,8 +139,7 @@ impl Cluster {
                 }
             },
             Phase::Running => {
-                let config = pod.last.and_then(|start| self.config(pod, start.editions)).unwrap_or_default();
-                if !config.as_flattened().contains(&Some(BROKEN)) {
+                if !self.is_broken(pod) {
                     self.report(number, Phase::Ready(self.node_time(pod, self.agenda.now)));
                 }
             }

@@ -1,9 +1,9 @@
 //! A deterministic simulation: the real controller against a model cluster. `docs/simulation.md` describes it.
 //!
 //! ```text
-//! seeds --> script --> world --+--> cluster (sources, rollout, kubelet), deployer
+//! seeds --> script --> world --+--> cluster (sources, rollout, kubelet), deployer, healing
 //!                              +--> process (watches, outage): the real Controller, through api and sabotage
-//!                              +--> promises (evidence, allowances): the referee
+//!                              +--> promises (evidence, allowances, recovery): the referee
 //! ```
 
 // A panic is how a test fails.
@@ -16,12 +16,14 @@ mod cases;
 mod cluster;
 mod deployer;
 mod evidence;
+mod healing;
 mod kubelet;
 mod outage;
 mod pinned;
 mod printing;
 mod process;
 mod promises;
+mod recovery;
 mod rollout;
 mod sabotage;
 mod script;
@@ -87,11 +89,13 @@ fn every_promise_holds() {
         }
     });
     let allowed = Allowance::ALL.map(|allowance| (allowance, tally.allowances[allowance as usize]));
-    let Tally { patches, pods_replaced, raced_deploys, stalled_deploys, .. } = tally;
+    let Tally { patches, pods_replaced, raced_deploys, stalled_deploys, timeouts, left_to_people, .. } =
+        tally;
     println!("{count} seeds from {first}: {patches} patches, {pods_replaced} pods replaced");
     println!(
         "{raced_deploys} writes met a deploy that had just begun, and {stalled_deploys} one that was stalled"
     );
+    println!("{timeouts} deploys timed out, and {left_to_people} restarts were left to people");
     println!("runs with an allowance: {allowed:?}");
     for (promise, seeds) in &failures {
         println!("\n{promise:?} is broken by {} seeds: {:?}", seeds.len(), &seeds[..seeds.len().min(20)]);
@@ -159,4 +163,9 @@ fn calling_every_owner_idle_is_caught_as_in_the_way() {
 #[test]
 fn hiding_released_pods_is_caught_as_a_leak() {
     assert_caught(Sabotage::HideReleasedPods, Promise::NoPodLeaked);
+}
+
+#[test]
+fn waiting_for_a_deploy_that_waits_for_lull_is_caught_as_a_deploy_that_times_out() {
+    assert_caught(Sabotage::CallOwnersWriting, Promise::ComesUp);
 }

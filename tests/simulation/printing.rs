@@ -22,7 +22,7 @@ impl fmt::Display for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let setup = set_fields!(&self.setup, Setup {
             helm, standby, evict, lull_first, immutable, debounce_ms, reload_on_create, skews_ms, late_source,
-            source_selector, namespace_selector
+            source_selector, namespace_selector, soak_ms, crash_loops
         } but apps);
         let app = |App { replicas, style, reads }: &App| match style {
             UpdateStyle::Rolling { surge, unavailable } => {
@@ -40,7 +40,7 @@ impl fmt::Display for Script {
             if let Op::Deploy(deploy) = op {
                 let fields = set_fields!(
                     deploy,
-                    Deploy { rollback, value, image, read, relabel, hook_ms, force, wait, atomic }
+                    Deploy { rollback, value, image, read, relabel, hook_ms, force, wait, atomic, post_hook }
                 );
                 writeln!(f, "    ({after_ms}, Deploy(Deploy {{ {fields}..default() }}), {salt}),")?;
             } else {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use lull::controller::Controller;
-use lull::model::{DeployOwner, Key, Reading, Time, Updates, Watermark, Workload, WorkloadId};
+use lull::model::{DeployOwner, Key, Reading, Reason, Time, Updates, Watermark, Workload, WorkloadId};
 use lull::protocol::{Action, Failure, Input, Output, Ticket};
 
 use crate::agenda::Task;
@@ -139,6 +139,7 @@ impl World<'_> {
                     let (updates, mark, coverage) = *save;
                     self.ledger.apply(updates);
                     self.store(process, mark, coverage);
+                    self.tell(process, Input::Saved);
                 }
                 return;
             }
@@ -206,6 +207,9 @@ impl World<'_> {
         let own = &mut self.processes[process];
         let Some(controller) = &mut own.controller else { return };
         let outputs = controller.run(now);
+        (0..2)
+            .filter(|app| own.grounds.requested[*app])
+            .for_each(|app| self.referee.request_seen[app] = Some(now));
         if let Some(at) = controller.next_wake().filter(|at| own.wake.is_none_or(|wake| *at < wake)) {
             own.wake = Some(at);
             self.cluster.agenda.at(at, Task::Lull { process, chore: Chore::Wake });
@@ -223,6 +227,14 @@ impl World<'_> {
                     Chore::Write { ticket, workload, action: Box::new(action), grounds }
                 }
                 Output::Notice(notice) => {
+                    let app = number(&notice.workload.name);
+                    match notice.reason {
+                        Reason::Reloaded => self.referee.restarts[app] += 1,
+                        Reason::RolloutStuck | Reason::Recovered => {
+                            self.referee.is_stuck[app] = notice.reason == Reason::RolloutStuck
+                        }
+                        _ => {}
+                    }
                     self.cluster.agenda.note(format_args!(
                         "lull {process} reports {} on app {}",
                         notice.reason, notice.workload.name

@@ -21,6 +21,7 @@ pub enum Promise {
     NeverStale,
     NeverTwice,
     NeverInTheWay,
+    ComesUp,
     NoPodLeaked,
     ComesToRest,
 }
@@ -38,8 +39,12 @@ pub struct Tally {
     pub pods_replaced: u64,
     /// Writes that met a deploy which had begun since lull's last look.
     pub raced_deploys: u64,
-    /// Writes to a workload that was down, during a deploy that a slow admission had silenced.
+    /// Writes to a workload whose rollout was unfinished, during a deploy that a slow admission had silenced.
     pub stalled_deploys: u64,
+    /// Deploys that timed out, for any reason.
+    pub timeouts: u64,
+    /// Times that lull stopped after an undo, and someone had to ask for the restart.
+    pub left_to_people: u64,
     /// For each allowance, the runs that ended with a pod stale under it.
     pub allowances: [u64; Allowance::ALL.len()],
 }
@@ -50,6 +55,8 @@ impl std::ops::AddAssign for Tally {
         self.pods_replaced += other.pods_replaced;
         self.raced_deploys += other.raced_deploys;
         self.stalled_deploys += other.stalled_deploys;
+        self.timeouts += other.timeouts;
+        self.left_to_people += other.left_to_people;
         self.allowances.iter_mut().zip(other.allowances).for_each(|(own, other)| *own += other);
     }
 }
@@ -71,8 +78,9 @@ impl Sight {
 #[derive(Clone, Default)]
 pub struct Grounds {
     pub editions: [usize; SOURCES],
-    /// The apps that it had been shown to lack a ready pod.
-    pub down: [bool; 2],
+    /// The apps whose rollout it had been shown to be unfinished, and those that had a request by `lull restart`.
+    pub unfinished: [bool; 2],
+    pub requested: [bool; 2],
     pods: [Vec<Pod>; 2],
     release_read: Time,
 }
@@ -96,6 +104,14 @@ pub struct Referee {
     pub tally: Tally,
     /// The apps whose pods lull has begun to replace one by one.
     evicted: [bool; 2],
+    /// For each app: the restarts that lull has announced, and whether it has said that the last is stuck.
+    pub restarts: [usize; 2],
+    pub is_stuck: [bool; 2],
+    /// For each app: when `lull restart` last asked, and the last time that a lull had such a request before it.
+    pub requested: [Option<Time>; 2],
+    pub request_seen: [Option<Time>; 2],
+    /// From when on nothing that the script has done could delay lull.
+    pub calm_from: Time,
 }
 
 impl Referee {
@@ -128,6 +144,9 @@ impl Referee {
         grounds: &Grounds,
     ) {
         let seen = &grounds.pods[app];
+        if matches!(action, Action::ClearAnnotation { .. }) {
+            return cluster.agenda.note(format_args!("lull takes the request off app {app}"));
+        }
         if let Action::Pod(step) = action {
             let pod = number(&step.pod().name);
             let verb = if matches!(step, Step::Detach(..)) { "releases" } else { "removes" };
@@ -156,7 +175,7 @@ impl Referee {
         if let Some(since) = deployer.writing_since().filter(|_| cluster.helm) {
             if since >= grounds.release_read && cluster.agenda.now <= grounds.release_read + INSTANT {
                 self.tally.raced_deploys += 1;
-            } else if deployer.stalled && grounds.down[app] {
+            } else if deployer.stalled && (grounds.unfinished[app] || self.is_stuck[app]) {
                 self.tally.stalled_deploys += 1;
             } else {
                 self.fault(Promise::NeverInTheWay, format!("lull wrote to app {app} while Helm was writing"));
@@ -181,6 +200,13 @@ impl Referee {
             });
             if pod.detached.is_some() {
                 faults.push((waits, Promise::NoPodLeaked, format!("pod {} is still released", pod.number)));
+            }
+            if self.requested[pod.app].is_some_and(|at| pod.created.time < at) {
+                faults.push((
+                    waits,
+                    Promise::NeverStale,
+                    format!("pod {} is older than `lull restart`", pod.number),
+                ));
             }
             for (start, source) in pod
                 .first
@@ -208,6 +234,9 @@ impl Referee {
             faults.into_iter().filter(|(waits, ..)| waits.is_none_or(|app| !blocked.contains(&app)))
         {
             self.fault(promise, detail);
+        }
+        if let Some(app) = self.still_down(cluster) {
+            self.fault(Promise::ComesUp, format!("app {app} stays down"));
         }
         if busy.is_some_and(|busy| busy.is_empty() || busy.iter().any(|app| !blocked.contains(app))) {
             self.fault(Promise::ComesToRest, "lull or the cluster is still busy".into());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lull::model::{Activity, Ledger, NodeTime};
+use lull::model::{Activity, Ledger, NodeTime, Reading, Stage};
 use lull::protocol::{Input, Resource, WatchEvent};
 
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,8 @@ pub enum Sabotage {
     /// Pods that are on their way out seem to be of the current revision.
     IgnoreRevisions,
     CallOwnersIdle,
+    /// A deploy that waits for health seems to be writing still.
+    CallOwnersWriting,
     DropLedger,
     HideReleasedPods,
 }
@@ -31,9 +33,17 @@ impl Sabotage {
                     .for_each(|pod| pod.created = pod.created + Duration::from_secs(1)),
                 Self::IgnoreRevisions => inspection.pods.iter_mut().for_each(|pod| pod.current = true),
                 Self::HideReleasedPods => inspection.pods.retain(|pod| pod.detached.is_none()),
-                Self::CallOwnersIdle | Self::DropLedger => {}
+                Self::CallOwnersIdle | Self::CallOwnersWriting | Self::DropLedger => {}
             },
             (Self::CallOwnersIdle, Input::OwnerRead(_, Ok(reading))) => reading.activity = Activity::Idle,
+            (
+                Self::CallOwnersWriting,
+                Input::OwnerRead(_, Ok(Reading { activity: Activity::Busy(operation), .. })),
+            ) => {
+                if operation.stage == Stage::Opaque {
+                    operation.stage = Stage::Writing;
+                }
+            }
             (Self::DropLedger, Input::Lead(ledger)) => **ledger = Ledger::default(),
             (
                 Self::HideReleasedPods,

@@ -83,6 +83,9 @@ pub struct Setup {
     pub source_selector: bool,
     /// lull watches selected namespaces, so its other watches begin only after its list of Namespaces.
     pub namespace_selector: bool,
+    pub soak_ms: u64,
+    /// A container that reads the broken value crash-loops, and is not merely unready.
+    pub crash_loops: bool,
     pub apps: Vec<App>,
 }
 
@@ -104,6 +107,8 @@ pub struct Deploy {
     pub wait: bool,
     /// If the wait fails, the deploy is rolled back.
     pub atomic: bool,
+    /// After its writes and its wait, a hook waits for every pod to be fresh and ready, as `lull wait` does.
+    pub post_hook: bool,
 }
 
 /// What goes wrong with one request.
@@ -167,6 +172,12 @@ pub enum Op {
     Undo {
         app: usize,
     },
+    /// `lull restart`.
+    Request {
+        app: usize,
+    },
+    /// Every app's window closes, until the end of the run.
+    CloseWindow,
     Scale {
         app: usize,
         replicas: u32,

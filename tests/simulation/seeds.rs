@@ -13,6 +13,8 @@ struct Faults {
     outages: bool,
     dead_nodes: bool,
     long_crashes: bool,
+    /// Bad values are common, and so are their repairs, people's commands and closed windows.
+    bad_day: bool,
     source_selector: bool,
     namespace_selector: bool,
 }
@@ -34,6 +36,8 @@ impl Script {
             late_source: one_in(rng, if optional { 2 } else { 10 }).then(|| rng.usize(..sources)),
             source_selector: one_in(rng, 6),
             namespace_selector: one_in(rng, 6),
+            soak_ms: pick(rng, &[0, 0, 0, 0, 0, 8_000]),
+            crash_loops: rng.bool(),
             apps: (0..pick(rng, &[1, 1, 2])).map(|_| app(rng, optional)).collect(),
         };
         let faults = Faults {
@@ -42,6 +46,7 @@ impl Script {
             outages: one_in(rng, 5),
             dead_nodes: one_in(rng, 6),
             long_crashes: one_in(rng, 6),
+            bad_day: one_in(rng, 4),
             source_selector: setup.source_selector,
             namespace_selector: setup.namespace_selector,
         };
@@ -52,6 +57,7 @@ impl Script {
                     Op::RefuseNamespaces { ms: rng.u64(..30_000) }
                 }
                 Some(op) => op,
+                None if faults.bad_day && rng.bool() => bad_day(rng),
                 None => op(rng, &faults),
             };
             // Now and then a pause outlasts a slow write or a kubelet's lag.
@@ -125,6 +131,24 @@ fn fault(rng: &mut Rng, faults: &Faults) -> Option<Op> {
     })
 }
 
+fn bad_day(rng: &mut Rng) -> Op {
+    let (app, value) = (rng.usize(..2), pick(rng, &[Some(0), Some(1), Some(BROKEN), Some(BROKEN)]));
+    match rng.u8(..12) {
+        0..3 => Op::Set { source: 0, key: 0, value },
+        3..8 => Op::Deploy(Deploy {
+            value: Some((0, 0, value)),
+            image: one_in(rng, 4),
+            wait: !one_in(rng, 3),
+            atomic: rng.bool(),
+            post_hook: one_in(rng, 3),
+            ..Deploy::default()
+        }),
+        8 => Op::Undo { app },
+        9 => Op::Request { app },
+        _ => Op::CloseWindow,
+    }
+}
+
 fn op(rng: &mut Rng, faults: &Faults) -> Op {
     let (source, key, app) = (rng.usize(..faults.sources), rng.usize(..2), rng.usize(..2));
     let value = pick(rng, &[Some(0), Some(0), Some(1), Some(1), Some(2), Some(2), Some(BROKEN), None]);
@@ -151,6 +175,7 @@ fn op(rng: &mut Rng, faults: &Faults) -> Op {
             force: rng.u8(..5) == 0,
             wait: rng.bool(),
             atomic: one_in(rng, 3),
+            post_hook: one_in(rng, 8),
         }),
         21 => Op::SetImage { app },
         22 => Op::Undo { app },

@@ -37,10 +37,13 @@ fn simpler(script: &Script) -> Vec<Script> {
             plainer(deploy.relabel, Deploy { relabel: false, ..deploy });
             plainer(deploy.force, Deploy { force: false, ..deploy });
             plainer(deploy.atomic, Deploy { atomic: false, ..deploy });
+            plainer(deploy.post_hook, Deploy { post_hook: false, ..deploy });
             plainer(deploy.wait, Deploy { wait: false, ..deploy });
         }
     }
     offer(script.setup.apps.len() > 1, &|script| script.setup.apps.truncate(1));
+    offer(script.setup.soak_ms > 0, &|script| script.setup.soak_ms = 0);
+    offer(script.setup.crash_loops, &|script| script.setup.crash_loops = false);
     offer(script.setup.standby, &|script| script.setup.standby = false);
     offer(script.setup.reload_on_create, &|script| script.setup.reload_on_create = false);
     offer(script.setup.skews_ms != [0; NODES], &|script| script.setup.skews_ms = [0; NODES]);

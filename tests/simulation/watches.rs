@@ -219,8 +219,9 @@ impl World<'_> {
             self.processes[process].grounds.editions[source] = edition;
         }
         if let Event::Deployment(workload) = &event {
-            let is_down = workload.status.available < workload.spec.replicas;
-            self.processes[process].grounds.down[number(&workload.id.name)] = is_down;
+            let (app, grounds) = (number(&workload.id.name), &mut self.processes[process].grounds);
+            grounds.unfinished[app] = !workload.has_rolled_out(workload.generation);
+            grounds.requested[app] = workload.annotations.get("lull.dev/restart").is_some();
         }
         self.cluster.decode(event)
     }

@@ -14,14 +14,14 @@ use crate::deployer::Deployer;
 use crate::process::{Chore, Process};
 use crate::promises::{Breach, Promise, Referee, Tally};
 use crate::sabotage::Sabotage;
-use crate::script::{BROKEN, Deploy, Mishap, Op, SOURCES, Script};
+use crate::script::{Deploy, Mishap, Op, Script};
 use crate::sources::Edit;
 use crate::watches::Coverage;
 
 /// By now the apps are installed and lull has stored its baseline, and the script begins.
 const PROLOGUE_MS: u64 = 12_000;
 /// How long after the script lull may take to come to rest.
-const PATIENCE: Duration = Duration::from_secs(1_200);
+pub const PATIENCE: Duration = Duration::from_secs(1_200);
 
 pub struct World<'a> {
     pub script: &'a Script,
@@ -38,8 +38,8 @@ pub struct World<'a> {
     pub mishap: Option<Mishap>,
     pub namespaces_refused_until: Time,
     pub referee: Referee,
-    steps_done: usize,
-    healed: Option<Time>,
+    pub steps_done: usize,
+    pub healed: Option<Time>,
 }
 
 /// How a run went.
@@ -63,6 +63,7 @@ pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report
         debounce: Duration::from_millis(setup.debounce_ms),
         strategy: if setup.evict { Strategy::Evict } else { Strategy::Auto },
         reload_on_create: setup.reload_on_create,
+        soak: Duration::from_millis(setup.soak_ms),
         scope: Scope {
             source_selector: setup.source_selector.then(|| "reload".into()),
             namespace_selector: setup.namespace_selector.then(|| "reload".into()),
@@ -115,19 +116,26 @@ impl World<'_> {
 
         while let Some(task) = self.cluster.agenda.next() {
             let resting = matches!(task, Task::Lull { chore: Chore::Tick, .. }) && self.is_at_rest();
-            if resting || self.healed.is_some_and(|at| self.cluster.agenda.now > at + PATIENCE) {
+            if resting
+                || self.healed.is_some_and(|at| self.cluster.agenda.now > at + PATIENCE)
+                    && !self.cluster.window_is_closed
+            {
                 let busy = (!resting).then(|| self.pending_apps());
                 if let Some(leader) = self.leader {
                     self.referee.record_outages(leader, self.cluster.agenda.now);
                 }
                 return self.referee.judge_end(&self.cluster, self.script.setup.evict, busy.as_deref());
             }
+            let is_tick = matches!(task, Task::Lull { chore: Chore::Tick, .. });
             self.perform(task);
+            if is_tick && self.healed.is_some() {
+                self.attend();
+            }
             self.broadcast();
         }
     }
 
-    fn controller(&self) -> Option<&Controller> {
+    pub fn controller(&self) -> Option<&Controller> {
         self.leader.and_then(|leader| self.processes[leader].controller.as_ref())
     }
 
@@ -139,6 +147,7 @@ impl World<'_> {
     /// Nothing is on its way, and lull has no timer running and no workload pending.
     fn is_at_rest(&self) -> bool {
         self.healed.is_some()
+            && !self.cluster.window_is_closed
             && self.cluster.agenda.is_idle()
             && self.controller().is_some_and(|controller| controller.next_wake().is_none())
             && self.pending_apps().is_empty()
@@ -163,6 +172,8 @@ impl World<'_> {
                 let step = self.script.steps[index];
                 self.cluster.agenda.reseed(step.salt);
                 self.cluster.agenda.note(format_args!("> {:?}", step.op));
+                let calm = self.cluster.agenda.now + step.op.disturbs_for();
+                self.referee.calm_from = self.referee.calm_from.max(calm);
                 self.apply(step.op);
                 self.steps_done += 1;
             }
@@ -171,7 +182,12 @@ impl World<'_> {
             Task::Kubelet { pod } => self.cluster.advance_pod(pod),
             Task::Commit(admission) => self.cluster.commit(admission),
             Task::CatchUp { node } => self.cluster.retry_blocked(Some(node)),
-            Task::Deploy => self.deployer.advance(&mut self.cluster),
+            Task::Deploy => {
+                let in_hook = self.deployer.runs_post_hook();
+                if self.deployer.advance(&mut self.cluster) {
+                    self.referee.judge_timeout(&self.cluster, in_hook);
+                }
+            }
             Task::Launch => self.launch(),
             Task::Elect => {
                 let nth = self.cluster.agenda.rng.usize(..2);
@@ -233,6 +249,8 @@ impl World<'_> {
                     (deployment.template.image + 100, Some(second));
             }),
             Op::Undo { app } => cluster.undo(app % apps),
+            Op::Request { app } => self.request(app % apps),
+            Op::CloseWindow => cluster.set_window(true),
             Op::Scale { app, replicas } => {
                 cluster.update_app(app % apps, |deployment, _| deployment.replicas = replicas)
             }
@@ -278,21 +296,9 @@ impl World<'_> {
         }
     }
 
-    /// No promise holds while new pods cannot start or turn ready, so the run ends on config that works, in
-    /// lull's sight and on living nodes.
-    fn heal(&mut self) {
-        if !self.deployer.is_idle() || self.cluster.admitting > 0 || self.steps_done < self.script.steps.len()
-        {
-            return self.cluster.agenda.after(5_000, Task::Heal);
-        }
-        self.cluster.admission_ms = 0;
-        self.cluster.revive_nodes();
-        for source in 0..SOURCES {
-            let [a, b] = self.cluster.source(source).values.unwrap_or_default();
-            let values = [a.or(Some(0)), b].map(|value| value.map(|value| value % BROKEN));
-            self.cluster.submit(Edit::by_hand(source, Some(values)));
-            self.cluster.select(source, true);
-        }
-        self.healed = Some(self.cluster.agenda.now);
+    pub fn request(&mut self, app: usize) {
+        let now = self.cluster.agenda.now;
+        self.referee.requested[app] = Some(now);
+        self.cluster.update_app(app, |deployment, _| deployment.request = Some(now));
     }
 }

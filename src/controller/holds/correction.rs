@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::controller::case::Case;
 use crate::controller::state::WorkloadState;
 use crate::model::Time;
+use crate::policy::staleness::Judged;
 
 /// A rollout that has stood still for this long may be waiting for the correction.
 const STALLED: Duration = Duration::from_secs(10);
@@ -15,7 +16,7 @@ pub(in crate::controller) fn is_one(case: &Case<'_>) -> bool {
 }
 
 /// From when a restart of this workload counts as a correction, if nothing changes.
-pub(in crate::controller) fn from(&Case { context, state, ref targets, .. }: &Case<'_>) -> Option<Time> {
+pub(in crate::controller) fn from(&Case { context, state, verdict, .. }: &Case<'_>) -> Option<Time> {
     let WorkloadState { workload, record, .. } = state;
     let open = record.restart.as_ref().filter(|restart| restart.is_open());
     let has_rolled_out = workload.has_rolled_out(state.stamp.generation);
@@ -24,8 +25,9 @@ pub(in crate::controller) fn from(&Case { context, state, ref targets, .. }: &Ca
     }
     let own =
         open.filter(|_| !has_rolled_out).map(|restart| restart.progress.map_or(restart.at, |(_, at)| at));
-    // One unready pod of a workload at rest, as on a dead node, is no reason to hurry.
+    // A pod that is unready on the same config as ready ones, as on a dead node, is no reason to hurry a workload at rest.
     let is_rolling = workload.status.updated < workload.status.total;
-    let unready = targets.iter().filter(|pod| is_rolling && pod.ready_since.is_none()).map(|pod| pod.created);
+    let is_broken = |it: &&Judged| it.stale && it.pod.ready_since.is_none() && (is_rolling || it.suspect);
+    let unready = verdict.pods.iter().filter(is_broken).map(|it| it.pod.created);
     own.into_iter().chain(unready).min().map(|since| since + STALLED)
 }

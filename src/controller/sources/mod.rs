@@ -221,6 +221,12 @@ impl SourceIndex {
         }
     }
 
+    pub fn end_gap(&mut self, id: &SourceId) {
+        if self.find(id).is_some_and(|record| record.history.unwatched_since.is_some()) {
+            self.edit(id, |record| record.history.unwatched_since = None);
+        }
+    }
+
     pub fn forget(&mut self, id: &SourceId) {
         self.entries.remove(id);
         self.dirty.insert(id.clone());

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::{News, Seen, SourceIndex, TOMBSTONE};
 use crate::controller::watch_health::WatchHealth;
-use crate::model::{ChangeSeq, History, Source, SourceId, SourceKind, SourceRecord, Time, Watermark};
+use crate::model::{
+    ChangeSeq, History, Outage, Source, SourceId, SourceKind, SourceRecord, Time, Watermark, limits,
+};
 use crate::policy::recording::Sighting;
 use crate::protocol::Resource;
 
@@ -24,6 +26,11 @@ impl SourceIndex {
         now: Time,
     ) -> Vec<SourceId> {
         self.seq = self.seq.max(seq);
+        // The ledger's histories have its outage in them already, so this is for the others and for changes to come.
+        let (own_outage, stored_outage) = (self.outage.take(), mark.and_then(|mark| mark.outage));
+        if let Some(outage) = stored_outage {
+            self.note_outage(outage, now);
+        }
         let seq = self.next_seq(now);
         let recent = ChangeSeq::at(now - ELECTION);
         for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
@@ -89,11 +96,16 @@ impl SourceIndex {
                 changed.push(id);
             }
         }
-        // This replica and its predecessor may each have seen an outage that the other has not.
-        mark.and_then(|mark| mark.outage)
-            .into_iter()
-            .chain(self.outage)
-            .for_each(|it| self.note_outage(it, now));
+        // This replica may have seen an outage that its predecessor has not. One that both saw ended a little
+        // differently for each, which is no news once the predecessor has worked on past it.
+        let is_dealt_with = |own: &Outage| {
+            let is_same =
+                stored_outage.is_some_and(|stored| own.from <= stored.until && stored.from <= own.until);
+            mark.is_some_and(|mark| mark.at > own.until + if is_same { Duration::ZERO } else { TOMBSTONE })
+        };
+        if let Some(outage) = own_outage.filter(|own| !is_dealt_with(own)) {
+            self.note_outage(outage, now);
+        }
         changed
     }
 
@@ -127,6 +139,16 @@ impl SourceIndex {
         self.dirty.extend(ids.iter().cloned());
     }
 
+    /// Has those of these sources stored again that have a past to drop.
+    pub fn prune(&mut self, ids: &[SourceId]) {
+        let is_long = |id: &&SourceId| {
+            self.entries
+                .get(*id)
+                .is_some_and(|entry| entry.record.history.past.len() > limits::CHANGES_SHOWN + 1)
+        };
+        self.dirty.extend(ids.iter().filter(is_long).cloned());
+    }
+
     pub fn discard_updates(&mut self) {
         (self.dirty, self.changed) = Default::default();
     }
@@ -145,7 +167,9 @@ impl SourceIndex {
             let SourceRecord { history, annotations } = &entry.record;
             let mut history = match () {
                 // Not every workload that may follow it has been seen yet.
-                () if entry.inherited => history.clone(),
+                () if entry.inherited => {
+                    history.stored(|key| !annotations.ignore_keys.contains(key), ChangeSeq::default())
+                }
                 () if self.keep_all => history.stored(|_| true, self.seq),
                 () => needed(id, &entry.record),
             };

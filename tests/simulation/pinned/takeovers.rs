@@ -156,3 +156,46 @@ fn a_standby_whose_watch_has_died_takes_over_just_after_a_creation() {
         ],
     ));
 }
+
+#[test]
+fn a_standby_takes_over_from_a_ledger_that_ends_between_two_writes_of_one_second() {
+    keeps(Script::of(
+        705696,
+        Setup {
+            helm: true,
+            standby: true,
+            lull_first: true,
+            apps: vec![app(1, rolling(0, 1), [Optional, Named]), app(1, rolling(2, 1), [Named, Nothing])],
+            ..default()
+        },
+        &[
+            (1696, Set { source: 0, key: 1, value: Some(9) }, 332371),
+            (200, Set { source: 0, key: 0, value: Some(2) }, 79549),
+            (951, Depose { down_ms: 44 }, 939218),
+        ],
+    ));
+}
+
+#[test]
+fn a_pod_starts_on_a_cached_value_while_a_required_key_is_gone() {
+    keeps(Script::of(
+        956855,
+        Setup {
+            evict: true,
+            debounce_ms: 5000,
+            apps: vec![app(1, rolling(0, 1), [A, Nothing])],
+            ..default()
+        },
+        &[
+            (1595, Outage { ms: 5224, lags_ms: [55157, 21049] }, 194903),
+            (1087, Outage { ms: 20300, lags_ms: [23891, 44243] }, 9491),
+            (1973, Outage { ms: 5458, lags_ms: [8889, 21504] }, 601905),
+            (261, Deploy(Deploy { image: true, hook_ms: 4742, ..default() }), 768950),
+            (149, DeletePod { pod: 6 }, 186741),
+            (22228, Set { source: 0, key: 0, value: None }, 831580),
+            (1981, Crash { down_ms: 670 }, 394426),
+            (53722, Set { source: 0, key: 0, value: Some(2) }, 194082),
+            (31501, Revert { source: 0 }, 367292),
+        ],
+    ));
+}
