@@ -108,3 +108,19 @@ impl Outage {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_requests_that_hang_are_an_outage_and_one_is_not() {
+        for failures in [1, 2] {
+            let outage = Outage::default();
+            outage.0.send_modify(|state| state.last_answer -= Duration::from_secs(15));
+            (0..failures).for_each(|_| outage.failed("no answer in time"));
+            outage.answered();
+            assert_eq!(outage.take_ended().is_some(), failures == 2);
+        }
+    }
+}

@@ -149,3 +149,34 @@ fn catches_up(mount: &Source, index: &SourceIndex) -> bool {
             && history.past.last().is_some_and(|last| mount.created < last.end.bounds.earliest)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Digest, SourceKind};
+    use crate::protocol::Resource;
+
+    #[test]
+    fn a_rotation_in_a_gap_that_the_watermark_has_passed_is_a_change() {
+        let (at, id) = (Time::from_seconds, SourceId::new("shop", SourceKind::SecretProviderClass, "vault"));
+        let mount = |written, value| Source {
+            id: id.clone(),
+            uid: Digest(1),
+            version: None,
+            created: at(10),
+            written: ManagerTime(at(written)),
+            writer: None,
+            immutable: false,
+            data: [("password".into(), Digest(value))].into_iter().collect(),
+            annotations: Default::default(),
+            provenance: Default::default(),
+        };
+        let watch = WatchId { resource: Resource::Mounts, namespace: Some("shop".into()) };
+        let (mut mounts, mut index) = (Mounts::default(), SourceIndex::default());
+        mounts.applied("web".into(), mount(10, 1), 1, &mut index, at(10));
+        index.note_gap(&watch, id.kind, at(100));
+        mounts.put("web".into(), mount(200, 2), 2);
+        let mark = Watermark { at: at(900), ..Watermark::default() };
+        assert_eq!(mounts.reconcile(&watch, Some(mark), &mut index, at(1000)), [id]);
+    }
+}

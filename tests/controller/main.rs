@@ -4,6 +4,7 @@ mod cap;
 mod debounce;
 mod deploys;
 mod holds;
+mod jobs;
 mod kinds;
 #[expect(dead_code, unused_imports)]
 mod kit;

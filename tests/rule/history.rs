@@ -131,3 +131,11 @@ fn the_ledger_keeps_no_change_to_a_key_that_nobody_reads() {
         [(Content::Absent, at(100)), (edited, at(300))]
     );
 }
+
+#[test]
+fn any_write_to_a_summary_is_a_change_even_behind_the_watermark() {
+    let mut summary = watched(&[(100, &[("a", 1)])]).summary();
+    summary.version = None;
+    assert!(after_gap(300, 400).observe(&mut summary, &secret(299, &[("a", 2)])));
+    assert_eq!(summary.past.last().unwrap().content, Content::Unknown);
+}

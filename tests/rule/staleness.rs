@@ -157,12 +157,17 @@ fn after_a_gap_a_template_is_no_evidence_if_the_source_was_written_after_it() {
 
 #[test]
 fn a_source_that_returns_in_a_gap_spares_a_pod_from_the_watched_second_of_its_deletion() {
-    for (watched_until, stale) in [(200, true), (201, false)] {
+    // A start after the deletion can only have been on a node's old copy.
+    for (last_written, stale) in [(version(200) + 1, true), (version(200) - 1, false)] {
         let mut history = watched(&[(100, &[("a", 1)])]);
         live(200).delete(&mut history, Some(version(200)));
         let back = Source { created: at(300), ..secret(300, &[("a", 1)]) };
-        after_gap(watched_until, 400).observe(&mut history, &back);
-        assert_eq!(is_stale(&history, pod(200, 200)), stale, "watched until {watched_until}");
+        after_gap(201, 400).observe(&mut history, &back);
+        let pod = Pod { version: Some(last_written), ..pod(200, 200) };
+        assert_eq!(
+            is_stale_given(&history, pod, Evidence { versions_agree: true, ..Evidence::default() }),
+            stale
+        );
     }
 }
 

@@ -146,6 +146,8 @@ impl World<'_> {
             Chore::Inspect { ticket, workload, reread, as_of } => {
                 let app = number(&workload.id.name);
                 let result = self.read(|world| world.cluster.inspect(&workload, reread, &as_of));
+                self.processes[process].grounds.requested[app] |=
+                    reread && self.cluster.apps[app].request.is_some();
                 let sight = result.is_ok().then(|| Sight::pods(&self.cluster, app));
                 return self.later(
                     process,

@@ -204,6 +204,19 @@ mod tests {
     }
 
     #[test]
+    fn a_standby_s_own_end_of_an_outage_counts_only_until_the_leader_has_worked_past_it() {
+        let outage = |until| Outage { from: Time::from_seconds(100), until: Time::from_seconds(until) };
+        for (watched, until) in [(150, 205), (300, 200)] {
+            let mut index = SourceIndex::default();
+            index.note_outage(outage(205), Time::from_seconds(115));
+            let mark =
+                Watermark { at: Time::from_seconds(watched), version: None, outage: Some(outage(200)) };
+            index.inherit(BTreeMap::new(), Some(mark), ChangeSeq(0), &WatchHealth::default(), mark.at);
+            assert_eq!(index.outage(), Some(outage(until)));
+        }
+    }
+
+    #[test]
     fn a_sweep_spares_the_ledgers_entries_of_a_namespace_that_is_out_of_sight() {
         let mut index = SourceIndex::default();
         let stored = ["seen", "hidden"].map(|namespace| (id(namespace), SourceRecord::default()));
