@@ -64,13 +64,17 @@ fn play_all(seeds: impl Iterator<Item = u64>) -> (Tally, Vec<(Promise, u64)>) {
 /// How many runs in a million need an allowance. A referee that excuses more has grown too kind.
 fn usual_rate(allowance: Allowance) -> u64 {
     match allowance {
-        Allowance::BeforeFirstSight => 450,
-        Allowance::NoTimeLeft => 1_650,
-        Allowance::SilentLag => 140,
-        Allowance::UnrecordedOutage => 4_800,
-        Allowance::OutsideSelector => 90,
+        Allowance::BeforeFirstSight => 600,
+        Allowance::NoTimeLeft => 600,
+        Allowance::SilentLag => 10,
+        Allowance::UnrecordedOutage => 3_000,
+        Allowance::OutsideSelector => 3,
     }
 }
+
+/// The same for writes during a deploy.
+const RACED: u64 = 1_400;
+const STALLED: u64 = 850;
 
 #[test]
 fn every_promise_holds() {
@@ -105,11 +109,17 @@ fn every_promise_holds() {
     assert!(failures.is_empty(), "to see one seed again, set LULL_SIM_FROM to it and LULL_SIM_SEEDS to 1");
     if count >= SEEDS {
         assert!(patches > count / 4 && pods_replaced > count / 4, "the scripts hardly make lull act");
-        for (allowance, runs) in allowed {
+        let for_stale_pods =
+            allowed.map(|(allowance, runs)| (format!("{allowance:?}"), runs, usual_rate(allowance)));
+        let for_writes = [
+            ("a raced deploy".into(), raced_deploys, RACED),
+            ("a stalled deploy".into(), stalled_deploys, STALLED),
+        ];
+        for (allowance, uses, rate) in for_stale_pods.into_iter().chain(for_writes) {
             // A count of rare events strays from its mean by about the mean's root.
-            let mean = (usual_rate(allowance) * count) as f64 / 1e6;
+            let mean = (rate * count) as f64 / 1e6;
             let most = 1.25 * mean + 4.0 * mean.sqrt() + 1.0;
-            assert!(runs as f64 <= most, "{allowance:?} excuses {runs} runs, where {mean} are usual");
+            assert!(uses as f64 <= most, "{allowance} is the excuse {uses} times, where {mean} are usual");
         }
     }
 }
