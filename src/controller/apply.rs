@@ -1,9 +1,9 @@
-//! The third step of every decision, and with `follow` the only code that changes a workload's phase or record after a takeover.
+//! The third step of every decision, and with `answers` and `follow` the only code that changes a workload's phase or record after a takeover.
 //! Requests, Events and counts all follow from a [`Transition`].
 
-use super::case::{Finding, Next, Read, Warning};
+use super::case::{Finding, Next, Read};
 use super::deploy_cache::DeployCache;
-use super::episode::{Basis, Confirmed, Episode, Intent, Phase, PodSnapshot};
+use super::episode::{Basis, Episode, Inspected, Phase, PodSnapshot};
 use super::holds::debounce::DEBOUNCE;
 use super::holds::deploys::HOLDS as DEPLOY_HOLDS;
 use super::jobs::Jobs;
@@ -13,26 +13,15 @@ use super::rollout_queue::RolloutQueue;
 use super::state::WorkloadState;
 use super::{follow, notices};
 use crate::model::{
-    BUDGET, ChangeSeq, Held, JobRecord, Outcome, Pending, Pod, PodsAtWrite, RETRY, Reason, Restart, Settings,
-    Time, VerifiedFresh, Wait, WaitsFor, Workload, list, purpose,
+    ChangeSeq, Held, Outcome, Pending, Pod, Reason, Restart, Settings, Time, VerifiedFresh, Wait, Workload,
+    list,
 };
 use crate::policy::annotation::APPROVED;
 use crate::policy::assess::Assessment;
-use crate::policy::overrides::NamespacePolicy;
+use crate::policy::intervals;
 use crate::policy::pacing::Burst;
 use crate::policy::progress::Progress;
-use crate::policy::remedy::template;
-use crate::policy::{intervals, pacing};
-use crate::protocol::{Action, Done, Failure, Output, Tally, Ticket, WriteFailure};
-
-/// What came with a workload's pods.
-pub(super) struct Inspected {
-    pub pods: Vec<Pod>,
-    /// What the namespace says where no watch gives that, or why lull may not read it.
-    pub namespace: Option<NamespacePolicy>,
-    pub namespace_refused: Option<String>,
-    pub earlier_pods: Vec<PodsAtWrite>,
-}
+use crate::protocol::{Action, Done, Failure, Output, Tally};
 
 /// Something that has happened to a workload.
 pub(super) enum Transition<'a> {
@@ -76,8 +65,8 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
             if phase.snapshot().is_some() { Phase::Waiting(None) } else { phase }
         }
         (Transition::Landed, _) => {
-            if let Some(begun) = change.episode().unanswered.take() {
-                change.begin(begun);
+            if let Some((restart, announcement)) = change.episode().unanswered.take() {
+                change.begin((Restart { unlabelled: true, ..restart }, announcement));
             }
             Phase::Waiting(None)
         }
@@ -113,13 +102,13 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
 }
 
 /// Each method makes one kind of transition, and returns the next phase.
-struct Applier<'a, 'e> {
-    state: &'a mut WorkloadState,
-    effects: &'a mut Effects<'e>,
+pub(super) struct Applier<'a, 'e> {
+    pub state: &'a mut WorkloadState,
+    pub effects: &'a mut Effects<'e>,
 }
 
 impl Applier<'_, '_> {
-    fn episode(&mut self) -> &mut Episode {
+    pub fn episode(&mut self) -> &mut Episode {
         self.state.episode.get_or_insert_default()
     }
 
@@ -160,37 +149,6 @@ impl Applier<'_, '_> {
             (episode.burst, episode.noticed) = (Some(Burst { first, last: now }), newest.unwrap_or_default());
         }
         if overtaken { Phase::Waiting(None) } else { phase }
-    }
-
-    fn pods_read(
-        &mut self,
-        Inspected { pods, namespace, namespace_refused, earlier_pods }: Inspected,
-        basis: Basis,
-    ) -> Phase {
-        self.episode().needs_reread = false;
-        let Self { state, effects: Effects { out, now, .. } } = self;
-        state.record.earlier_pods.extend(earlier_pods);
-        if state.record.restart.as_ref().is_some_and(Restart::is_open)
-            && basis.status.observed >= basis.stamp.generation
-        {
-            state.checkups.get_or_insert_default().take_in(pods.clone(), basis.stamp, *now);
-        }
-        let refusal = namespace_refused
-            .map(|why| notices::namespace_unreadable(&why, "its freeze, mode and window do not apply"));
-        let problems = namespace.iter().flat_map(|it| &it.problems).take(notices::MOST_PROBLEMS);
-        for warning in
-            problems.map(|text| Warning::new(Reason::BadAnnotation, text, text.clone())).chain(refusal)
-        {
-            out.warn(state, warning);
-        }
-        let snapshot = PodSnapshot {
-            basis,
-            pods,
-            namespace: namespace.map(Box::new),
-            at: *now,
-            waits_for: WaitsFor::Event,
-        };
-        Phase::Checking(snapshot, Confirmed { owners: Vec::new(), after: out.ticket() })
     }
 
     /// What decides a tie has to outlive this process for as long as it is `needed`.
@@ -280,8 +238,12 @@ impl Applier<'_, '_> {
         let WorkloadState { workload, record, episode, wake, .. } = &mut **state;
         if verified.is_some() {
             record.request.iter_mut().for_each(|request| request.done = true);
-            // With no doubt left, the next assessment may end its restart or its trouble.
-            if record.trouble.is_some() || record.restart.as_ref().is_some_and(Restart::is_open) {
+            // With no doubt left, the next decision may end its restart or its trouble, or clear its request.
+            let is_uncleared = record.request.is_some_and(|request| !request.cleared);
+            if is_uncleared
+                || record.trouble.is_some()
+                || record.restart.as_ref().is_some_and(Restart::is_open)
+            {
                 *wake = Some(*now);
             }
         }
@@ -338,73 +300,5 @@ impl Applier<'_, '_> {
         let expiry = phase.snapshot().map(|it| it.expiry(&state.workload, assessment)).filter(|at| at > now);
         state.wake = [state.wake, until, notice, expiry].into_iter().flatten().min();
         phase
-    }
-
-    fn written(&mut self, Intent { action, begins }: Intent, done: Done) -> Phase {
-        let episode = self.episode();
-        (episode.attempts, episode.unanswered) = (Default::default(), None);
-        if let Some((mut restart, announcement)) = begins {
-            template::accepted(&mut restart, &done, &self.state.workload);
-            self.begin((restart, announcement));
-        }
-        let Self { state, effects: Effects { out, jobs, now, .. } } = self;
-        if let Done::Copied(manifest) = done {
-            jobs.add(state.id().clone(), JobRecord { uid: state.workload.uid.clone(), manifest });
-        }
-        if let Action::Pod(step) = action {
-            out.tell_step(state, &step);
-            // Each pod that goes is progress, so the deadline starts afresh.
-            let open = state.record.restart.iter_mut().filter(|restart| restart.is_open());
-            open.for_each(|restart| {
-                restart.progress = Some((restart.progress.map_or(0, |(best, _)| best), *now))
-            });
-        }
-        Phase::Waiting(None)
-    }
-
-    /// Records a restart whose first write has been accepted.
-    fn begin(&mut self, (restart, announcement): (Restart, String)) {
-        self.episode().burst = None;
-        let Self { state, effects: Effects { settings, out, .. } } = self;
-        if state.record.restart.as_ref().is_some_and(Restart::is_running) {
-            out.tally(Tally::Ended(Outcome::Superseded));
-        }
-        out.tally(Tally::Restart(state.id().clone(), restart.method.clone()));
-        tracing::info!(workload = %state.id(), strategy = %restart.method, changes = %list(&restart.causes), "restarting");
-        out.tell(state, Reason::Reloaded, announcement, restart.causes.last());
-        // What a person has asked for is no loop.
-        let last = state.record.restart.as_ref().map(|last| last.at);
-        if state.record.request.is_none_or(|request| request.done || last >= Some(request.at)) {
-            pacing::note_restart(&mut state.record.pace, settings, restart.at);
-        }
-        state.record.pending.iter_mut().for_each(|pending| pending.paused_since = None);
-        state.record.restart = Some(restart);
-    }
-
-    fn not_written(&mut self, Intent { action, begins }: Intent, failure: &Failure, ticket: Ticket) -> Phase {
-        if let Some(kind) = WriteFailure::of(failure) {
-            self.effects.out.tally(Tally::WriteFailed(self.state.id().clone(), kind));
-        }
-        let requested = self.state.record.request.is_some_and(|request| !request.done);
-        let what = match &begins {
-            Some((restart, _)) => format!("The restart for {} failed", purpose(&restart.causes, requested)),
-            None => "A stale pod could not be removed".into(),
-        };
-        let episode = self.episode();
-        episode.needs_reread = *failure == Failure::Conflict && !matches!(action, Action::Pod(_));
-        if matches!(failure, Failure::Unavailable { .. }) {
-            // The write may have landed all the same. Only a marker could show that.
-            episode.unanswered = begins.filter(|_| matches!(action, Action::Mark { .. }));
-        }
-        self.back_off(&what, failure, ticket)
-    }
-
-    fn back_off(&mut self, what: &str, failure: &Failure, ticket: Ticket) -> Phase {
-        let until = self.effects.now + self.episode().attempts.next_delay(failure, ticket);
-        if let Some(warning) = notices::failure(what, failure) {
-            self.effects.out.warn(self.state, warning);
-        }
-        let hold = if matches!(failure, Failure::Blocked(_)) { &BUDGET } else { &RETRY };
-        Phase::BackingOff(hold.because(failure.to_string()).until(until))
     }
 }

@@ -7,7 +7,8 @@ use crate::model::{Pod, TemplateStamp, Time, Workload};
 use crate::policy::health::Checkup;
 use crate::protocol::{Output, Ticket};
 
-/// The pause after a read that failed.
+/// The least time between two reads, and the same after one that failed.
+const PAUSE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
@@ -41,7 +42,7 @@ impl Checkups {
             return None;
         }
         let has_failed = self.found.as_ref().is_none_or(|(.., at)| *at < self.asked_at);
-        let due = if has_failed { due.max(self.asked_at + RETRY) } else { due };
+        let due = due.max(self.asked_at + if has_failed { RETRY } else { PAUSE });
         if due > now {
             return Some(due);
         }

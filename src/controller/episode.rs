@@ -12,13 +12,15 @@ use std::time::Duration;
 
 use super::retry::Attempts;
 use crate::model::{
-    ChangeSeq, DeployOwner, Pod, Restart, Status, TemplateStamp, Time, Wait, WaitsFor, Workload,
+    ChangeSeq, DeployOwner, Pod, PodsAtWrite, Restart, Status, TemplateStamp, Time, Wait, WaitsFor, Workload,
 };
 use crate::policy::assess::Assessment;
 use crate::policy::overrides::NamespacePolicy;
 use crate::policy::pacing::Burst;
 use crate::policy::remedy::Replacer;
 use crate::protocol::{Action, Ticket};
+
+const FAILED_FOR: Duration = Duration::from_secs(120);
 
 /// What the controller is doing about a workload.
 #[derive(Clone, Debug)]
@@ -65,6 +67,15 @@ pub(super) struct Basis {
     pub generation: i64,
 }
 
+/// What came with a workload's pods.
+pub(super) struct Inspected {
+    pub pods: Vec<Pod>,
+    /// What the namespace says where no watch gives that, or why lull may not read it.
+    pub namespace: Option<NamespacePolicy>,
+    pub namespace_refused: Option<String>,
+    pub earlier_pods: Vec<PodsAtWrite>,
+}
+
 /// A workload's pods, as last read.
 #[derive(Clone, Debug)]
 pub(super) struct PodSnapshot {
@@ -86,10 +97,17 @@ impl PodSnapshot {
             || progress.is_some_and(|it| it.restart.is_open() && it.remedy.replacer == Replacer::Lull);
         let stepped = progress.and_then(|it| it.restart.progress).map(|(_, at)| self.at.since(at));
         let moved = (&self.basis.status, self.basis.generation) != (&workload.status, workload.generation);
+        // A pod that has been failing for this long will not recover without that showing in the status.
+        let has_failed = assessment.covering().is_some_and(|it| !it.restart.is_running())
+            && assessment
+                .trouble
+                .as_ref()
+                .is_some_and(|it| it.pod.is_some() && it.since + FAILED_FOR <= self.at);
         self.at
             + Duration::from_millis(match self.waits_for {
                 _ if moved && (evicting || workload.has_rolled_out(workload.generation)) => 100,
                 _ if moved || (evicting && stepped.is_some_and(|ago| ago < Duration::from_secs(60))) => 1_000,
+                WaitsFor::Pods if has_failed => 300_000,
                 _ if evicting => 10_000,
                 // Without a watch on namespaces, only a read shows that the namespace's annotations have changed.
                 WaitsFor::Annotation if self.namespace.is_some() => 10_000,

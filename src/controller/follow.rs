@@ -68,10 +68,12 @@ pub(super) fn schedule(
     progress.check_at.into_iter().chain(read_at).min()
 }
 
-/// Takes the annotation of a request that is on record off the workload, where Terraform would see it as drift.
+/// Takes a request's annotation off the workload, where Terraform would see it as drift. Until its restart has begun it
+/// stays, since a deploy could be under way behind some other hold.
 pub(super) fn clear_request(state: &mut WorkloadState, out: &mut Outbox, saved: Time, now: Time) {
     let WorkloadState { workload, record, wake, .. } = state;
-    let Some(request) = record.request.as_mut().filter(|request| !request.cleared) else { return };
+    let waits = record.has_unserved_request();
+    let Some(request) = record.request.as_mut().filter(|request| !request.cleared && !waits) else { return };
     if request.at > saved {
         // Until the ledger has it, the annotation is all that a crash would leave.
         *wake = wake.iter().copied().chain([now + SAVE_POLL]).min();

@@ -1,13 +1,14 @@
 //! Takes watch events and reads into the controller's state, and marks the workloads that they concern.
 
 use super::Controller;
-use super::apply::{Inspected, Transition};
+use super::apply::Transition;
+use super::episode::Inspected;
 use super::scheduler::Scheduler;
 use super::sources::News;
 use super::state::WorkloadState;
 use super::watch_health::Epoch;
 use crate::model::{
-    Annotations, Content, Name, SourceId, SourceKind, Time, Workload, WorkloadId, WorkloadRecord,
+    Annotations, Content, Name, SourceId, SourceKind, Time, Workload, WorkloadId, WorkloadKind,
 };
 use crate::policy::freeze::Freeze;
 use crate::policy::overrides::NamespacePolicy;
@@ -231,9 +232,11 @@ impl Controller {
     fn remove_workload(&mut self, id: &WorkloadId) {
         let Some(state) = self.scheduler.remove(id) else { return };
         self.sources.refollow(&state.follows, &[]);
-        if self.scheduler.jobs.contains(id) {
-            self.unclaimed
-                .insert(id.clone(), WorkloadRecord { pace: state.record.pace, ..WorkloadRecord::default() });
+        // The answer to a Job's replacement may come before the watch shows that the old one has gone.
+        if self.scheduler.jobs.contains(id)
+            || (id.kind == WorkloadKind::JOB && state.record.restart.is_some())
+        {
+            self.unclaimed.insert(id.clone(), state.record.successor(&Name::default()));
         }
     }
 

@@ -7,6 +7,7 @@
 //!                                           +------------------- answers -----------------+
 //! ```
 
+mod answers;
 mod apply;
 mod case;
 mod checkups;

@@ -112,8 +112,7 @@ impl WorkloadState {
     pub fn inherit(&mut self, record: WorkloadRecord) {
         (self.episode, self.checkups, self.settled_through) = Default::default();
         if record.uid != self.workload.uid {
-            // A Job that was created again is the same workload to the loop breaker.
-            self.record = WorkloadRecord { pace: record.pace, ..WorkloadRecord::blank(&self.workload.uid) };
+            self.record = record.successor(&self.workload.uid);
             return;
         }
         // A label moves the write time too. To change and change back, the template needs two generations.
@@ -145,7 +144,7 @@ impl WorkloadState {
     /// What its latest restart was for, for a message.
     pub fn restart_purpose(&self) -> String {
         let Some(restart) = &self.record.restart else { return purpose(&[], false) };
-        purpose(&restart.causes, self.record.request.is_some_and(|request| request.at <= restart.at))
+        purpose(&restart.causes, self.record.request.is_some_and(|request| request.is_served_by(restart)))
     }
 
     pub fn held(&self) -> Option<&Held> {

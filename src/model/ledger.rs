@@ -138,6 +138,13 @@ pub struct Request {
     pub cleared: bool,
 }
 
+impl Request {
+    /// Whether this restart came after it, and so replaces its pods.
+    pub fn is_served_by(&self, restart: &Restart) -> bool {
+        restart.at > self.at
+    }
+}
+
 impl Restart {
     /// Whether it takes up one of the `--max-concurrent` places.
     pub fn is_running(&self) -> bool {
@@ -197,6 +204,19 @@ pub struct WorkloadRecord {
 impl WorkloadRecord {
     pub(crate) fn blank(uid: &Name) -> Self {
         Self { uid: uid.clone(), ..Self::default() }
+    }
+
+    /// Whether `lull restart` has asked for a restart that has yet to begin.
+    pub(crate) fn has_unserved_request(&self) -> bool {
+        self.request
+            .is_some_and(|it| !it.done && !self.restart.iter().any(|restart| it.is_served_by(restart)))
+    }
+
+    /// What a workload that is created again keeps. It is the same one to the loop breaker, and a request that it has
+    /// served stays old news.
+    pub(crate) fn successor(self, uid: &Name) -> Self {
+        let request = self.request.map(|request| Request { done: true, ..request });
+        Self { pace: self.pace, request, ..Self::blank(uid) }
     }
 }
 

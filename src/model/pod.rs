@@ -117,7 +117,10 @@ impl Pod {
     /// Whether something that its status dates at `time` came after `since`. The report of it must have, too, so a
     /// node's clock cannot make an old event look new.
     pub(crate) fn happened_after(&self, time: NodeTime, since: Time) -> bool {
-        time.at_face_value() > since && self.reported.is_none_or(|reported| reported > since)
+        // No container starts before its pod exists, so a start that says so shows how far the clock is behind.
+        let behind =
+            self.first_start.map_or(Duration::ZERO, |start| self.created.since(start.at_face_value()));
+        time.at_face_value() + behind > since && self.reported.is_none_or(|reported| reported > since)
     }
 
     /// A StatefulSet's pod's number.

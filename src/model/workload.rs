@@ -266,6 +266,11 @@ impl Workload {
         self.status.available >= self.spec.replicas
     }
 
+    /// Whether it has pods of an earlier template.
+    pub(crate) fn has_old_pods(&self) -> bool {
+        self.status.updated < self.status.total
+    }
+
     /// Whether it wants pods and has none available.
     pub(crate) fn is_down(&self) -> bool {
         self.spec.replicas > 0 && self.status.available == 0

@@ -12,7 +12,7 @@ pub const MODE: &str = "lull.dev/mode";
 pub const APPROVED: &str = "lull.dev/approved";
 pub const SOAK: &str = "lull.dev/soak";
 pub const CANARY: &str = "lull.dev/canary";
-/// Written by `lull restart`, and removed once lull has it on record.
+/// Written by `lull restart`, and removed once its restart has begun.
 pub const RESTART: &str = "lull.dev/restart";
 pub const FREEZE: &str = "lull.dev/freeze";
 /// Written beside a freeze by `lull restart --force`.

@@ -90,7 +90,7 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
     };
     let progress = Progress::of(record, &observed, terms);
     if let Some((request, progress)) = request.as_mut().zip(progress.as_ref()) {
-        request.done |= progress.proof().is_some() && progress.restart.at >= request.at;
+        request.done |= progress.proof().is_some() && request.is_served_by(&progress.restart);
     }
     let requested = request.filter(|it| !it.done).map(|it| it.at);
     // The pods may have been found fresh on a later change already.
@@ -104,7 +104,7 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         let Restart { at, seq, read_set_digest, .. } = progress.restart;
         progress.is_in_effect(workload)
             && seq >= latest
-            && Some(at) >= requested
+            && Some(at) > requested
             && read_set_digest == subscription::read_set_digest(&subscriptions, seq)
     });
     let reverts = progress.as_ref().map_or(record.reverts, |progress| progress.reverts(workload));
@@ -148,7 +148,10 @@ fn request(&Facts { interest, record, now, .. }: &Facts<'_>) -> Option<Request> 
         Some(*token) > record.request.map(|it| it.token)
             && (now - REQUEST_LIFETIME..now + REQUEST_LEAD).contains(token)
     };
-    let token = interest.overrides.request.filter(is_news).filter(|_| interest.is_opted_in());
+    if !interest.is_opted_in() {
+        return record.request.map(|request| Request { done: true, ..request });
+    }
+    let token = interest.overrides.request.filter(is_news);
     token.map(|token| Request { token, at: now, done: false, cleared: false }).or(record.request)
 }
 
@@ -167,11 +170,11 @@ fn soak(
 
 /// Trouble begins when a restart gets stuck. It outlasts that restart, until the workload is well again by any means.
 fn trouble(
-    &Facts { workload, record, now, .. }: &Facts<'_>,
+    &Facts { record, now, .. }: &Facts<'_>,
     progress: Option<&Progress>,
     is_fresh: bool,
 ) -> Option<Trouble> {
-    let Progress { restart, ended, trouble, .. } = progress?;
+    let Progress { restart, trouble, has_stayed_up, .. } = progress?;
     let since = record.trouble.as_ref().map_or(now, |it| it.since);
     let recorded = record.trouble.clone();
     match restart.outcome {
@@ -185,8 +188,8 @@ fn trouble(
             };
             Some(trouble.clone().map(|it| Trouble { since, ..it }).or(recorded).unwrap_or_else(unexplained))
         }
-        _ if *ended == Some(Outcome::Succeeded) => None,
-        Some(_) if is_fresh && workload.has_rolled_out(workload.generation) => None,
+        Some(Outcome::Succeeded) => None,
+        _ if is_fresh && *has_stayed_up => None,
         _ => recorded,
     }
 }
@@ -231,8 +234,8 @@ impl Assessment<'_> {
 
     /// That request, if no restart has begun for it. It lets this one restart past the holds, and no later one.
     pub fn unserved_request(&self) -> Option<Request> {
-        let began = self.progress.as_ref().map(|progress| progress.restart.at);
-        self.request.filter(|request| !request.done && began < Some(request.at))
+        let is_served = |request: &Request| self.progress.iter().any(|it| request.is_served_by(&it.restart));
+        self.request.filter(|request| !request.done && !is_served(request))
     }
 
     /// What is wrong, if the latest restart has failed and nothing is on its way that could put that right.

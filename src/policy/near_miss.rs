@@ -108,18 +108,20 @@ fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<
         )),
         None => unknown_key(key, &known, keys),
     };
-    // Selectors use labels in Reloader's domain too, so only one that would work here as an annotation is a mistake.
+    // Selectors use labels in Reloader's domain too, so only one that would work here as an annotation is a mistake, or
+    // one that is meant to freeze.
     let label = |key: &Name| {
         let is_meant = |known: &&Known<'_>| {
             let slips = if known.key.starts_with("lull.dev/") { 2 } else { 0 };
-            known.places.contains(&place) && strsim::osa_distance(key, known.key) <= slips
+            let is_misplaced = known.key == annotation::FREEZE && place != Place::Source;
+            (known.places.contains(&place) || is_misplaced) && strsim::osa_distance(key, known.key) <= slips
         };
-        let meant =
-            known.iter().filter(is_meant).min_by_key(|known| strsim::osa_distance(key, known.key))?.key;
-        annotations
-            .get(meant)
-            .is_none()
-            .then(|| format!("{key} is a label, which lull does not read; write the annotation {meant}"))
+        let Known { key: meant, places, .. } =
+            known.iter().filter(is_meant).min_by_key(|known| strsim::osa_distance(key, known.key))?;
+        let there = if places.contains(&place) { "" } else { " on the Namespace" };
+        annotations.get(meant).is_none().then(|| {
+            format!("{key} is a label, which lull does not read; write the annotation {meant}{there}")
+        })
     };
     annotations.iter().filter_map(problem).chain(annotations.labels.iter().filter_map(label)).collect()
 }

@@ -10,7 +10,7 @@ use crate::model::{
     ChangeSeq, Outcome, Restart, Symptom, Time, Trouble, VerifiedFresh, Workload, WorkloadRecord,
 };
 
-/// A container in a crash loop is ready now and then if it has no readiness probe, so its recovery has to last this long.
+/// The least time for which pods have to stay ready after a crash loop.
 const AFTER_CRASH_LOOP: Duration = Duration::from_secs(30);
 
 /// What a restart is judged by, beside the workload's own status.
@@ -41,6 +41,8 @@ pub(crate) struct Progress {
     pub read_at: Option<Time>,
     /// While its pods soak, until when.
     pub soaks_until: Option<Time>,
+    /// It failed and was taken over, and the workload has since been up for long enough to count as well.
+    pub has_stayed_up: bool,
 }
 
 impl Progress {
@@ -54,12 +56,12 @@ impl Progress {
         let redeployed =
             keyed && *restart.template.get_or_insert(workload.template.base) != workload.template.base;
         let is_stuck = restart.outcome == Some(Outcome::Stuck);
-        if is_stuck && record.trouble.as_ref().is_some_and(|it| it.is(Symptom::CrashLoopBackOff)) {
-            terms.soak = terms.soak.max(AFTER_CRASH_LOOP);
-        }
-        terms.checkup.take_if(|checkup| checkup.at < restart.up_since.unwrap_or(restart.at));
+        let recovery = record.trouble.as_ref().map(|it| recovery_time(it, &restart, terms.deadline));
+        terms.soak = terms.soak.max(recovery.filter(|_| is_stuck).unwrap_or_default());
+        // An answer that came in the instant in which the pods were found to be up may show them before that.
+        terms.checkup.take_if(|checkup| checkup.at <= restart.up_since.unwrap_or(restart.at));
         let reverts = if redeployed { 0 } else { record.reverts };
-        let (ended, trouble, is_overdue, check_at, read_at, soaks_until) = Default::default();
+        let (ended, trouble, is_overdue, check_at, read_at, soaks_until, has_stayed_up) = Default::default();
         let mut this = Self {
             restart,
             reverts,
@@ -71,13 +73,14 @@ impl Progress {
             check_at,
             read_at,
             soaks_until,
+            has_stayed_up,
         };
         match standing {
             Standing::Unseen { until } => this.check_at = Some(until),
             Standing::TakenOver(outcome) => this.taken_over(outcome, workload, now),
             // A remedy that leaves no mark on the workload cannot tell that a deploy has come to the rescue.
-            _ if is_stuck && redeployed => this.ended = Some(Outcome::Superseded),
-            _ if this.restart.is_open() => this.follow(&terms, now),
+            _ if is_stuck && redeployed => this.taken_over(Outcome::Superseded, workload, now),
+            _ if this.restart.is_open() => this.follow(&terms, record.trouble.as_ref(), now),
             _ if keyed && !redeployed => this.watch_for_relapse(&terms, workload, now),
             _ => {}
         }
@@ -86,6 +89,10 @@ impl Progress {
             this.ended = Some(Outcome::Stuck).filter(|_| !is_stuck);
         }
         this.restart.outcome = this.ended.or(this.restart.outcome);
+        if let (Some(time), Some(Outcome::Superseded | Outcome::Reverted)) = (recovery, this.restart.outcome)
+        {
+            this.await_recovery(time, workload, now);
+        }
         Some(this)
     }
 
@@ -98,7 +105,12 @@ impl Progress {
         }
     }
 
-    fn follow(&mut self, &Terms { no_doubt, deadline, soak, checkup }: &Terms<'_>, now: Time) {
+    fn follow(
+        &mut self,
+        &Terms { no_doubt, deadline, soak, checkup }: &Terms<'_>,
+        known: Option<&Trouble>,
+        now: Time,
+    ) {
         let restart = &mut self.restart;
         let is_up = match self.standing {
             Standing::Done { .. } => true,
@@ -140,7 +152,19 @@ impl Progress {
             let reason = Symptom::NoProgress.to_string().into();
             let unexplained = Trouble { since: now, pod: None, container: None, reason };
             self.trouble = checkup.and_then(|it| it.unready(restart)).or(Some(unexplained));
+        } else if restart.outcome.is_some() && known.is_some_and(|it| it.pod.is_none()) {
+            // The deadline passed while lull was down, or could not read the pods.
+            self.trouble = self.trouble.take().or_else(|| checkup?.unready(restart));
         }
+    }
+
+    /// Follows a workload whose failed restart a deploy or an undo has taken over.
+    fn await_recovery(&mut self, time: Duration, workload: &Workload, now: Time) {
+        let up_since = &mut self.restart.up_since;
+        *up_since = workload.has_rolled_out(workload.generation).then(|| up_since.unwrap_or(now));
+        let end = up_since.map(|since| since + time);
+        (self.has_stayed_up, self.check_at) =
+            (end.is_some_and(|end| end <= now), end.filter(|end| *end > now));
     }
 
     /// An app with no readiness probe looks well until it crashes, by when its rollout has ended.
@@ -150,7 +174,8 @@ impl Progress {
         workload: &Workload,
         now: Time,
     ) {
-        let recent = self.restart.up_since.filter(|since| now < *since + deadline);
+        let succeeded = self.restart.outcome == Some(Outcome::Succeeded);
+        let recent = self.restart.up_since.filter(|since| succeeded && now < *since + deadline);
         if let Some(since) = recent.filter(|_| !workload.is_available()) {
             self.trouble = checkup.and_then(|it| it.fatal(&self.restart));
             self.read_at = Some(health::next_read(since, checkup));
@@ -183,4 +208,11 @@ impl Progress {
             self.ended == Some(Outcome::Succeeded) && self.remedy.replacer == Replacer::NewTemplate;
         if has_held && workload.is_only_helms() { 0 } else { self.reverts }
     }
+}
+
+/// How long pods have to stay ready to end this trouble. With no readiness probe, a container in a crash loop is ready
+/// for as long as it runs, so it has to outlast by far the time that it took to fail.
+fn recovery_time(trouble: &Trouble, restart: &Restart, deadline: Duration) -> Duration {
+    let time = trouble.since.since(restart.at).saturating_mul(2).min(deadline).max(AFTER_CRASH_LOOP);
+    if trouble.is(Symptom::CrashLoopBackOff) { time } else { Duration::ZERO }
 }

@@ -11,6 +11,10 @@ const PROMPT: Duration = Duration::from_secs(10);
 /// How long the watch may take to show the write of the tool that reverted.
 const RECENT: Duration = Duration::from_secs(5);
 
+/// What a marker that admission has stripped counts as. It will strip the next one too, also under Helm, where a single
+/// revert changes nothing.
+pub(crate) const STRIPPED: u32 = 2;
+
 /// Counts the revert of `restart`, which lull has just seen. Returns the tools' reverts, which had been `before`.
 pub(super) fn count(restart: &mut Restart, before: u32, workload: &Workload, now: Time) -> u32 {
     let tool_wrote =

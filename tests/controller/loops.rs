@@ -128,3 +128,19 @@ fn an_ignored_key_restarts_nothing_and_the_others_still_do() {
     kit.roll_out(web);
     kit.pass(HOUR);
 }
+
+#[test]
+fn a_job_that_is_created_again_is_the_same_one_to_the_loop_breaker() {
+    let (mut kit, db, [job]) =
+        started(Settings { loop_limit: 1, ..Settings::default() }, [workload("Job", "job")]);
+    rewrite(&mut kit, db);
+    kit.pass(5);
+    kit.expect_write(job, "copy-job");
+    kit.expect_event(job, "Reloaded");
+    kit.pass(1);
+    kit.expect_write(job, "replace-job");
+    kit.pass(1);
+    rewrite(&mut kit, db);
+    kit.pass(5);
+    kit.expect_event(job, "RestartLoop");
+}

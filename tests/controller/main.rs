@@ -1,12 +1,15 @@
 //! The controller by itself, on a clock that the test moves. `kit/mod.rs` shows how to write a test.
 
+mod canaries;
 mod cap;
+mod corrections;
 mod debounce;
 mod deploys;
+mod failing;
+mod freezes;
 mod holds;
 mod jobs;
 mod kinds;
-#[expect(dead_code, unused_imports)]
 mod kit;
 mod late_sources;
 mod ledger;
@@ -15,7 +18,11 @@ mod loops;
 mod modes;
 mod order;
 mod outages;
+mod placement;
+mod requests;
+mod soak;
 mod staged;
+mod undo;
 mod unwatched;
 mod upgrade;
 mod windows;

@@ -93,3 +93,21 @@ fn an_approval_that_is_given_during_the_upgrade_counts() {
     kit.pass(5);
     kit.expect_restart(careful);
 }
+
+#[test]
+fn a_revert_that_the_old_lull_counted_is_forgotten_at_the_next_deploy() {
+    for (deploys, strategy) in [(false, "Strategy evict"), (true, "Strategy template")] {
+        let (mut kit, [_, tls], [fresh, ..], _) = stopped_with_work_pending();
+        let stored = include_str!("format-1.json").replace(r#""uid-3","#, r#""uid-3", "reverts": 1,"#);
+        kit.ledger.replace(1, &stored);
+        kit.start();
+        if deploys {
+            kit.set_image(fresh, "app:2");
+            kit.roll_out(fresh);
+        }
+        kit.pass(MINUTE);
+        kit.set(tls, "key", "four");
+        kit.pass(5);
+        kit.expect_begin(fresh).says(&[strategy]);
+    }
+}

@@ -16,17 +16,21 @@ pub(in crate::controller) fn is_one(case: &Case<'_>) -> bool {
 }
 
 /// From when a restart of this workload counts as a correction, if nothing changes.
-pub(in crate::controller) fn from(&Case { context, state, verdict, .. }: &Case<'_>) -> Option<Time> {
+pub(in crate::controller) fn from(
+    &Case { context, state, assessment, verdict, .. }: &Case<'_>,
+) -> Option<Time> {
     let WorkloadState { workload, record, .. } = state;
     let open = record.restart.as_ref().filter(|restart| restart.is_open());
     let has_rolled_out = workload.has_rolled_out(state.stamp.generation);
-    if workload.is_down() || (record.trouble.is_some() && (open.is_some() || !has_rolled_out)) {
+    // A detached pod serves, though the status does not count it.
+    let is_down = workload.is_down() && !assessment.has_detached;
+    if is_down || (record.trouble.is_some() && (open.is_some() || !has_rolled_out)) {
         return Some(context.now);
     }
     let own =
         open.filter(|_| !has_rolled_out).map(|restart| restart.progress.map_or(restart.at, |(_, at)| at));
     // A pod that is unready on the same config as ready ones, as on a dead node, is no reason to hurry a workload at rest.
-    let is_rolling = workload.status.updated < workload.status.total;
+    let is_rolling = workload.has_old_pods();
     let is_broken = |it: &&Judged| it.stale && it.pod.ready_since.is_none() && (is_rolling || it.suspect);
     let unready = verdict.pods.iter().filter(is_broken).map(|it| it.pod.created);
     own.into_iter().chain(unready).min().map(|since| since + STALLED)

@@ -24,7 +24,9 @@ pub(super) fn quiet_period(case: &Case<'_>) -> Ruling {
     }
     let Context { settings, now, .. } = case.context;
     let quiet = case.state.interest.overrides.debounce.unwrap_or(settings.debounce);
-    let quiet = if correction::is_one(case) { quiet.min(BEFORE_CORRECTION) } else { quiet };
+    // Only its pods show whether someone else's rollout has stalled.
+    let may_be_one = case.goal == Goal::ReadPods && case.state.workload.has_old_pods();
+    let quiet = if may_be_one || correction::is_one(case) { quiet.min(BEFORE_CORRECTION) } else { quiet };
     let end = case.burst().map(|burst| burst.ends(quiet, settings.debounce_max)).filter(|end| *end > now);
     Ruling::wait(
         end.map(|end| DEBOUNCE.because(format!("waiting for {} without a change", span(quiet))).until(end)),

@@ -28,6 +28,17 @@ fn hold_of(owner: &DeployOwner) -> &'static Hold {
     }
 }
 
+/// Whether a deploy is known to be under way that may be waiting for this workload. The workload must then not wait for
+/// the restart of another, which may be waiting for that deploy.
+pub(super) fn may_await(&Case { context, state, .. }: &Case<'_>) -> bool {
+    let workload = &state.workload;
+    let readings = workload.provenance.owners.iter().filter_map(|owner| context.deploys.known(owner));
+    // While a deploy holds any workload it is read again and again, so an old reading is of one that holds none.
+    let mut recent = readings.filter(|known| context.now < known.expires + deploys::QUIET);
+    !workload.has_rolled_out(workload.generation)
+        && recent.any(|known| known.result.as_ref().is_ok_and(|it| matches!(it.activity, Activity::Busy(_))))
+}
+
 pub(super) fn under_way(case: &Case<'_>) -> Ruling {
     let mut findings = Vec::new();
     let confirmed = match case.state.phase() {

@@ -1,5 +1,6 @@
 //! `lull.dev/after`: waits for the workloads that go first.
 
+use super::deploys;
 use super::pacing::until_listed;
 use super::sources::IMMUTABLE;
 use crate::controller::case::{Case, Ruling};
@@ -14,10 +15,10 @@ pub(super) const AFTER: Hold = Hold::new(
     "lull restarts it when that workload is fresh and ready",
 );
 
-pub(super) fn after(&Case { context, state, .. }: &Case<'_>) -> Ruling {
+pub(super) fn after(case @ &Case { context, state, .. }: &Case<'_>) -> Ruling {
     let (id, firsts) = (state.id(), &state.interest.overrides.after);
     // In a dry run nothing restarts, so its turn would never come.
-    if firsts.is_empty() || context.settings.dry_run {
+    if firsts.is_empty() || context.settings.dry_run || deploys::may_await(case) {
         return Ruling::PASS;
     }
     if let Some(wait) = until_listed(context, &AFTER) {

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::debounce::DEBOUNCE;
 use super::deploys;
+use super::freeze::FREEZE;
 use super::pacing::{LOOP_BREAKER, MAX_CONCURRENT, until_listed};
 use super::policy::{APPROVAL, PAUSE_PERIOD, WINDOW};
 use super::sources::OUTAGE;
 use crate::controller::case::{Case, Ruling};
+use crate::controller::episode::Phase;
 use crate::controller::state::WorkloadState;
 use crate::model::{ChangeSeq, Hold, Outcome, RETRY, ROLLOUT, Reported, Restart, SourceId, Wait, WaitsFor};
 use crate::policy::pacing::{Reader, Turn, turn};
@@ -18,8 +20,8 @@ pub(in crate::controller) const STAGED: Hold = Hold::new(
     Reported::IfLong,
     "lull restarts it when the earlier waves have come up",
 );
-/// How often a spread looks at a rollout that is no longer lull's, and so wakes nobody when it ends.
-const FOREIGN_ROLLOUT_POLL: Duration = Duration::from_secs(5);
+/// How often a spread looks at what wakes nobody when it ends: a rollout that is no longer lull's, or a read.
+const POLL: Duration = Duration::from_secs(5);
 
 pub(super) fn waves(case: &Case<'_>) -> Ruling {
     let settings = case.context.settings;
@@ -34,7 +36,7 @@ pub(super) fn waves(case: &Case<'_>) -> Ruling {
 }
 
 /// `seq` is the source's latest change to what this workload reads.
-fn wave(&Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeSeq) -> Option<Wait> {
+fn wave(case @ &Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeSeq) -> Option<Wait> {
     if state.record.restart.as_ref().is_some_and(|own| own.seq >= seq && was_taken_over(own)) {
         // It has had its turn, and the others wait for it.
         return None;
@@ -44,8 +46,11 @@ fn wave(&Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeS
     }
     let own = waiting_reader(state, source);
     let followers = context.workloads.followers(source).filter(|other| other.id() != state.id());
+    let readers = followers.filter_map(|other| Some((other, reader(other, own, source, seq)?)));
+    // Those that have yet to begin may be waiting for a deploy, if only behind each other.
+    let is_awaited = deploys::may_await(case);
     let (others, readers): (Vec<_>, Vec<_>) =
-        followers.filter_map(|other| Some((other, reader(other, own, source, seq)?))).unzip();
+        readers.filter(|(_, reader)| !is_awaited || *reader >= Reader::Restarting).unzip();
     let why = match turn(own, &readers) {
         Turn::Go => return None,
         Turn::Wait if readers.iter().any(|it| matches!(it, Reader::Canary | Reader::CanaryRestarting)) => {
@@ -54,12 +59,14 @@ fn wave(&Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeS
         Turn::Wait => "an earlier wave has yet to come up".into(),
         Turn::Halted(index) => format!("{} did not come up on it", others.get(index)?.id().short()),
     };
-    let foreign = others.iter().zip(&readers).any(|(other, reader)| {
-        matches!(reader, Reader::Restarting | Reader::CanaryRestarting)
-            && other.record.restart.as_ref().is_some_and(was_taken_over)
+    let polls = others.iter().zip(&readers).any(|(other, reader)| match reader {
+        Reader::Restarting | Reader::CanaryRestarting => {
+            other.record.restart.as_ref().is_some_and(was_taken_over)
+        }
+        _ => is_looking_again(other),
     });
     let wait = STAGED.because(format!("{} {} is staged, and {why}", source.kind, source.name));
-    Some(Wait { until: foreign.then(|| context.now + FOREIGN_ROLLOUT_POLL), ..wait })
+    Some(Wait { until: polls.then(|| context.now + POLL), ..wait })
 }
 
 /// Where a workload stands with a staged source's change, if it has a part in the spread that `asker` has to mind.
@@ -95,10 +102,16 @@ fn is_waited_for(state: &WorkloadState, reader: Reader, asker: Reader) -> bool {
     state.held().is_none()
         || state.is_held_by(&[&DEBOUNCE, &STAGED, &MAX_CONCURRENT])
         || (reader == Reader::Broken && state.is_held_by(&[&ROLLOUT]))
-        || (goes_first && (state.is_held_by(deploys::HOLDS) || state.is_held_by(&[&OUTAGE])))
+        || (goes_first && (state.is_held_by(deploys::HOLDS) || state.is_held_by(&[&OUTAGE, &FREEZE])))
+        || (goes_first && is_looking_again(state))
         || (reader == Reader::Canary
             && goes_first
             && state.is_held_by(&[&APPROVAL, &WINDOW, &PAUSE_PERIOD, &LOOP_BREAKER, &RETRY]))
+}
+
+/// The hold on its record may just have ended, as when one window opens for all readers.
+fn is_looking_again(state: &WorkloadState) -> bool {
+    matches!(state.phase(), Phase::ReadingPods(..) | Phase::Checking(..))
 }
 
 fn was_taken_over(restart: &Restart) -> bool {

@@ -66,7 +66,7 @@ pub fn accepted(restart: &mut Restart, done: &Done, workload: &Workload) {
     if let (Done::Marked { generation, kept }, Some(patch)) = (done, &mut restart.patch) {
         // If admission took the marker out, the present generation makes that count as a revert at once.
         patch.generation = if *kept { *generation } else { workload.generation };
-        (restart.undone, restart.unlabelled) = (restart.undone.max(u32::from(!kept)), *kept);
+        restart.unlabelled = *kept;
     }
 }
 

@@ -137,6 +137,8 @@ impl Cluster {
             Action::CopyJob(marker) => {
                 let mut job = self.objects[&id].clone();
                 job["metadata"] = json!({"annotations": job["metadata"]["annotations"]});
+                let used = json!({"lull.dev/approved": null, "lull.dev/restart": null});
+                merge(&mut job["metadata"]["annotations"], used);
                 mark(template(id, &mut job), marker);
                 return Ok(Done::Copied(job.to_string().into()));
             }

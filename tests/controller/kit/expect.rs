@@ -1,6 +1,6 @@
 //! What a test can check. An expectation takes its write or Event off the list, and the list must end up empty.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lull::model::Time;
 use lull::protocol::StatusSnapshot;
@@ -61,6 +61,34 @@ impl Kit {
         self.expect_event(workload, "Reloaded")
     }
 
+    /// The first write of a restart at this instant, by any strategy that replaces pods. Returns its `Reloaded` Event.
+    #[track_caller]
+    pub fn expect_begin(&mut self, workload: Ref) -> Seen {
+        let first = self.writes.iter().find(|seen| seen.about == workload).map_or("patch", |seen| &seen.what);
+        let what = ["merge", "detach", "evict"].into_iter().find(|what| *what == first).unwrap_or("patch");
+        self.expect_write(workload, what);
+        self.expect_event(workload, "Reloaded")
+    }
+
+    /// Takes a restart to its end in 10 seconds. Every new pod turns ready, and lull may remove any old one.
+    #[track_caller]
+    pub fn finish(&mut self, workload: Ref) {
+        self.expect_nothing();
+        for _ in 0..10 {
+            self.cluster.roll_out(workload);
+            self.deliver_changes();
+            self.run();
+            self.pass(1);
+        }
+        self.writes.retain(|seen| seen.about != workload || !["detach", "evict"].contains(&&*seen.what));
+    }
+
+    /// Takes the removal of an old pod, which only some kinds and strategies need at this point.
+    pub fn allow_removal(&mut self, workload: Ref) {
+        self.writes.retain(|seen| seen.about != workload || !["evict", "delete"].contains(&&*seen.what));
+        self.allow_event(workload, "StalePodRemoved");
+    }
+
     /// Exactly `number` restarts, where the test does not say of which workloads.
     #[track_caller]
     pub fn expect_restarts(&mut self, number: usize) -> Vec<Ref> {
@@ -104,6 +132,10 @@ impl Kit {
     pub fn runs_on(&self, workload: Ref, source: Ref, key: &str, value: &str) -> bool {
         let pods = &self.cluster.pods[&workload].all;
         !pods.is_empty() && pods.iter().all(|pod| pod.read[&source][key] == source.encode(value))
+    }
+
+    pub fn pod_uids(&self, workload: Ref) -> BTreeSet<String> {
+        self.cluster.pods[&workload].all.iter().map(|pod| pod.json["metadata"]["uid"].to_string()).collect()
     }
 
     pub fn status(&self) -> StatusSnapshot {

@@ -310,6 +310,35 @@ pub fn started<const N: usize>(settings: Settings, readers: [Manifest; N]) -> (K
     (kit, db, readers)
 }
 
+/// `app`, with two pods, once for each common kind under each of the two strategies.
+pub fn each_way() -> impl Iterator<Item = Manifest> {
+    let kinds = || [deployment("app"), workload("StatefulSet", "app"), workload("DaemonSet", "app")];
+    let under = move |strategy| kinds().map(|app| app.replicas(2).annotate("lull.dev/strategy", strategy));
+    // A test that fails shows which one it had got to.
+    ["template", "evict"]
+        .into_iter()
+        .flat_map(under)
+        .inspect(|app| println!("{:?} {}", app.id, app.json["metadata"]))
+}
+
+/// `app`, whose restart for the password `value` has just begun.
+#[track_caller]
+pub fn restarting(settings: Settings, app: Manifest, value: &str) -> (Kit, Ref, Ref) {
+    let (mut kit, db, [app]) = started(settings, [app]);
+    kit.set(db, "password", value);
+    kit.pass(5);
+    kit.expect_begin(app);
+    (kit, db, app)
+}
+
+/// The new pod of a restart that has just begun crash-loops, and lull says so.
+#[track_caller]
+pub fn crash(kit: &mut Kit, app: Ref) {
+    kit.fail_pod(app, "CrashLoopBackOff");
+    kit.pass(5);
+    kit.expect_event(app, "RolloutStuck");
+}
+
 /// Flags under which no hold lasts long enough for a `RestartHeld` Event, for a test that is about something else.
 pub fn no_hold_events() -> Settings {
     Settings { hold_notice: seconds(1000 * HOUR), ..Settings::default() }
