@@ -21,6 +21,9 @@ pub struct StaleInterval {
     pub immutable: bool,
     /// The source seemed to be absent, so only a container that was running then can have read it.
     pub needs_start: bool,
+    /// A pod that was created and started in this time has this very content: it is known, no container starts without
+    /// the source, and no node may have served an older copy.
+    pub is_certain: bool,
     /// The change that made this version differ from today's, and the keys in which it does.
     pub change: Change,
     pub keys: BTreeSet<Name>,
@@ -86,6 +89,9 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
                 cached_until: end.cached.map(|(until, _)| until),
                 immutable,
                 needs_start,
+                is_certain: !keys.is_empty()
+                    && uses.iter().all(|usage| usage.required)
+                    && history.past[..index].last().is_none_or(|earlier| earlier.end.cached.is_none()),
                 change: Change { seq: change.latest_seq().max(end.latest_seq()), ..change.clone() },
                 keys,
             });

@@ -80,11 +80,11 @@ impl Evidence<'_> {
         }
     }
 
-    /// Whether a pod must have read the version of an interval, and what that held is known.
+    /// Whether a pod must have read the version of an interval.
     fn runs_on(&self, pod: &Pod, interval: &StaleInterval) -> bool {
         interval.from.is_none_or(|from| pod.created > from.latest)
             && self.started_before(pod, interval.until).is_some()
-            && !interval.keys.is_empty()
+            && interval.is_certain
     }
 
     fn pods_at(&self, version: u64) -> Option<&PodsAtWrite> {

@@ -10,7 +10,7 @@ use lull::protocol::{Action, Failure, Input, Output, Ticket};
 use crate::agenda::Task;
 use crate::api::number;
 use crate::promises::{Grounds, Sight};
-use crate::script::{Kind, Mishap};
+use crate::script::{Kind, Mishap, Op};
 use crate::watches::{Coverage, Watch};
 use crate::world::World;
 
@@ -146,8 +146,11 @@ impl World<'_> {
             Chore::Inspect { ticket, workload, reread, as_of } => {
                 let app = number(&workload.id.name);
                 let result = self.read(|world| world.cluster.inspect(&workload, reread, &as_of));
-                self.processes[process].grounds.requested[app] |=
-                    reread && self.cluster.apps[app].request.is_some();
+                if reread {
+                    let grounds = &mut self.processes[process].grounds;
+                    grounds.requested[app] |= self.cluster.apps[app].request.is_some();
+                    grounds.unfinished[app] |= !self.cluster.has_rolled_out(app);
+                }
                 let sight = result.is_ok().then(|| Sight::pods(&self.cluster, app));
                 return self.later(
                     process,
@@ -277,6 +280,12 @@ impl World<'_> {
             self.referee.judge_write(&mut self.cluster, &self.deployer, app, action, grounds);
             self.cluster.perform(app, action)
         });
+        if mishap.is_some() {
+            self.referee.calm_from = self
+                .referee
+                .calm_from
+                .max(self.cluster.agenda.now + Op::Crash { down_ms: 200 }.disturbs_for());
+        }
         match mishap {
             Some(Mishap::AnswerLost) => result = Err(unavailable()),
             Some(Mishap::CrashOnWrite) => self.crash(200),

@@ -2,6 +2,7 @@
 
 mod kinds;
 mod memory;
+mod repairs;
 mod takeovers;
 mod ties;
 
