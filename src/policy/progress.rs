@@ -56,6 +56,7 @@ impl Progress {
         let redeployed =
             keyed && *restart.template.get_or_insert(workload.template.base) != workload.template.base;
         let is_stuck = restart.outcome == Some(Outcome::Stuck);
+        let is_soaking = restart.is_running() && restart.up_since.is_some();
         let recovery = record.trouble.as_ref().map(|it| recovery_time(it, &restart, terms.deadline));
         terms.soak = terms.soak.max(recovery.filter(|_| is_stuck).unwrap_or_default());
         // An answer that came in the instant in which the pods were found to be up may show them before that.
@@ -78,8 +79,10 @@ impl Progress {
         match standing {
             Standing::Unseen { until } => this.check_at = Some(until),
             Standing::TakenOver(outcome) => this.taken_over(outcome, workload, now),
-            // A remedy that leaves no mark on the workload cannot tell that a deploy has come to the rescue.
-            _ if is_stuck && redeployed => this.taken_over(Outcome::Superseded, workload, now),
+            // A remedy that leaves no mark on the workload cannot tell that the pods are now a deploy's.
+            _ if redeployed && (is_stuck || is_soaking) => {
+                this.taken_over(Outcome::Superseded, workload, now)
+            }
             _ if this.restart.is_open() => this.follow(&terms, record.trouble.as_ref(), now),
             _ if keyed && !redeployed => this.watch_for_relapse(&terms, workload, now),
             _ => {}

@@ -93,6 +93,22 @@ fn a_correction_does_not_pass_a_freeze_an_approval_or_notify() {
 }
 
 #[test]
+fn the_correction_of_a_workload_that_a_staged_value_broke_does_not_wait_for_a_canary() {
+    let settings = Settings { staged: true, ..no_hold_events() };
+    let (mut kit, db, [web, z]) = started(settings, [deployment("web"), deployment("z")]);
+    kit.set(db, "password", "bad");
+    kit.pass(5);
+    kit.expect_restart(web);
+    crash(&mut kit, web);
+    kit.expect_event(web, "SpreadHalted");
+    kit.annotate(z, "lull.dev/canary", "true");
+    kit.annotate(z, "lull.dev/window", "22:00-23:00");
+    kit.set(db, "password", "two");
+    kit.pass(5);
+    kit.expect_restart(web);
+}
+
+#[test]
 fn a_recreate_app_that_went_down_inside_its_window_gets_the_old_value_back_after_it_has_closed() {
     let web = deployment("web").recreate().annotate("lull.dev/window", "12:00-12:01");
     let (mut kit, db, web) = restarting(Settings::default(), web, "bad");

@@ -306,3 +306,14 @@ fn a_revision_gets_its_cause_once_and_an_eviction_makes_none() {
         );
     }
 }
+
+#[test]
+fn a_patch_whose_answer_is_lost_gives_its_revision_a_cause_too() {
+    let (mut kit, db, [web]) = started(Settings::default(), [deployment("web")]);
+    kit.lose_next_answer();
+    kit.set(db, "password", "two");
+    kit.pass(5);
+    kit.expect_event(web, "ReloadFail");
+    kit.expect_restart(web);
+    assert_eq!(kit.revision_causes.len(), 1);
+}

@@ -2,6 +2,7 @@
 
 use lull::model::{Time, WorkloadId, WorkloadKind};
 use lull::policy::freeze::Freeze;
+use lull::protocol::Resource;
 
 use crate::kit::*;
 
@@ -179,4 +180,19 @@ fn under_roles_a_namespace_that_lull_may_not_read_is_told_once_for_a_change_and_
     kit.pass(MINUTE);
     kit.roll_out(web);
     kit.pass(HOUR);
+}
+
+#[test]
+fn a_freeze_is_not_missed_while_the_watch_on_namespaces_fails() {
+    let (mut kit, db, [web]) = Place::Namespace.start([deployment("web")]);
+    kit.fail_watch(Resource::Namespaces);
+    kit.annotate(SHOP, FREEZE, "true");
+    kit.set(db, "password", "two");
+    kit.pass(MINUTE);
+    kit.expect_nothing();
+    kit.pass(5);
+    kit.expect_event(web, "NamespaceUnreadable");
+    kit.pass(HOUR);
+    kit.list(Resource::Namespaces);
+    kit.expect_event(web, "RestartHeld").says(&["(freeze)"]);
 }

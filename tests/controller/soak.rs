@@ -194,3 +194,14 @@ fn a_staged_value_that_fails_10_seconds_after_readiness_reaches_only_the_first()
     kit.pass(HOUR);
     assert!(kit.runs_on(b, db, "password", "one") && kit.runs_on(c, db, "password", "one"));
 }
+
+#[test]
+fn a_deploy_ends_it_and_the_deploy_s_pods_are_not_held_against_the_restart() {
+    for app in each_way() {
+        let (mut kit, app) = soaking(app, 0);
+        kit.set_image(app, "app:2");
+        kit.fail_pod(app, "CrashLoopBackOff");
+        kit.pass(5 * MINUTE);
+        assert_eq!(outcomes(&kit), ["ended superseded"]);
+    }
+}

@@ -1,8 +1,10 @@
 //! A freeze of the namespace or the whole instance, and a namespace whose word lull does not have.
 
+use std::time::Duration;
+
 use crate::controller::case::{Case, Finding, Ruling, Warning};
 use crate::controller::notices;
-use crate::model::{Hold, RETRY, Reason, Reported, WaitsFor};
+use crate::model::{Hold, RETRY, Reason, Reported, Wait, WaitsFor};
 use crate::policy::freeze::{Freeze, Term};
 
 pub(crate) const FREEZE: Hold = Hold::new(
@@ -12,16 +14,23 @@ pub(crate) const FREEZE: Hold = Hold::new(
     "lull restarts it when the freeze ends; `lull restart --force` does so now",
 );
 
+/// Any watch fails now and then, so one that has worked is given this long to list again before people are told.
+const RELIST: Duration = Duration::from_secs(60);
+
 pub(super) fn namespace_unread(case: &Case<'_>) -> Ruling {
     let watches = case.context.watches;
-    if case.namespace().is_some() || !watches.has_namespaces() {
+    // What a watch showed before it failed may lack a freeze that has come since.
+    if (case.namespace().is_some() && !watches.namespaces_fail()) || !watches.has_namespaces() {
         return Ruling::PASS;
     }
-    let warning = watches
-        .namespaces_fail()
+    let now = case.context.now;
+    let since = case.state.held().filter(|_| case.state.is_held_by(&[&RETRY])).map_or(now, |held| held.since);
+    let told_at = if case.namespace().is_some() { since + RELIST } else { now };
+    let warning = (watches.namespaces_fail() && told_at <= now)
         .then(|| notices::namespace_unreadable("its list of Namespaces fails", "no restart begins here"));
-    let detail = "its namespace, which may set a freeze, a mode or a window, has not been read yet";
-    Ruling::wait(RETRY.because(detail)).noting(warning.map(Finding::Warning))
+    let wait = RETRY.because("its namespace, which may set a freeze, a mode or a window, has yet to be read");
+    Ruling::wait(Wait { until: Some(told_at).filter(|at| *at > now), ..wait })
+        .noting(warning.map(Finding::Warning))
 }
 
 pub(super) fn check(case: &Case<'_>) -> Ruling {
