@@ -26,8 +26,12 @@ pub(super) fn namespace_unread(case: &Case<'_>) -> Ruling {
     let now = case.context.now;
     let since = case.state.held().filter(|_| case.state.is_held_by(&[&RETRY])).map_or(now, |held| held.since);
     let told_at = if case.namespace().is_some() { since + RELIST } else { now };
-    let warning = (watches.namespaces_fail() && told_at <= now)
-        .then(|| notices::namespace_unreadable("its list of Namespaces fails", "no restart begins here"));
+    let warning = (watches.namespaces_fail() && told_at <= now).then(|| {
+        notices::namespace_unreadable(
+            "its list of Namespaces fails",
+            "its freeze, mode and window are unknown, and no restart begins here",
+        )
+    });
     let wait = RETRY.because("its namespace, which may set a freeze, a mode or a window, has yet to be read");
     Ruling::wait(Wait { until: Some(told_at).filter(|at| *at > now), ..wait })
         .noting(warning.map(Finding::Warning))
