@@ -79,6 +79,7 @@ fn the_reference_has_every_metric_with_its_labels() {
     metrics.count_request("GET", Some(200));
     let watches = vec![(WatchId { resource: Resource::Namespaces, namespace: None }, None)];
     let text = metrics.render(&StatusSnapshot {
+        stuck: vec![(web.clone(), "CrashLoopBackOff".into())],
         stale: vec![(web, Default::default(), None)],
         watches,
         ..StatusSnapshot::default()
