@@ -167,7 +167,9 @@ async fn read_revisions(
         })
     };
     // Under Recreate, or while paused, a new template has no ReplicaSet yet, and the latest is an old one.
-    let latest = sets.iter().max_by_key(number).filter(|_| workload.status.updated > 0);
+    // A DaemonSet's revision is there at once, while its count leaves out a new pod that surges beside an old one.
+    let is_made = row.parent != Parent::ReplicaSet || workload.status.updated > 0;
+    let latest = sets.iter().max_by_key(number).filter(|_| is_made);
     Ok(Revisions {
         current: latest
             .and_then(|set| set["metadata"]["labels"][row.revision_label].as_str())
