@@ -80,9 +80,9 @@ pub(super) fn clear_request(state: &mut WorkloadState, out: &mut Outbox, saved: 
         return;
     }
     request.cleared = true;
-    if let Some(value) =
-        workload.annotations.get(RESTART).filter(|value| Time::parse(value) == Some(request.token))
-    {
+    // lull may not write a CronJob, so there the command removes the annotation.
+    let value = workload.annotations.get(RESTART).filter(|_| workload.id.kind.own_remedy != Some("trigger"));
+    if let Some(value) = value.filter(|value| Time::parse(value) == Some(request.token)) {
         out.act(
             &workload.id,
             &workload.uid,

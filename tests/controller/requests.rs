@@ -69,8 +69,8 @@ fn a_request_runs_a_job_or_a_cron_job_once() {
             kit.pass(1);
             kit.expect_write(job, write);
             kit.expect_event(job, "Reloaded").says(&["`lull restart`"]);
-            kit.expect_write(job, "clear-request");
             if kind == "Job" {
+                kit.expect_write(job, "clear-request");
                 kit.pass(1);
                 kit.expect_write(job, "replace-job");
             }

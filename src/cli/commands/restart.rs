@@ -62,7 +62,7 @@ impl Standing {
     fn of(record: Option<&WorkloadRecord>, token: Time) -> Self {
         let request = record.and_then(|it| it.request).filter(|request| request.token >= token);
         let Some((record, request)) = record.zip(request) else { return Self::Unseen };
-        match record.restart.as_ref().filter(|restart| restart.at >= request.at) {
+        match record.restart.as_ref().filter(|restart| request.is_served_by(restart)) {
             Some(restart) => Self::Begun(restart.method.to_string()),
             None if request.done => Self::Needless,
             None => Self::Recorded(record.pending.as_ref().and_then(|pending| pending.held.clone())),
@@ -303,10 +303,10 @@ mod tests {
         let paused = json!({ "request": request(1000, false), "pending": { "since": 1200, "held": held } });
         let cases = [
             (json!({ "request": request(999, false), "restart": restart(1300) }), false),
-            (json!({ "request": request(1000, false), "restart": restart(1100) }), false),
+            (json!({ "request": request(1000, false), "restart": restart(1200) }), false),
             (paused.clone(), false),
             (paused, true),
-            (json!({ "request": request(1000, false), "restart": restart(1200) }), false),
+            (json!({ "request": request(1000, false), "restart": restart(1201) }), false),
             (json!({ "request": request(1001, true) }), false),
         ];
         let lines = cases.map(|(record, forced)| {
