@@ -69,8 +69,7 @@ pub fn of_namespaces(instance: &Instance, namespaces: &Namespaces, now: Time) ->
     let mut findings = Vec::new();
     if instance.behind.hides_namespaces() && instance.liveness != Liveness::Stopped {
         let detail = format!(
-            "{instance} cannot list Namespaces, so it misses changes to their freeze, mode and window, and begins no \
-             restart in one that it has never read; see its log"
+            "{instance} cannot list Namespaces, which may set a freeze, mode or window, so it begins no restart; see its log"
         );
         findings.push(finding("namespaces", Grade::Failed, detail));
     }
