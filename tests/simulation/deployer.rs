@@ -84,7 +84,7 @@ impl Deployer {
 
     /// Returns whether the deploy has just timed out.
     pub fn advance(&mut self, cluster: &mut Cluster) -> bool {
-        let (now, objects) = (cluster.agenda.now, SOURCES + self.apps.len());
+        let objects = SOURCES + self.apps.len();
         let admitting = cluster.admitting;
         self.progress = match self.progress {
             Progress::Hook => Progress::Writing(0),

@@ -39,11 +39,7 @@ impl Sabotage {
             (
                 Self::CallOwnersWriting,
                 Input::OwnerRead(_, Ok(Reading { activity: Activity::Busy(operation), .. })),
-            ) => {
-                if operation.stage == Stage::Opaque {
-                    operation.stage = Stage::Writing;
-                }
-            }
+            ) if operation.stage == Stage::Opaque => operation.stage = Stage::Writing,
             (Self::DropLedger, Input::Lead(ledger)) => **ledger = Ledger::default(),
             (
                 Self::HideReleasedPods,
