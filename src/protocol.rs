@@ -141,7 +141,7 @@ pub enum Action {
         job: String,
         marker: Marker,
     },
-    /// Take a used approval or request off the workload, if the annotation still has this value.
+    /// Take a used approval, request or cause off the workload, if the annotation still has this value.
     ClearAnnotation {
         key: &'static str,
         value: Name,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::outbox::Outbox;
 use super::state::WorkloadState;
-use crate::model::{Settings, Time, Trouble};
+use crate::model::{CHANGE_CAUSE, OWN_CAUSE, Settings, Time, Trouble};
 use crate::policy::annotation::RESTART;
 use crate::policy::assess::Assessment;
 use crate::protocol::Action;
@@ -28,6 +28,26 @@ pub(super) fn record(
         out.tell_outcome(state, assessment, settings);
     }
     label_revision(state, out, now);
+    if !settings.dry_run {
+        clear_cause(state, out, now);
+    }
+}
+
+/// An undo copies a revision's annotations to its Deployment, from which every later revision would get lull's cause.
+fn clear_cause(
+    WorkloadState { workload, cause_cleared, .. }: &mut WorkloadState,
+    out: &mut Outbox,
+    now: Time,
+) {
+    let cause = workload.annotations.get(CHANGE_CAUSE).filter(|_| workload.id.kind.revisions().is_some());
+    if let (Some(cause), false) = (cause, std::mem::replace(cause_cleared, cause.is_some())) {
+        out.act(
+            &workload.id,
+            &workload.uid,
+            Action::ClearAnnotation { key: CHANGE_CAUSE, value: cause.into() },
+            now,
+        );
+    }
 }
 
 pub(super) fn note_trouble(state: &mut WorkloadState, trouble: Option<Trouble>, out: &mut Outbox, now: Time) {
@@ -46,7 +66,7 @@ fn label_revision(state: &mut WorkloadState, out: &mut Outbox, now: Time) {
     let (selector, hash) = (workload.spec.selector.clone(), patch.marker.clone());
     restart.unlabelled = false;
     if workload.id.kind.revisions().is_some() {
-        let cause = format!("lull: restart for {}", state.restart_purpose());
+        let cause = format!("{OWN_CAUSE}{}", state.restart_purpose());
         out.act(state.id(), &state.workload.uid, Action::LabelRevision { selector, hash, cause }, now);
     }
 }

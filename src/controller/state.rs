@@ -39,6 +39,8 @@ pub(super) struct WorkloadState {
     pub episode: Option<Box<Episode>>,
     /// `None` unless a restart is being followed by its pods.
     pub checkups: Option<Box<Checkups>>,
+    /// lull has asked once to take its revision's cause off the workload.
+    pub cause_cleared: bool,
     pub wake: Option<Time>,
     /// Fingerprints of the problems with its annotations that have had their Event.
     pub told_problems: Vec<u64>,
@@ -59,6 +61,7 @@ impl WorkloadState {
             reads_other_keys: false,
             episode: None,
             checkups: None,
+            cause_cleared: false,
             wake: None,
             told_problems: Vec::new(),
             workload,

@@ -17,6 +17,9 @@ use super::time::Time;
 pub const CONFIG_HASH: &str = "lull.dev/config-hash";
 /// Reloader's pod-template annotation.
 pub const LAST_RELOADED_FROM: &str = "reloader.stakater.com/last-reloaded-from";
+/// The annotation that `kubectl rollout history` shows, and how those of lull's revisions begin.
+pub const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
+pub const OWN_CAUSE: &str = "lull: restart for ";
 /// How the names of Reloader's environment variables begin.
 pub const MARKER_VARIABLE_PREFIX: &str = "STAKATER_";
 

@@ -47,7 +47,8 @@ impl Recording {
                 Content::Absent,
                 Change { event: Event::Creation, ..self.change(source, written, false) },
             ),
-            Sighting::Listed(Some(mark)) if is_after(mark, source) && is_recent(mark, written) => {
+            // Another watch can have taken the mark past this resourceVersion, so only the time counts.
+            Sighting::Listed(Some(mark)) if is_recent(mark, written) => {
                 if is_recent(mark, ManagerTime(created)) {
                     let creation = self.change(source, ManagerTime(created), false);
                     history.push(Content::Unseen, Change { event: Event::Creation, ..creation });

@@ -10,7 +10,9 @@ use serde::de::IgnoredAny;
 use super::decoder::Error;
 use crate::deployers;
 use crate::deployers::Labelled;
-use crate::model::{AnnotationKeys, Annotations, Name, Provenance, Time, Tool, ToolWrite};
+use crate::model::{
+    AnnotationKeys, Annotations, CHANGE_CAUSE, Name, OWN_CAUSE, Provenance, Time, Tool, ToolWrite,
+};
 
 /// API servers' clocks differ a little. A write time further ahead than this was supplied by a client.
 const CLOCK_SKEW: Duration = Duration::from_secs(30);
@@ -163,11 +165,11 @@ impl Meta<'_> {
     }
 
     pub fn annotations(&self, keys: &AnnotationKeys) -> Annotations {
+        let is_kept = |(key, value): &(&str, &str)| {
+            keys.concerns(key) || (*key == CHANGE_CAUSE && value.starts_with(OWN_CAUSE))
+        };
         let labels = entries(&self.labels).map(|(key, _)| key).filter(|key| keys.concerns(key));
-        entries(&self.annotations)
-            .filter(|(key, _)| keys.concerns(key))
-            .collect::<Annotations>()
-            .with_labels(labels)
+        entries(&self.annotations).filter(is_kept).collect::<Annotations>().with_labels(labels)
     }
 
     /// The field managers that own a part of the object.

@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::api::{Api, Error, MERGE_PATCH};
 use crate::cluster::resources::Path;
-use crate::model::WorkloadId;
-
-const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
+use crate::model::{CHANGE_CAUSE, WorkloadId};
 
 pub(super) async fn label(
     api: &Api,

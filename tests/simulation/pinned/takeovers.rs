@@ -199,3 +199,24 @@ fn a_pod_starts_on_a_cached_value_while_a_required_key_is_gone() {
         ],
     ));
 }
+
+#[test]
+fn a_source_is_created_behind_a_stalled_watch_just_before_a_crash() {
+    keeps(Script::of(
+        953487,
+        Setup {
+            helm: true,
+            lull_first: true,
+            debounce_ms: 5000,
+            reload_on_create: true,
+            late_source: Some(0),
+            apps: vec![app(1, rolling(1, 0), [A, Nothing]), app(1, rolling(2, 1), [Named, Nothing])],
+            ..default()
+        },
+        &[
+            (10, Stall { process: 0, kind: Secrets, ms: 13651 }, 750038),
+            (659, Set { source: 0, key: 0, value: Some(2) }, 4223),
+            (6119, Crash { down_ms: 16673 }, 514809),
+        ],
+    ));
+}
