@@ -261,3 +261,16 @@ fn labels_that_look_like_settings_are_kept_apart_from_the_annotations() {
         assert_eq!(*found.labels, ["lull.dev/mode".into()]);
     }
 }
+
+#[test]
+fn a_deployment_config_that_no_longer_progresses_has_given_up_and_a_deployment_has_not() {
+    let object = json!({"metadata": {"name": "web"}, "status": {"conditions": [{"type": "Progressing", "status": "False"}]}});
+    let has_given_up = |kind| {
+        decoder()
+            .workload(WorkloadKind::parse(kind).unwrap(), &object.to_string(), NOW)
+            .unwrap()
+            .status
+            .aborted
+    };
+    assert!(has_given_up("dc") && !has_given_up("deploy"));
+}

@@ -20,6 +20,9 @@ pub(super) fn record(
     now: Time,
 ) {
     let Assessment { verified, reverts, request, progress, trouble, .. } = assessment;
+    // A detached pod serves, though the status does not count it.
+    let is_down = state.workload.is_down() && !assessment.has_detached;
+    state.down_since = is_down.then(|| state.down_since.unwrap_or(now));
     let record = &mut state.record;
     (record.verified, record.reverts, record.request) = (*verified, *reverts, *request);
     record.restart = progress.as_ref().map(|progress| progress.restart.clone());
@@ -29,31 +32,38 @@ pub(super) fn record(
     }
     label_revision(state, out, now);
     if !settings.dry_run {
-        clear_cause(state, out, now);
+        clear_leftovers(state, out, now);
     }
 }
 
-/// An undo copies a revision's annotations to its Deployment, from which every later revision would get lull's cause.
-fn clear_cause(
-    WorkloadState { workload, cause_cleared, .. }: &mut WorkloadState,
+/// An undo copies a revision's annotations to its Deployment. Every later revision would get lull's cause from there,
+/// and an old request would be drift.
+fn clear_leftovers(
+    WorkloadState { workload, record, leftovers_cleared, .. }: &mut WorkloadState,
     out: &mut Outbox,
     now: Time,
 ) {
-    let cause = workload.annotations.get(CHANGE_CAUSE).filter(|_| workload.id.kind.revisions().is_some());
-    if let (Some(cause), false) = (cause, std::mem::replace(cause_cleared, cause.is_some())) {
-        out.act(
-            &workload.id,
-            &workload.uid,
-            Action::ClearAnnotation { key: CHANGE_CAUSE, value: cause.into() },
-            now,
-        );
+    let is_old =
+        |value: &&str| record.request.is_some_and(|it| it.cleared && Time::parse(value) <= Some(it.token));
+    let found = [
+        (CHANGE_CAUSE, workload.annotations.get(CHANGE_CAUSE)),
+        (RESTART, workload.annotations.get(RESTART).filter(is_old)),
+    ];
+    let found: Vec<_> = found.into_iter().filter_map(|(key, value)| Some((key, value?.into()))).collect();
+    if !std::mem::replace(leftovers_cleared, !found.is_empty()) && workload.id.kind.revisions().is_some() {
+        for (key, value) in found {
+            out.act(&workload.id, &workload.uid, Action::ClearAnnotation { key, value }, now);
+        }
     }
 }
 
 pub(super) fn note_trouble(state: &mut WorkloadState, trouble: Option<Trouble>, out: &mut Outbox, now: Time) {
     if let (Some(was), None) = (std::mem::replace(&mut state.record.trouble, trouble), &state.record.trouble)
     {
-        out.tell_recovery(state, &was, now);
+        // One that was scaled to zero has not recovered, and is no longer in trouble either.
+        if state.workload.spec.replicas > 0 {
+            out.tell_recovery(state, &was, now);
+        }
     }
 }
 
@@ -91,7 +101,7 @@ pub(super) fn schedule(
 /// Takes a request's annotation off the workload, where Terraform would see it as drift. Until its restart has begun it
 /// stays, since a deploy could be under way behind some other hold.
 pub(super) fn clear_request(state: &mut WorkloadState, out: &mut Outbox, saved: Time, now: Time) {
-    let WorkloadState { workload, record, wake, .. } = state;
+    let WorkloadState { workload, record, wake, leftovers_cleared, .. } = state;
     let waits = record.has_unserved_request();
     let Some(request) = record.request.as_mut().filter(|request| !request.cleared && !waits) else { return };
     if request.at > saved {
@@ -99,7 +109,7 @@ pub(super) fn clear_request(state: &mut WorkloadState, out: &mut Outbox, saved: 
         *wake = wake.iter().copied().chain([now + SAVE_POLL]).min();
         return;
     }
-    request.cleared = true;
+    (request.cleared, *leftovers_cleared) = (true, true);
     // lull may not write a CronJob, so there the command removes the annotation.
     let value = workload.annotations.get(RESTART).filter(|_| workload.id.kind.own_remedy != Some("trigger"));
     if let Some(value) = value.filter(|value| Time::parse(value) == Some(request.token)) {

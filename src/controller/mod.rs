@@ -220,6 +220,7 @@ impl Controller {
             record,
             pods: state.snapshot().map(|snapshot| (&snapshot.pods[..], snapshot.basis.status.observed)),
             checkup: state.checkups.as_ref().and_then(|checkups| checkups.latest(*stamp)),
+            down_since: state.down_since,
             has_detached: in_namespace.any(|(_, (owner, _))| *owner == workload.id),
             versions_agree: self.watches.versions_agree(),
             now,

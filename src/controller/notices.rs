@@ -58,7 +58,7 @@ impl Outbox {
         tracing::info!(workload = %workload.id, %outcome, "a restart has ended");
         let changes = state.restart_purpose();
         match (outcome, &record.trouble) {
-            (Outcome::Reverted, Some(_)) => {
+            (Outcome::Reverted, _) if restart.failed => {
                 let text = format!(
                     "The failed restart for {changes} was undone. An undo cannot take config back: every new pod still \
                      gets it. Correct the config; lull restarts nothing here until then"
@@ -66,9 +66,7 @@ impl Outbox {
                 self.tell(state, Reason::RestartUndone, text, causes.last());
             }
             // One revert under Helm is `helm upgrade --force`, which changes nothing about the next restart.
-            (Outcome::Reverted, None)
-                if record.reverts.max(restart.undone) > 1 || !workload.is_only_helms() =>
-            {
+            (Outcome::Reverted, _) if record.reverts.max(restart.undone) > 1 || !workload.is_only_helms() => {
                 let text = match assessment.choice.remedy.replacer {
                     Replacer::NewTemplate => "If a tool keeps doing that, set lull.dev/strategy to evict",
                     _ => {

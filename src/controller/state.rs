@@ -39,8 +39,10 @@ pub(super) struct WorkloadState {
     pub episode: Option<Box<Episode>>,
     /// `None` unless a restart is being followed by its pods.
     pub checkups: Option<Box<Checkups>>,
-    /// lull has asked once to take its revision's cause off the workload.
-    pub cause_cleared: bool,
+    /// lull has asked once to take off what an undo has put back on the workload.
+    pub leftovers_cleared: bool,
+    /// Since when it has had no pod available.
+    pub down_since: Option<Time>,
     pub wake: Option<Time>,
     /// Fingerprints of the problems with its annotations that have had their Event.
     pub told_problems: Vec<u64>,
@@ -61,7 +63,8 @@ impl WorkloadState {
             reads_other_keys: false,
             episode: None,
             checkups: None,
-            cause_cleared: false,
+            leftovers_cleared: false,
+            down_since: None,
             wake: None,
             told_problems: Vec::new(),
             workload,

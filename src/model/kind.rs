@@ -23,6 +23,10 @@ pub struct KindRow {
     pub paused: &'static str,
     /// The switch under `status` by which its controller says that it has given up a rollout.
     pub failed: Option<&'static str>,
+    /// A `Progressing` condition that is false says the same.
+    pub fails_by_condition: bool,
+    /// The list in `status` that has entries while a rollout waits on purpose.
+    pub waits: Option<&'static str>,
     /// A remedy that only this kind offers, by name.
     pub own_remedy: Option<&'static str>,
     /// `None` is a kind that runs to completion. It is judged by its own creation, and its pods are never read.
@@ -94,6 +98,8 @@ impl KindRow {
         template: "/template",
         paused: "/paused",
         failed: None,
+        fails_by_condition: false,
+        waits: None,
         own_remedy: None,
         pods: Some(PodsRow::USUAL),
     };
@@ -174,6 +180,7 @@ const BUILT_IN: &[KindRow] = &[
         plural: "rollouts",
         by_default: false,
         failed: Some("/abort"),
+        waits: Some("pauseConditions"),
         own_remedy: Some("restart-at"),
         pods: Some(PodsRow {
             exact_status: false,
@@ -190,6 +197,7 @@ const BUILT_IN: &[KindRow] = &[
         short_name: "dc",
         api: "apps.openshift.io/v1",
         plural: "deploymentconfigs",
+        fails_by_condition: true,
         pods: Some(PodsRow {
             exact_status: false,
             parent: Parent::Revision,

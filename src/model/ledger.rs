@@ -109,6 +109,9 @@ pub struct Restart {
     pub progress: Option<(u32, Time)>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub outcome: Option<Outcome>,
+    /// It has been stuck, whatever has become of it since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
     /// Since when all its new pods have been ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub up_since: Option<Time>,

@@ -178,7 +178,9 @@ pub struct Status {
     pub revision: Option<Name>,
     /// The API server refuses its new pods, as when a quota is used up.
     pub pods_refused: bool,
-    /// An Argo Rollout has given up its current revision, and gone back to the pods of the one before.
+    /// Its rollout stands at a step that waits for a time or a person.
+    pub waiting: bool,
+    /// An Argo Rollout or a DeploymentConfig has given up its current revision, and gone back to the pods of the one before.
     pub aborted: bool,
 }
 

@@ -35,6 +35,8 @@ pub(crate) struct Facts<'a> {
     pub pods: Option<(&'a [Pod], i64)>,
     /// Its pods as last read for any reason, while its controller had seen its template.
     pub checkup: Option<Checkup<'a>>,
+    /// Since when lull has seen it with no pod available.
+    pub down_since: Option<Time>,
     /// lull has taken one of its pods out of its ReplicaSet, and that pod has not gone yet.
     pub has_detached: bool,
     /// resourceVersions of different kinds can be compared in this cluster.
@@ -87,6 +89,7 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         deadline: workload.progress_deadline(settings),
         soak: soak(facts, &subscriptions),
         checkup: facts.checkup,
+        down_since: facts.down_since,
     };
     let progress = Progress::of(record, &observed, terms);
     if let Some((request, progress)) = request.as_mut().zip(progress.as_ref()) {
@@ -114,10 +117,11 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
     let strategy = overrides.strategy.unwrap_or(settings.strategy);
     let choice = remedy::choose(&Wishes { workload, overrides, strategy, reverts });
     let marked = progress.as_ref().map(|it| &it.restart).filter(|restart| template::shows(restart, workload));
-    let marked_for = marked.map(|restart| restart.seq).unwrap_or_default();
+    let (marked_for, marked_at) = marked.map(|restart| (restart.seq, restart.at)).unwrap_or_default();
     let evidence = Evidence {
         template: stamp,
         marked_for,
+        marked_at,
         earlier_pods: &record.earlier_pods,
         versions_agree,
         requested,
@@ -240,13 +244,26 @@ impl Assessment<'_> {
 
     /// What is wrong, if the latest restart has failed and nothing is on its way that could put that right.
     pub fn stuck(&self) -> Option<&Trouble> {
-        let Restart { seq, outcome, .. } = self.progress.as_ref()?.restart;
+        let (Progress { restart, soaks_until, .. }, trouble) =
+            self.progress.as_ref().zip(self.trouble.as_ref())?;
         let is_behind = |verdict: &Verdict| verdict.stale().any(|pod| pod.current);
         let correction_is_due = self.unserved_request().is_some()
-            || (seq < self.latest && self.verdict.as_ref().is_none_or(is_behind));
-        self.trouble
-            .as_ref()
-            .filter(|_| matches!(outcome, Some(Outcome::Stuck | Outcome::Reverted)) && !correction_is_due)
+            || (restart.seq < self.latest && self.verdict.as_ref().is_none_or(is_behind));
+        // Someone has corrected the config and removed the pod by hand.
+        let is_gone = |verdict: &Verdict| {
+            trouble.pod.as_ref().is_some_and(|name| verdict.live().all(|pod| pod.name != *name))
+        };
+        let has_changed = self
+            .subscriptions
+            .iter()
+            .filter_map(|it| it.latest_change())
+            .any(|change| change.seq > restart.seq);
+        let is_retried = has_changed
+            && self.verdict.as_ref().is_some_and(is_gone)
+            && self.progress.iter().all(|it| it.trouble.is_none());
+        let has_failed =
+            restart.failed && matches!(restart.outcome, Some(Outcome::Stuck | Outcome::Reverted));
+        (has_failed && !correction_is_due && !is_retried && soaks_until.is_none()).then_some(trouble)
     }
 
     /// The finding that every pod has all changes up to `seq`.

@@ -22,6 +22,8 @@ pub struct Circumstances<'a> {
     pub workload: &'a Workload,
     /// A restart of lull's has broken it.
     pub in_trouble: bool,
+    /// The restart is for a change, and not only for `lull restart`.
+    pub has_stale_config: bool,
     /// The owner's tool wrote one of the changed sources.
     pub wrote_source: bool,
     /// Since when the operation has been seen to write nothing and run no hook.
@@ -31,7 +33,8 @@ pub struct Circumstances<'a> {
 
 pub fn rule(operation: &Operation, facts: &Circumstances<'_>, now: Time) -> Clearance {
     // The tool may be waiting for this very workload, whose rollout will not finish on its stale config.
-    let needs_restart = facts.in_trouble || !facts.workload.has_rolled_out(facts.workload.generation);
+    let needs_restart = facts.in_trouble
+        || (facts.has_stale_config && !facts.workload.has_rolled_out(facts.workload.generation));
     let cap = operation.started + facts.max_hold;
     let release = match &operation.stage {
         Stage::Routine if !facts.wrote_source => now,

@@ -13,6 +13,9 @@ use crate::model::{
 /// The least time for which pods have to stay ready after a crash loop.
 const AFTER_CRASH_LOOP: Duration = Duration::from_secs(30);
 
+/// A workload that has had no pod available for this long, soon after its restart, has been taken down by it.
+const DOWN: Duration = Duration::from_secs(30);
+
 /// What a restart is judged by, beside the workload's own status.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms<'a> {
@@ -22,6 +25,7 @@ pub(crate) struct Terms<'a> {
     pub deadline: Duration,
     pub soak: Duration,
     pub checkup: Option<Checkup<'a>>,
+    pub down_since: Option<Time>,
 }
 
 pub(crate) struct Progress {
@@ -41,6 +45,8 @@ pub(crate) struct Progress {
     pub read_at: Option<Time>,
     /// While its pods soak, until when.
     pub soaks_until: Option<Time>,
+    /// It has yet to end, and will have to soak first.
+    pub must_soak: bool,
     /// It failed and was taken over, and the workload has since been up for long enough to count as well.
     pub has_stayed_up: bool,
 }
@@ -64,6 +70,7 @@ impl Progress {
         let reverts = if redeployed { 0 } else { record.reverts };
         let (ended, trouble, is_overdue, check_at, read_at, soaks_until, has_stayed_up) = Default::default();
         let mut this = Self {
+            must_soak: false,
             restart,
             reverts,
             remedy,
@@ -83,7 +90,11 @@ impl Progress {
             _ if redeployed && (is_stuck || is_soaking) => {
                 this.taken_over(Outcome::Superseded, workload, now)
             }
-            _ if this.restart.is_open() => this.follow(&terms, record.trouble.as_ref(), now),
+            // With no pod left, nothing shows that the config is good.
+            _ if workload.spec.replicas == 0 && (is_stuck || is_soaking) => {
+                this.taken_over(Outcome::Superseded, workload, now)
+            }
+            _ if this.restart.is_open() => this.follow(&terms, record.trouble.as_ref(), workload, now),
             _ if keyed && !redeployed => this.watch_for_relapse(&terms, workload, now),
             _ => {}
         }
@@ -92,6 +103,9 @@ impl Progress {
             this.ended = Some(Outcome::Stuck).filter(|_| !is_stuck);
         }
         this.restart.outcome = this.ended.or(this.restart.outcome);
+        this.restart.failed |= this.restart.outcome == Some(Outcome::Stuck);
+        this.restart.failed &= this.restart.outcome != Some(Outcome::Succeeded);
+        this.must_soak = this.restart.is_open() && !terms.soak.is_zero();
         if let (Some(time), Some(Outcome::Superseded | Outcome::Reverted)) = (recovery, this.restart.outcome)
         {
             this.await_recovery(time, workload, now);
@@ -110,8 +124,9 @@ impl Progress {
 
     fn follow(
         &mut self,
-        &Terms { no_doubt, deadline, soak, checkup }: &Terms<'_>,
+        &Terms { no_doubt, deadline, soak, checkup, .. }: &Terms<'_>,
         known: Option<&Trouble>,
+        workload: &Workload,
         now: Time,
     ) {
         let restart = &mut self.restart;
@@ -137,6 +152,13 @@ impl Progress {
             }
             return;
         }
+        if workload.spec.paused || workload.status.waiting {
+            // It waits on purpose, for as long as that takes. Any pod that is up afterwards counts as progress.
+            restart.progress = None;
+            self.read_at = (!workload.is_available() && restart.is_running())
+                .then(|| health::next_read(restart.at, checkup));
+            return;
+        }
         let (best, since) = restart.progress.get_or_insert((0, restart.at));
         if let Standing::Going { score } = self.standing
             && score > *best
@@ -144,7 +166,7 @@ impl Progress {
             (*best, *since) = (score, now);
         }
         let (since, due) = (*since, self.soaks_until.unwrap_or_default().max(*since) + deadline);
-        if restart.outcome.is_none() || restart.up_since.is_some() {
+        if restart.outcome.is_none() || (restart.up_since.is_some() && now < due) {
             self.read_at = Some(health::next_read(since, checkup));
         }
         if restart.outcome.is_none() {
@@ -170,17 +192,20 @@ impl Progress {
             (end.is_some_and(|end| end <= now), end.filter(|end| *end > now));
     }
 
-    /// An app with no readiness probe looks well until it crashes, by when its rollout has ended.
+    /// An app with no readiness probe looks well until it crashes, by when its rollout has ended. So does one that
+    /// passes its probe at first.
     fn watch_for_relapse(
         &mut self,
-        &Terms { deadline, checkup, .. }: &Terms<'_>,
+        &Terms { deadline, checkup, down_since, .. }: &Terms<'_>,
         workload: &Workload,
         now: Time,
     ) {
         let succeeded = self.restart.outcome == Some(Outcome::Succeeded);
         let recent = self.restart.up_since.filter(|since| succeeded && now < *since + deadline);
         if let Some(since) = recent.filter(|_| !workload.is_available()) {
-            self.trouble = checkup.and_then(|it| it.fatal(&self.restart));
+            let stays_down = |it: &Checkup<'_>| down_since.is_some_and(|down| down + DOWN <= it.at);
+            let unready = || checkup.filter(stays_down)?.relapse(&self.restart, since);
+            self.trouble = checkup.and_then(|it| it.fatal(&self.restart)).or_else(unready);
             self.read_at = Some(health::next_read(since, checkup));
         }
     }

@@ -32,6 +32,8 @@ pub struct Evidence<'a> {
     pub template: TemplateStamp,
     /// The template has a marker that lull wrote when it knew of every change up to this one.
     pub marked_for: ChangeSeq,
+    /// When it wrote that. A pod that is older is current only by an undo that the watch has yet to show.
+    pub marked_at: Time,
     pub earlier_pods: &'a [PodsAtWrite],
     /// resourceVersions of different kinds can be compared in this cluster.
     pub versions_agree: bool,
@@ -73,7 +75,10 @@ impl Evidence<'_> {
             Some(Proof::CreatedAfter)
         } else if made_by_write && write.is_some() && template.version > write {
             Some(Proof::TemplateAfter)
-        } else if pod.current && self.marked_for >= interval.change.seq {
+        } else if pod.current
+            && pod.created >= self.marked_at.floor()
+            && self.marked_for >= interval.change.seq
+        {
             Some(Proof::Marker)
         } else {
             self.pods_at(write?)?.lacks(pod).then_some(Proof::NotYetListed)

@@ -47,6 +47,9 @@ fn web_that_is(state: State) -> (Kit, Ref, Ref) {
         State::Well | State::Stuck => {}
     }
     kit.pass(MINUTE);
+    if state == State::Down {
+        kit.expect_event(web, "RolloutStuck").says(&["is not ready"]);
+    }
     (kit, db, web)
 }
 

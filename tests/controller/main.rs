@@ -14,6 +14,7 @@ mod kit;
 mod late_sources;
 mod ledger;
 mod long_holds;
+mod look_alikes;
 mod loops;
 mod modes;
 mod order;

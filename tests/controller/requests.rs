@@ -252,6 +252,7 @@ fn a_request_that_is_replayed_old_or_from_the_future_restarts_nothing_and_blocks
     kit.restart();
     for replayed in [&*token, "2027-03-22T12:00:30Z"] {
         kit.annotate(web, RESTART, replayed);
+        kit.expect_write(web, "clear-request");
         kit.pass(MINUTE);
         kit.expect_fresh(web);
     }

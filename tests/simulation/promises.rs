@@ -63,14 +63,18 @@ impl std::ops::AddAssign for Tally {
 
 /// The truth behind one answer to lull.
 pub enum Sight {
-    /// An app's live pods.
-    Pods(usize, Vec<Pod>),
+    /// An app's live pods at a time.
+    Pods(usize, Time, Vec<Pod>),
     Release(Time),
 }
 
 impl Sight {
     pub fn pods(cluster: &Cluster, app: usize) -> Self {
-        Self::Pods(app, cluster.pods_of(app).filter(|pod| pod.is_live()).cloned().collect())
+        Self::Pods(
+            app,
+            cluster.agenda.now,
+            cluster.pods_of(app).filter(|pod| pod.is_live()).cloned().collect(),
+        )
     }
 }
 
@@ -81,14 +85,18 @@ pub struct Grounds {
     /// The apps whose rollout it had been shown to be unfinished, and those that had a request by `lull restart`.
     pub unfinished: [bool; 2],
     pub requested: [bool; 2],
-    pods: [Vec<Pod>; 2],
+    pods: [Vec<(Time, Pod)>; 2],
     release_read: Time,
 }
 
 impl Grounds {
     pub fn add(&mut self, sight: Sight) {
         match sight {
-            Sight::Pods(app, pods) => self.pods[app] = pods,
+            Sight::Pods(app, at, pods) => {
+                // Two reads can be under way at once, and a write may rest on the earlier.
+                self.pods[app].retain(|(earlier, _)| *earlier + INSTANT >= at);
+                self.pods[app].extend(pods.into_iter().map(|pod| (at, pod)));
+            }
             Sight::Release(at) => self.release_read = at,
         }
     }
@@ -143,7 +151,7 @@ impl Referee {
         action: &Action,
         grounds: &Grounds,
     ) {
-        let seen = &grounds.pods[app];
+        let seen: Vec<_> = grounds.pods[app].iter().map(|(_, pod)| pod).collect();
         if matches!(action, Action::ClearAnnotation { .. }) {
             return cluster.agenda.note(format_args!("lull takes the request off app {app}"));
         }

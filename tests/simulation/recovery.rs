@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use lull::model::Time;
 
+use crate::allowances::Allowance;
 use crate::cluster::{Cluster, Pod};
 use crate::promises::{Promise, Referee};
 use crate::script::{BROKEN, Op, SOURCES};
@@ -39,9 +40,9 @@ impl Cluster {
 }
 
 impl Referee {
-    /// Whether an app has a pod on old config that no controller could know of.
+    /// Whether an app has a pod that runs on other config than any controller would think.
     fn is_excused(&self, cluster: &Cluster, app: usize) -> bool {
-        let is_hidden = |pod: &Pod| {
+        cluster.pods_of(app).any(|pod| {
             let reads = pod
                 .first
                 .iter()
@@ -49,9 +50,9 @@ impl Referee {
                 .flat_map(|start| (0..SOURCES).map(move |source| (start, source)));
             reads
                 .filter(|(start, source)| start.editions[*source] < cluster.editions()[*source])
-                .any(|(start, source)| self.allowance(cluster, pod, start, source).is_some())
-        };
-        cluster.pods_of(app).any(|pod| cluster.is_stale(pod) && is_hidden(pod))
+                .filter_map(|(start, source)| self.allowance(cluster, pod, start, source))
+                .any(|allowance| cluster.is_stale(pod) || allowance == Allowance::UnrecordedOutage)
+        })
     }
 
     /// Judges a deploy that has timed out. It is lull's fault if lull has long left a pod alone that only it would replace.

@@ -129,6 +129,7 @@ fn states() -> Vec<(&'static str, State, Report)> {
     let rolling = [(9000, true), (9000, true), (60, false)];
     let crashing = Some(Symptom::CrashLoopBackOff);
     let mut undone = restarted(Some("reverted"));
+    undone["restart"]["failed"] = true.into();
     undone["trouble"] =
         json!({ "since": ago(50), "pod": "web-2", "container": "app", "reason": "CrashLoopBackOff" });
     undone["pending"] = held("undone", "its restart failed and was undone")["pending"].take();

@@ -60,6 +60,7 @@ impl<'a> Subject<'a> {
                 .as_deref()
                 .filter(|_| workload.status.observed >= workload.generation)
                 .map(|pods| Checkup { pods, at: now }),
+            down_since: None,
             has_detached: pods.iter().flatten().any(|pod| pod.detached.is_some()),
             versions_agree: record.versions_agree,
             now,
@@ -119,7 +120,7 @@ impl<'a> Subject<'a> {
         let stale = verdict.stale().next().is_some() || pods.iter().any(|pod| pod.stale);
         let covering =
             assessment.covering().map(|progress| &progress.restart).filter(|restart| restart.is_open());
-        let soaks = assessment.progress.as_ref().is_some_and(|progress| progress.soaks_until.is_some());
+        let soaks = assessment.progress.as_ref().is_some_and(|progress| progress.must_soak);
         let state = match covering {
             _ if assessment.stuck().is_some() => State::Stuck,
             _ if !stale && !soaks && (ready || covering.is_none()) => State::Fresh,

@@ -188,6 +188,9 @@ fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Val
         },
         CurrentRevision::Latest(_) => None,
     };
+    let has_condition = |name: &str, value: &str| {
+        items(&status["conditions"]).iter().any(|it| it["type"] == name && it["status"] == value)
+    };
     // Old releases of Argo Rollouts put a hash in `observedGeneration`, which tells nothing.
     let unknown = if row.exact_status { 0 } else { own_generation };
     Status {
@@ -199,9 +202,9 @@ fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Val
         updated,
         available,
         revision,
-        pods_refused: items(&status["conditions"])
-            .iter()
-            .any(|condition| condition["type"] == "ReplicaFailure" && condition["status"] == "True"),
-        aborted: kind.failed.is_some_and(|pointer| is_on(status, pointer)),
+        pods_refused: has_condition("ReplicaFailure", "True"),
+        waiting: kind.waits.is_some_and(|field| !items(&status[field]).is_empty()),
+        aborted: kind.failed.is_some_and(|pointer| is_on(status, pointer))
+            || (kind.fails_by_condition && has_condition("Progressing", "False")),
     }
 }

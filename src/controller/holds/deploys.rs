@@ -87,10 +87,11 @@ fn first_stop(
             known.quiet_since.max(last_write.filter(|at| *at <= now.next_second()).unwrap_or_default());
         let wrote_source = tools.any(|tool| owner.speaks_for(tool));
         let doing = format!("{owner} {}", operation.detail);
+        let has_stale_config = !case.causes.is_empty();
         let in_trouble = case.state.record.trouble.is_some();
         match deploys::rule(
             operation,
-            &Circumstances { workload, in_trouble, wrote_source, quiet_since, max_hold },
+            &Circumstances { workload, in_trouble, has_stale_config, wrote_source, quiet_since, max_hold },
             now,
         ) {
             Clearance::Go => {}

@@ -68,10 +68,10 @@ pub(super) fn old_pods(case: &Case<'_>) -> Ruling {
 
 /// lull does not repeat a restart that failed and was undone, and stops rather than fight over a template.
 pub(super) fn reverted(case: &Case<'_>) -> Ruling {
-    let Assessment { progress, latest, reverts, choice, trouble, .. } = case.assessment;
+    let Assessment { progress, latest, reverts, choice, .. } = case.assessment;
     let undone = |it: &&Progress| it.restart.outcome == Some(Outcome::Reverted) && it.restart.seq >= *latest;
     match progress.as_ref().filter(undone) {
-        Some(_) if trouble.is_some() => Ruling::wait(UNDONE.because(
+        Some(it) if it.restart.failed => Ruling::wait(UNDONE.because(
             "its restart failed and was undone; an undo cannot take config back, so correct the config",
         )),
         Some(it)

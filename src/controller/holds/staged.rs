@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use super::debounce::DEBOUNCE;
-use super::deploys;
 use super::freeze::FREEZE;
 use super::pacing::{LOOP_BREAKER, MAX_CONCURRENT, until_listed};
 use super::policy::{APPROVAL, PAUSE_PERIOD, WINDOW};
 use super::sources::OUTAGE;
+use super::{correction, deploys};
 use crate::controller::case::{Case, Ruling};
 use crate::controller::episode::Phase;
 use crate::controller::state::WorkloadState;
-use crate::model::{ChangeSeq, Hold, Outcome, RETRY, ROLLOUT, Reported, Restart, SourceId, Wait, WaitsFor};
+use crate::model::{
+    Cause, ChangeSeq, Hold, Outcome, RETRY, ROLLOUT, Reported, Restart, SourceId, Wait, WaitsFor,
+};
 use crate::policy::pacing::{Reader, Turn, turn};
 
 pub(in crate::controller) const STAGED: Hold = Hold::new(
@@ -39,6 +41,9 @@ pub(super) fn waves(case: &Case<'_>) -> Ruling {
 fn wave(case @ &Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeSeq) -> Option<Wait> {
     if state.record.restart.as_ref().is_some_and(|own| own.seq >= seq && was_taken_over(own)) {
         // It has had its turn, and the others wait for it.
+        return None;
+    }
+    if is_repair(case) {
         return None;
     }
     if let Some(wait) = until_listed(context, &STAGED) {
@@ -69,6 +74,17 @@ fn wave(case @ &Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: 
     Some(Wait { until: polls.then(|| context.now + POLL), ..wait })
 }
 
+/// Whether config has broken the workload, and has changed since. One that is down for reasons of its own goes last.
+fn is_repair(case @ Case { state, causes, verdict, .. }: &Case<'_>) -> bool {
+    let is_changed = |broke: &Cause| causes.iter().any(|cause| cause.source == broke.source);
+    let by_restart =
+        state.record.restart.iter().any(|restart| restart.failed && restart.causes.iter().any(is_changed));
+    // Its pods started by themselves, on a value that came and went.
+    let by_pods =
+        state.down_since.is_some() && verdict.intervals.iter().any(|it| it.from.is_some() && it.is_certain);
+    (by_restart || by_pods) && correction::is_one(case)
+}
+
 /// Where a workload stands with a staged source's change, if it has a part in the spread that `asker` has to mind.
 fn reader(state: &WorkloadState, asker: Reader, source: &SourceId, seq: ChangeSeq) -> Option<Reader> {
     let WorkloadState { workload, record, episode, interest, .. } = state;
@@ -84,6 +100,10 @@ fn reader(state: &WorkloadState, asker: Reader, source: &SourceId, seq: ChangeSe
         Some(None) => Some(restarting),
         Some(Some(Outcome::Succeeded)) => Some(Reader::Done),
         Some(_) if record.trouble.is_some() => Some(Reader::Failed),
+        // Scaling a failed workload to zero says nothing for the value.
+        Some(_) if workload.spec.replicas == 0 && record.restart.iter().any(|it| it.failed) => {
+            Some(Reader::Failed)
+        }
         // A deploy or an undo on top of a restart does not show that the value is good.
         Some(_) if record.pending.is_some() || !workload.has_rolled_out(workload.generation) => {
             Some(restarting)

@@ -91,6 +91,7 @@ impl Cluster {
             pods.all.retain(|pod| pod.ready || !is_old(pod));
             surge = usize::from(pods.count(is_old) > 0);
         }
+        pods.all.retain(|_| wanted > 0);
         while pods.count(|_| true) < wanted + surge {
             let pod = self.new_pod(id, &pods);
             pods.all.push(pod);
@@ -130,6 +131,7 @@ impl Cluster {
             "DeploymentConfig" => status["latestVersion"] = (pods.revision + 1).into(),
             _ => {}
         }
+        status["pauseConditions"] = self.objects[&id]["status"]["pauseConditions"].clone();
         status["observedGeneration"] = self.objects[&id]["metadata"]["generation"].clone();
         self.write(id, "kube-controller-manager", |object| object["status"] = status);
     }

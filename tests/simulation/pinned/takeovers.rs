@@ -220,3 +220,24 @@ fn a_source_is_created_behind_a_stalled_watch_just_before_a_crash() {
         ],
     ));
 }
+
+#[test]
+fn an_undo_revives_an_old_pod_while_the_watch_of_deployments_is_silent() {
+    keeps(Script::of(
+        1523913,
+        Setup {
+            helm: true,
+            debounce_ms: 1000,
+            apps: vec![app(2, rolling(2, 1), [Everything, Nothing]), app(3, Recreate, [Everything, A])],
+            ..default()
+        },
+        &[
+            (2157, Scale { app: 0, replicas: 3 }, 850362),
+            (1160, NodeDown { node: 1 }, 272633),
+            (1341, Set { source: 0, key: 0, value: None }, 592454),
+            (3833, Break { process: 0, kind: Deployments, silent_ms: 13217, down_ms: 3103 }, 742186),
+            (46, Set { source: 0, key: 0, value: Some(2) }, 173513),
+            (172, Undo { app: 0 }, 478880),
+        ],
+    ));
+}
