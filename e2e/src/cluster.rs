@@ -2,6 +2,7 @@
 
 mod backup;
 mod pool;
+mod server;
 mod turns;
 
 use std::fs;
@@ -12,15 +13,16 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(crate) use self::pool::Loan;
+pub(crate) use self::server::Server;
 use self::turns::{Turn, Turns};
 use crate::api::Verb;
 use crate::audit::Audit;
 use crate::kubelet::Kubelet;
 use crate::port::Port;
-use crate::process::{Process, scratch_dir, scratch_path};
+use crate::process::{Process, scratch_dir};
 use crate::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD};
 use crate::{Api, Timestamp, block_on, eventually};
 
@@ -83,9 +85,9 @@ impl Cluster {
         let api_server = setup.api_server(&[]);
         let api = Api::new(setup.client(Some("admin")));
         let kubelet = if setup.options.real_kubelet {
-            Kubelet::absent(api.clone())
+            Kubelet::absent(api.clone(), setup.server())
         } else {
-            Kubelet::start(Api::new(setup.client(Some("kubelet"))))
+            Kubelet::start(Api::new(setup.client(Some("kubelet"))), setup.server())
         };
         Arc::new(Self {
             audit: Audit::new(setup.dir.join("audit.log"), api.clone()),
@@ -286,19 +288,11 @@ impl Setup {
     }
 
     fn kubeconfig(&self, server: &str, token: Option<&str>, namespace: &str) -> PathBuf {
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "e2e",
-            "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e", "namespace": namespace}}],
-            "clusters": [{"name": "e2e", "cluster": {"server": server, "certificate-authority": self.certificate_authority()}}],
-            "users": [{"name": "e2e", "user": {"token": token}}],
-        });
-        let path = scratch_path("kubeconfig");
-        fs::write(&path, config.to_string()).expect("write a kubeconfig");
-        // Helm warns about a kubeconfig that others can read.
-        fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).expect("protect it");
-        path
+        Server { url: server.to_owned(), ..self.server() }.kubeconfig(token, namespace)
+    }
+
+    fn server(&self) -> Server {
+        Server { url: self.url(), certificate_authority: self.certificate_authority() }
     }
 
     fn client(&self, user: Option<&str>) -> kube::Client {

@@ -29,6 +29,9 @@ pub struct Pod {
     pub ready: bool,
     pub restarts: u32,
     pub read: BTreeSet<Reading>,
+    /// What its program has printed, if the stand-in runs one for it.
+    pub output: String,
+    pub exit_code: Option<i64>,
     pub(super) references: Vec<Reference>,
     pub(super) immutable_sources: Sources,
 }
@@ -67,6 +70,8 @@ impl Pod {
             ready: false,
             restarts: 0,
             read: BTreeSet::new(),
+            output: String::new(),
+            exit_code: None,
             references: references(pod),
             immutable_sources: Sources::new(),
         }
@@ -85,7 +90,8 @@ impl fmt::Debug for Pod {
         self.read
             .iter()
             .take(8)
-            .try_for_each(|read| write!(f, " {}:{}={:.40}", read.source, read.key, read.value))
+            .try_for_each(|read| write!(f, " {}:{}={:.40}", read.source, read.key, read.value))?;
+        self.output.lines().try_for_each(|line| write!(f, "\n    {line}"))
     }
 }
 

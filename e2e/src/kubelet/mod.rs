@@ -1,11 +1,14 @@
-//! A stand-in for the kubelet. It runs no containers, but records what each pod would have read.
+//! A stand-in for the kubelet. It runs no app, but records what each pod would have read.
 //!
-//! A pod starts once its required sources and keys exist. It then turns ready, unless it read the value `bad` or
-//! its image's tag is `bad`. A pod whose `restartPolicy` is not `Always` finishes instead, and fails if it is bad.
+//! A pod starts once its required sources and keys exist. It then turns ready, unless it read one of the values in
+//! [`faults`] or its image's tag is `bad`. A pod whose `restartPolicy` is not `Always` finishes instead, and fails if
+//! it is bad. If such a pod has lull's image, its command is really run.
 //! The annotations below, and [`Kubelet::gate`], slow a pod down. As on a real node, an immutable source is not
 //! read again while a pod that has read it remains.
 
+pub mod faults;
 mod history;
+mod program;
 mod reading;
 mod status;
 
@@ -21,6 +24,7 @@ use self::history::History;
 use self::reading::Sources;
 use self::status::{Starts, State};
 use crate::api::{Task, Verb};
+use crate::cluster::Server;
 use crate::{Api, ApiError, Change, NODE, Object, POD, Timestamp, block_on, manifest, text};
 
 /// A pod annotation: how long the pod takes to start and read its config, as if pulling an image. Like `1.5s`.
@@ -43,6 +47,8 @@ pub enum Stage {
     Start,
     /// Turning ready or, in a Job or hook, finishing.
     Ready,
+    /// Starting again at the end of a crash loop's back-off.
+    Restart,
 }
 
 /// Holds back a workload's pods until it is dropped.
@@ -82,6 +88,7 @@ struct Namespace {
 
 struct Node {
     api: Api,
+    server: Server,
     namespaces: Mutex<HashMap<String, Namespace>>,
 }
 
@@ -91,19 +98,19 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    pub(crate) fn start(api: Api) -> Self {
+    pub(crate) fn start(api: Api, server: Server) -> Self {
         for name in NODES {
             api.create(manifest(NODE, name));
         }
-        let node = Self::absent(api).node;
+        let node = Self::absent(api, server).node;
         let watcher = node.clone();
         let watch = node.api.watch(POD, move |change, pod| watcher.observe(change, pod));
         Self { node, _watch: Some(watch) }
     }
 
     /// One that does nothing and knows no pod.
-    pub(crate) fn absent(api: Api) -> Self {
-        Self { node: Arc::new(Node { api, namespaces: Mutex::default() }), _watch: None }
+    pub(crate) fn absent(api: Api, server: Server) -> Self {
+        Self { node: Arc::new(Node { api, server, namespaces: Mutex::default() }), _watch: None }
     }
 
     /// Every pod that the namespace has had, oldest first.
@@ -153,11 +160,12 @@ impl Kubelet {
         let run = Run { node: self.node.clone(), pod: self.node.api.get(&pod.object) };
         let first = pod.started.expect("the pod has started");
         block_on(async {
-            let mut read = run.read().await?;
-            read.retain(|reading| !reading.by_init_container);
-            read.extend(pod.read.iter().filter(|reading| reading.by_init_container).cloned());
-            let starts = Starts { first, latest: Timestamp::now(), restarts: pod.restarts + 1 };
-            let ready = !run.record_start(read, starts);
+            let read = run.read_again().await?;
+            let latest = Timestamp::now();
+            let last_run = Some((first, latest));
+            let starts = Starts { latest, restarts: pod.restarts + 1, last_run, ..Starts::once(first) };
+            run.record_start(read, starts);
+            let ready = !run.is_bad()?;
             run.report(State::Running { ready }, starts).await
         })
         .expect("the pod is still there");
@@ -202,19 +210,28 @@ impl Run {
         self.pause(START_AFTER, Stage::Start).await?;
         let read = self.read().await?;
         let starts = Starts::once(Timestamp::now());
-        let is_bad = self.record_start(read, starts);
+        self.record_start(read, starts);
 
         let finishes = self.pod["spec"]["restartPolicy"] != "Always";
+        let starts = if finishes { starts } else { self.outlast_crashes(starts).await? };
+        let is_bad = self.is_bad()?;
         let is_slow = self.annotation(READY_AFTER).is_some() || self.is_gated(Stage::Ready)?;
         if is_slow {
             self.report(State::Running { ready: finishes }, starts).await?;
             self.pause(READY_AFTER, Stage::Ready).await?;
         }
         if finishes {
-            let exit_code = self.annotation(EXIT_CODE).and_then(|code| code.parse().ok());
-            self.report(State::Finished { exit_code: exit_code.unwrap_or(is_bad.into()) }, starts).await
+            let exit_code = if self.is_lull() {
+                self.report(State::Running { ready: true }, starts).await?;
+                self.run_lull().await?
+            } else {
+                self.annotation(EXIT_CODE).and_then(|code| code.parse().ok()).unwrap_or(is_bad.into())
+            };
+            self.with_pod(|pod| pod.exit_code = Some(exit_code))?;
+            self.report(State::Finished { exit_code }, starts).await
         } else {
-            self.report(State::Running { ready: !is_bad }, starts).await
+            self.report(State::Running { ready: !is_bad }, starts).await?;
+            self.fail_later(starts).await
         }
     }
 
@@ -238,7 +255,7 @@ impl Run {
         let _ = self.send(Verb::Post, "/binding", &binding).await;
     }
 
-    /// Reads the pod's config, waiting for whatever is missing.
+    /// Reads the pod's config, waiting for whatever is missing or unusable.
     async fn read(&self) -> Option<BTreeSet<Reading>> {
         let references = reading::references(&self.pod);
         let mut reported = false;
@@ -251,7 +268,7 @@ impl Run {
                     .collect()
             })?;
             if reading::fetch(&self.node.api, &references, &mut sources).await.is_ok() {
-                match reading::read(&references, &sources) {
+                match reading::read(&references, &sources).and_then(faults::usable) {
                     Ok(read) => {
                         reading::keep_referenced(&references, &mut sources);
                         sources.retain(|_, source| source["immutable"] == true);
@@ -269,13 +286,22 @@ impl Run {
         }
     }
 
-    /// Says whether the pod is bad.
-    fn record_start(&self, read: BTreeSet<Reading>, starts: Starts) -> bool {
-        let is_bad = self.with_pod(|pod| {
+    /// What the pod holds once its containers have restarted. Its init containers do not run again.
+    async fn read_again(&self) -> Option<BTreeSet<Reading>> {
+        let mut read = self.read().await?;
+        read.retain(|reading| !reading.by_init_container);
+        self.with_pod(|pod| read.extend(pod.read.iter().filter(|it| it.by_init_container).cloned()))?;
+        Some(read)
+    }
+
+    fn record_start(&self, read: BTreeSet<Reading>, starts: Starts) {
+        self.with_pod(|pod| {
             (pod.read, pod.started, pod.restarts) = (read, Some(starts.latest), starts.restarts);
-            pod.image.ends_with(":bad") || pod.read.iter().any(|reading| reading.value == "bad")
         });
-        is_bad.unwrap_or_default()
+    }
+
+    fn is_bad(&self) -> Option<bool> {
+        Some(self.has_read(faults::NEVER_READY)? || self.with_pod(|pod| pod.image.ends_with(":bad"))?)
     }
 
     async fn report(&self, state: State<'_>, starts: Starts) -> Option<()> {
@@ -292,6 +318,10 @@ impl Run {
 
     async fn pause(&self, annotation: &str, stage: Stage) -> Option<()> {
         self.nap(self.delay(annotation)).await?;
+        self.pass(stage).await
+    }
+
+    async fn pass(&self, stage: Stage) -> Option<()> {
         while self.is_gated(stage)? {
             self.nap(Duration::from_millis(50)).await?;
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use lull_e2e::api::Verb;
-use lull_e2e::kubelet::{CLOCK_SKEW, EXIT_CODE, STOP_AFTER};
+use lull_e2e::kubelet::{CLOCK_SKEW, EXIT_CODE, STOP_AFTER, faults};
 use lull_e2e::process::{Process, scratch_dir};
 use lull_e2e::*;
 
@@ -47,6 +47,26 @@ fn a_pod_waits_for_its_source_and_stays_unready_on_a_bad_value() {
     eventually("it is gone", || t.find(&pod).is_none());
     t.wait_fresh(&web);
     assert_eq!(t.min_ready(&web, before), 0);
+}
+
+#[test]
+fn a_crashing_container_backs_off_with_its_output_in_its_status_and_heals_on_a_good_value() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", faults::CRASH)]));
+    let gate = t.gate(&t.object(DEPLOYMENT, "web"), Stage::Restart);
+    let web = t.create(deployment("web").env_from(&db));
+    let pod = eventually("there is a pod", || t.pods(&web).pop()).object;
+    let status = eventually("it backs off", || {
+        let status = t.get(&pod)["status"]["containerStatuses"][0].clone();
+        (status["state"]["waiting"]["reason"] == "CrashLoopBackOff").then_some(status)
+    });
+    assert_eq!((&status["restartCount"], &status["ready"]), (&json!(1), &json!(false)));
+    assert!(text(&status["lastState"]["terminated"]["message"]).contains(faults::LEAKED));
+
+    t.set(&db, "password", "good");
+    drop(gate);
+    let healed = t.wait_fresh(&web).remove(0);
+    assert_eq!((healed.object, healed.restarts), (pod, 2));
 }
 
 #[test]
