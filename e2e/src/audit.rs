@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Api, Object, Timestamp, api::Verb, eventually, text};
 
@@ -35,11 +35,12 @@ pub struct Request {
     pub body: Value,
 }
 
-const WORKLOADS_AND_PODS: [&str; 9] = [
+const WORKLOADS_AND_PODS: [&str; 10] = [
     "deployments",
     "statefulsets",
     "daemonsets",
     "replicasets",
+    "controllerrevisions",
     "jobs",
     "cronjobs",
     "rollouts",
@@ -63,6 +64,17 @@ impl Request {
     /// A write to a workload or a pod, whether it succeeded or not.
     pub fn is_workload_write(&self) -> bool {
         self.is_write() && WORKLOADS_AND_PODS.contains(&self.resource.as_str())
+    }
+
+    /// A patch that gives a ReplicaSet or ControllerRevision its cause for `kubectl rollout history`, and does no more.
+    pub fn is_revision_cause(&self) -> bool {
+        const KEY: &str = "kubernetes.io/change-cause";
+        let metadata = &self.body["metadata"];
+        let only =
+            json!({"metadata": {"uid": metadata["uid"], "annotations": {KEY: metadata["annotations"][KEY]}}});
+        matches!(&*self.resource, "replicasets" | "controllerrevisions")
+            && self.verb == "patch"
+            && self.body == only
     }
 
     pub fn is_about(&self, object: &Object) -> bool {

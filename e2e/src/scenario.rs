@@ -236,7 +236,13 @@ impl Scenario {
     }
 
     /// lull's writes to workloads and pods in the test's namespaces, failed ones included, the sentinel's not.
+    /// The cause that lull puts on a revision after a restart replaces no pod, and is left out.
     pub fn writes(&self) -> Vec<Arc<Request>> {
+        self.all_writes().into_iter().filter(|write| !write.is_revision_cause()).collect()
+    }
+
+    /// [`Scenario::writes`], with the causes on revisions.
+    pub fn all_writes(&self) -> Vec<Arc<Request>> {
         let mut writes = self.requests();
         writes.retain(|it| it.is_by_lull() && it.is_workload_write() && !it.name.starts_with(SENTINEL));
         writes
@@ -265,7 +271,7 @@ impl Scenario {
     /// lull has not even tried to write a workload or a pod.
     #[track_caller]
     pub fn assert_no_writes(&self) {
-        let writes = self.writes();
+        let writes = self.all_writes();
         assert!(writes.is_empty(), "lull should have written nothing: {writes:#?}");
     }
 

@@ -1,4 +1,7 @@
 //! Never in Helm's way. Every case runs on Helm 3 and on Helm 4, in both scopes.
+//!
+//! lull restarts as soon as a release runs its own `post-` hook. To keep Helm pending after its writes, the cases here
+//! label such a hook as another release's, so that it tells lull nothing.
 
 use lull_e2e::{helm::APP_CHART, kubelet::Gate, process::Process, *};
 
@@ -107,8 +110,10 @@ fn a_slow_hook_between_config_and_image_changes_nothing(version: HelmVersion, sc
 }
 
 fn an_upgrade_and_a_rollback_of_config_each_restart_once_afterwards(version: HelmVersion, scope: Scope) {
-    let r = Release::new(version, scope, &[]).install(&["--set=job.hooks=post-rollback"]);
-    assert!(r.run_with_slow_hook(&upgrade(&["--set=password=two,job.hooks=post-upgrade"])));
+    let r = Release::new(version, scope, &[]).install(&["--set=job.release=another,job.hooks=post-rollback"]);
+    assert!(
+        r.run_with_slow_hook(&upgrade(&["--set=password=two,job.release=another,job.hooks=post-upgrade"]))
+    );
     r.assert_ends_with("two", 1, 1);
     assert!(r.run_with_slow_hook(&["rollback", "web", "1"]));
     r.t.wait_fresh(&r.web);
@@ -122,7 +127,9 @@ fn a_release_stored_in_config_maps_is_waited_for(version: HelmVersion, scope: Sc
     let mut r = Release::new(version, scope, &[]);
     r.helm.driver = "configmap";
     let r = r.install(&[]);
-    assert!(r.run_with_slow_hook(&upgrade(&["--set=password=two,job.hooks=post-upgrade"])));
+    assert!(
+        r.run_with_slow_hook(&upgrade(&["--set=password=two,job.release=another,job.hooks=post-upgrade"]))
+    );
     r.assert_ends_with("two", 1, 1);
     r.assert_no_write_while_pending();
 }
@@ -159,7 +166,10 @@ fn a_release_in_an_owner_namespace_is_waited_for(version: HelmVersion, scope: Sc
         t,
     };
     let r = r.install(&[&target]);
-    assert!(r.run_with_slow_hook(&upgrade(&[&target, "--set=password=two,job.hooks=post-upgrade"])));
+    assert!(r.run_with_slow_hook(&upgrade(&[
+        &target,
+        "--set=password=two,job.release=another,job.hooks=post-upgrade"
+    ])));
     r.assert_ends_with("two", 1, 1);
     r.assert_no_write_while_pending();
 }
@@ -168,7 +178,9 @@ fn a_pending_release_that_owns_only_the_source_is_waited_for(version: HelmVersio
     let r = Release::new(version, scope, &[]);
     r.helm.run(&["install", "web", APP_CHART, "--set=deployment=false"]);
     r.t.deploy(deployment("web").auto().env_from(&r.t.object(SECRET, "web-db")));
-    assert!(r.run_with_slow_hook(&upgrade(&["--set=deployment=false,password=two,job.hooks=post-upgrade"])));
+    assert!(r.run_with_slow_hook(&upgrade(&[
+        "--set=deployment=false,password=two,job.release=another,job.hooks=post-upgrade"
+    ])));
     r.assert_ends_with("two", 1, 1);
     r.assert_no_write_while_pending();
 }
@@ -182,7 +194,11 @@ fn thirty_forced_upgrades_all_succeed_and_end_on_fresh_pods(version: HelmVersion
     for round in 1..=30 {
         let password = format!("--set=password=round-{round}");
         if matches!(round, 15 | 29) {
-            assert!(r.run_with_slow_hook(&upgrade(&[force, &password, "--set=job.hooks=post-upgrade"])));
+            assert!(r.run_with_slow_hook(&upgrade(&[
+                force,
+                &password,
+                "--set=job.release=another,job.hooks=post-upgrade"
+            ])));
         } else {
             r.upgrade(&[force, &password, "--history-max=3"]);
         }
@@ -203,12 +219,10 @@ fn an_atomic_upgrade_whose_hook_fails_is_rolled_back_undisturbed(version: HelmVe
     next_second();
     let atomic = r.flag_by_version("--atomic", "--rollback-on-failure");
     // The pod is stale when the release turns `failed`, and the debounce has passed: all invites a restart.
-    assert!(
-        !r.run_with_slow_hook(&upgrade(&[
-            atomic,
-            "--set=password=two,job.hooks=post-upgrade,job.exitCode=1"
-        ]))
-    );
+    assert!(!r.run_with_slow_hook(&upgrade(&[
+        atomic,
+        "--set=password=two,job.release=another,job.hooks=post-upgrade,job.exitCode=1"
+    ])));
     assert!(r.helm.records("web").iter().any(|record| record.status == "pending-rollback"));
     r.assert_ends_with("one", 0, 0);
 }
@@ -246,7 +260,8 @@ fn unready_pods_are_no_reason_to_restart_while_a_hook_comes_first(version: HelmV
 
 fn a_killed_upgrade_holds_a_restart_until_the_cap_and_none_after(version: HelmVersion, scope: Scope) {
     let r = Release::new(version, scope, &["--max-hold=10s"]).install(&[]);
-    let (mut helm, _gate) = r.start_until_hook(&upgrade(&["--set=password=two,job.hooks=post-upgrade"]));
+    let (mut helm, _gate) =
+        r.start_until_hook(&upgrade(&["--set=password=two,job.release=another,job.hooks=post-upgrade"]));
     helm.kill();
 
     r.assert_ends_with("two", 1, 1);

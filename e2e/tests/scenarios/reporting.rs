@@ -54,7 +54,12 @@ fn metrics_and_events_say_what_is_stale_and_held_and_how_the_restart_ended() {
     assert_eq!(lull.metrics().get("lull_stale_workloads", &[]), Some(0.0));
 
     let hook = t.gate(&t.object(JOB, "web-migrate"), Stage::Ready);
-    let mut upgrade = helm.spawn(&["upgrade", "web", APP_CHART, "--set=password=two,job.hooks=post-upgrade"]);
+    let mut upgrade = helm.spawn(&[
+        "upgrade",
+        "web",
+        APP_CHART,
+        "--set=password=two,job.release=another,job.hooks=post-upgrade",
+    ]);
     let held = t.wait_event(&web, "RestartHeld").message;
     assert!(["helm", "web-db", "password"].iter().all(|word| held.contains(word)), "{held}");
     lull.wait_metric("lull_held_workloads", &[("hold", "helm")], 1.0);

@@ -136,8 +136,9 @@ fn the_stale_pods_of_a_revision_that_rollout_undo_revives_are_replaced(scope: Sc
     drop(gate);
     assert_eq!(t.wait_fresh(&web)[0].value("password"), Some("two"));
     t.barrier();
-    // A marker that was undone is not written again: the stale pod is evicted.
-    assert_eq!((t.writes_to(&web).len(), t.all_pods(&web).len()), (1, 3));
+    // A person's undo does not change the strategy, so the marker is written again and no pod is evicted.
+    assert_eq!((t.writes_to(&web).len(), t.all_pods(&web).len()), (2, 3));
+    assert!(t.writes().iter().all(|write| write.is_about(&web)));
 }
 
 fn stale_pods_of_an_older_revision_are_reported_and_cause_no_restart(scope: Scope) {

@@ -3,6 +3,10 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   name: {{ .Release.Name }}-migrate
+  {{- with .Values.job.release }}
+  labels:
+    app.kubernetes.io/instance: {{ . }}
+  {{- end }}
   annotations:
     helm.sh/hook: {{ .Values.job.hooks }}
 spec:

@@ -85,7 +85,7 @@ fn an_operators_pods_that_wait_to_be_deleted_are_reported_and_left(scope: Scope)
 }
 
 /// Plays an operator that is quicker than a pod's start: it takes back each template change, until `done`.
-fn revert_until(t: &Scenario, web: &Object, done: impl Fn() -> bool) {
+pub fn revert_until(t: &Scenario, web: &Object, done: impl Fn() -> bool) {
     let (first, _gate) = (t.pods(web)[0].revision.clone(), t.gate(web, Stage::Start));
     t.set(&t.object(SECRET, "db"), "password", "two");
     eventually("lull has stopped patching", || {
@@ -111,7 +111,8 @@ fn an_operator_that_reverts_every_template_change_is_not_fought(scope: Scope) {
         t.wait_fresh(&web);
         t.barrier();
         assert_eq!(t.all_pods(&web).iter().filter(|pod| pod.started.is_some()).count(), pods);
-        assert_eq!(t.writes_to(&web).len(), 1, "lull must remember the revert");
+        // The first revert could have been a person's undo.
+        assert_eq!(t.writes_to(&web).len(), 2, "lull must remember the reverts");
     }
 }
 

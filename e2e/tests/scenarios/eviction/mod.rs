@@ -1,6 +1,6 @@
 //! Restarts that leave the workload untouched.
 
-mod choice;
+pub mod choice;
 mod interruptions;
 mod kinds;
 mod safety;
@@ -63,7 +63,7 @@ pub fn assert_replaced_once(t: &Scenario, workload: &Object) {
 }
 
 /// The most pods that have been live at once.
-fn most_live(pods: &[Pod]) -> usize {
+pub fn most_live(pods: &[Pod]) -> usize {
     let live_at =
         |time| pods.iter().filter(|it| it.created <= time && it.ended.is_none_or(|end| end > time)).count();
     pods.iter().map(|pod| live_at(pod.created)).max().unwrap_or_default()

@@ -1,6 +1,6 @@
 //! The metrics, the alert rules and the dashboard, judged by Prometheus's own programs.
 
-mod prometheus;
+pub mod prometheus;
 mod promtool;
 
 use std::fs;
@@ -80,10 +80,20 @@ fn every_query_of_the_dashboard_and_the_rules_finds_its_metrics_in_a_real_promet
     let [stale] = &stale[..] else { panic!("only one workload is stale: {stale:?}") };
     assert_eq!([&stale["metric"]["namespace"], &stale["metric"]["name"]], [&held.namespace, &held.name]);
 
+    let alerts: Vec<_> = rules().iter().map(|rule| text(&rule["expr"]).to_owned()).collect();
+    for alert in &alerts {
+        assert_eq!(prometheus.query(alert).unwrap(), [Value::Null; 0], "a healthy lull sets off {alert}");
+    }
+
+    // This gauge exists only in trouble.
+    t.set(&db, "password", kubelet::faults::CRASH);
+    eventually("Prometheus has a stuck workload", || {
+        !prometheus.query("lull_workload_stuck").unwrap().is_empty()
+    });
+
     // A query with `or`, or one that fires only in trouble, would hide a misspelt name. So look at each part.
     let selector = Regex::new(r"lull_\w+(\{[^}]*\})?").unwrap();
     let grouping = Regex::new(r"by \(([^)]*)\)").unwrap();
-    let alerts: Vec<_> = rules().iter().map(|rule| text(&rule["expr"]).to_owned()).collect();
     for query in alerts.iter().chain(&dashboard_queries()) {
         for part in selector.find_iter(query) {
             let series = prometheus.query(part.as_str()).unwrap();
@@ -94,8 +104,5 @@ fn every_query_of_the_dashboard_and_the_rules_finds_its_metrics_in_a_real_promet
                 assert!(has_label, "{} has no label {label}", part.as_str());
             }
         }
-    }
-    for alert in &alerts {
-        assert_eq!(prometheus.query(alert).unwrap(), [Value::Null; 0], "a healthy lull sets off {alert}");
     }
 }
