@@ -1,5 +1,7 @@
 image: app:1
 password: one
+replicas: 1
+progressDeadline: 600
 
 # Writes the Secret in a hook, ahead of the Job and long before the Deployment, as charts with migrations do.
 earlySecret: false
@@ -10,9 +12,15 @@ externalConfigMaps: []
 namespace: ""
 # Without it, the release is only the Secret.
 deployment: true
+# Adds a StatefulSet and a DaemonSet that read the same Secret.
+otherKinds: false
+# The values of deploy/hook/lull-wait.yaml, to which a template here is a link.
+lullWait: {}
 
 job:
   # When the Job runs, such as "pre-upgrade". Empty for never.
   hooks: ""
+  # The release that its label names. Empty for no label.
+  release: ""
   duration: 0s
   exitCode: 0

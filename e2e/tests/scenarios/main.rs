@@ -2,6 +2,7 @@
 
 mod absences;
 mod argocd;
+mod bad_day;
 mod chart;
 mod commands;
 mod debounce;

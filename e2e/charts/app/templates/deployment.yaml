@@ -7,7 +7,8 @@ metadata:
   annotations:
     reloader.stakater.com/auto: "true"
 spec:
-  replicas: 1
+  replicas: {{ .Values.replicas }}
+  progressDeadlineSeconds: {{ .Values.progressDeadline }}
   selector:
     matchLabels:
       app: {{ .Release.Name }}

@@ -1,7 +1,7 @@
 //! Never in Argo CD's way, with no `ignoreDifferences`.
 
 mod rollouts;
-mod server;
+pub mod server;
 
 use lull_e2e::{api::Verb, git::Repository, *};
 
@@ -9,15 +9,15 @@ use self::server::{APPLICATION, HOME, SERVER};
 use crate::eviction::assert_replaced_once;
 
 /// An Application with a repository of its own, that deploys to the test's namespace.
-struct App<'a> {
+pub struct App<'a> {
     t: &'a Scenario,
-    object: Object,
+    pub object: Object,
     repository: Repository,
 }
 
 impl<'a> App<'a> {
     /// Returns once the manifests have been synced.
-    fn create(t: &'a Scenario, namespace: &str, policy: Value, manifests: &[Manifest]) -> Self {
+    pub fn create(t: &'a Scenario, namespace: &str, policy: Value, manifests: &[Manifest]) -> Self {
         let app = Self {
             t,
             object: Object::new(APPLICATION, namespace, &t.namespace),
@@ -38,23 +38,23 @@ impl<'a> App<'a> {
         app
     }
 
-    fn commit(&self, manifests: &[Manifest]) -> String {
+    pub fn commit(&self, manifests: &[Manifest]) -> String {
         for Manifest(manifest) in manifests {
-            self.repository
-                .write(&format!("{}.json", text(&manifest["metadata"]["name"])), manifest.to_string());
+            let file = format!("{}-{}.json", text(&manifest["kind"]), text(&manifest["metadata"]["name"]));
+            self.repository.write(&file, manifest.to_string());
         }
         self.repository.commit()
     }
 
     /// The write that `argocd app sync` makes.
-    fn start_sync(&self, revision: &str) {
+    pub fn start_sync(&self, revision: &str) {
         let options = &self.t.get(&self.object)["spec"]["syncPolicy"]["syncOptions"];
         let operation = json!({"sync": {"revision": revision, "syncOptions": options}});
         self.t.patch(&self.object, json!({"operation": operation, "status": {"operationState": null}}));
     }
 
     #[track_caller]
-    fn wait_synced(&self) {
+    pub fn wait_synced(&self) {
         eventually("the sync has succeeded", || {
             let app = self.t.get(&self.object);
             let done = app["operation"].is_null() && app["status"]["operationState"]["phase"] == "Succeeded";
@@ -63,7 +63,7 @@ impl<'a> App<'a> {
     }
 
     /// The status after a new comparison with Git.
-    fn refreshed(&self) -> Value {
+    pub fn refreshed(&self) -> Value {
         const REFRESH: &str = "argocd.argoproj.io/refresh";
         self.t.annotate(&self.object, REFRESH, "normal");
         eventually("the app is refreshed", || {
@@ -87,11 +87,11 @@ impl Drop for App<'_> {
 }
 
 /// An Application that is in sight must not need the settle period, so that is made too long to sit out.
-fn lull_that_sees(t: &Scenario, namespace: &str) -> LullBuilder {
+pub fn lull_that_sees(t: &Scenario, namespace: &str) -> LullBuilder {
     t.lull().flag("--settle=10m").set(&format!("ownerNamespaces={{{namespace}}}"))
 }
 
-fn in_wave(manifest: Manifest, wave: u32) -> Manifest {
+pub fn in_wave(manifest: Manifest, wave: u32) -> Manifest {
     manifest.annotate("argocd.argoproj.io/sync-wave", &wave.to_string())
 }
 

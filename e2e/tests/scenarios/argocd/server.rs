@@ -18,8 +18,8 @@ pub const APPLICATION: Kind = Kind::new("argoproj.io/v1alpha1", "Application");
 const PROJECT: Kind = Kind::new("argoproj.io/v1alpha1", "AppProject");
 
 /// Watching every kind of a busy cluster would cost more than the tests do.
-const WATCHED: &str =
-    "[{apiGroups: ['', apps, batch], kinds: [Secret, ConfigMap, Deployment, Job], clusters: ['*']}]";
+const WATCHED: &str = "[{apiGroups: ['', apps, batch, rbac.authorization.k8s.io], clusters: ['*'], kinds: \
+    [Secret, ConfigMap, Deployment, StatefulSet, DaemonSet, Job, ServiceAccount, Role, RoleBinding]}]";
 
 pub struct Server {
     pub process: Process,

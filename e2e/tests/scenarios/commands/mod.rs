@@ -2,5 +2,6 @@
 
 pub mod cli;
 mod doctor;
+mod requests;
 mod status;
 mod wait;

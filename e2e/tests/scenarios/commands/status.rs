@@ -79,7 +79,7 @@ fn the_commands_have_kubectl_s_habits_and_work_as_its_plugin() {
 }
 
 /// A kubeconfig for a user with the rights that `docs/cli.md` lists for reading. Its namespace is lull's.
-fn viewer(t: &Scenario) -> std::path::PathBuf {
+pub(super) fn viewer(t: &Scenario) -> std::path::PathBuf {
     let account = t.create(manifest(Kind::new("v1", "ServiceAccount"), "viewer"));
     let rule = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let workloads = json!([

@@ -2,12 +2,12 @@
 
 mod alerts;
 mod annotations;
-mod batch;
+pub mod batch;
 mod csi;
 mod custom_kinds;
 mod markers;
 mod scope;
-mod sink;
+pub mod sink;
 mod stand_ins;
 mod trial;
 mod values_files;
@@ -22,7 +22,7 @@ fn app(t: &Scenario, namespace: &Api) -> (Object, Object) {
 }
 
 /// Creates all the workloads before it waits for any.
-fn deploy_all<const N: usize>(t: &Scenario, workloads: [Manifest; N]) -> [Object; N] {
+pub fn deploy_all<const N: usize>(t: &Scenario, workloads: [Manifest; N]) -> [Object; N] {
     let workloads = workloads.map(|workload| t.create(workload));
     workloads.iter().for_each(|workload| drop(t.wait_ready(workload)));
     workloads

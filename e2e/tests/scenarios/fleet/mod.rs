@@ -53,12 +53,12 @@ fn crash(t: &Scenario, lull: &mut Lull) {
 }
 
 #[track_caller]
-fn assert_names(message: &str, words: &[&str]) {
+pub fn assert_names(message: &str, words: &[&str]) {
     assert!(words.iter().all(|word| message.contains(word)), "{words:?} should be in: {message}");
 }
 
 /// From lull's latest write to a workload until its newest pod was ready.
-fn rollout(t: &Scenario, workload: &Object) -> (Timestamp, Timestamp) {
+pub fn rollout(t: &Scenario, workload: &Object) -> (Timestamp, Timestamp) {
     let ready = t.pods(workload).iter().filter_map(|pod| pod.first_ready).max();
     (t.writes_to(workload).last().expect("a write").received, ready.expect("a ready pod"))
 }

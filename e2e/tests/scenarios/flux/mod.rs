@@ -3,7 +3,7 @@
 
 mod kustomizations;
 mod real;
-mod releases;
+pub mod releases;
 mod stand_in;
 mod valve;
 mod visibility;
@@ -35,18 +35,18 @@ trait Controllers {
 }
 
 /// Flux's objects in a namespace of their own, which deploy `web` to the test's.
-struct Flux {
+pub struct Flux {
     controllers: Box<dyn Controllers>,
-    home: Api,
+    pub home: Api,
     source: Object,
-    web: Object,
+    pub web: Object,
     /// It may not read Flux's objects.
     scoped_lull: LullBuilder,
-    t: Scenario,
+    pub t: Scenario,
 }
 
 impl Flux {
-    fn new() -> Self {
+    pub fn new() -> Self {
         static INSTALL: Once = Once::new();
         let t = Scenario::new();
         INSTALL.call_once(|| install_crds(&t, |_| true));
@@ -62,17 +62,17 @@ impl Flux {
     }
 
     /// An owner that is in sight must not need the settle period, so that is made too long to sit out.
-    fn start_lull(&self) -> Lull {
+    pub fn start_lull(&self) -> Lull {
         let owners = format!("ownerNamespaces={{{}}}", self.home.namespace);
         self.scoped_lull.clone().flag("--settle=10m").set(&owners).start()
     }
 
-    fn push(&self, tree: Tree<'_>) -> String {
+    pub fn push(&self, tree: Tree<'_>) -> String {
         self.controllers.push(&self.source, tree)
     }
 
     /// A Kustomization for the folder of the same name.
-    fn kustomize(&self, name: &str, more: Value) -> Object {
+    pub fn kustomize(&self, name: &str, more: Value) -> Object {
         let spec = json!({"spec": {
             "path": name,
             "sourceRef": {"kind": "GitRepository", "name": self.source.name},
@@ -84,11 +84,11 @@ impl Flux {
         self.home.create(manifest(KUSTOMIZATION, name).merge(spec).merge(json!({"spec": more})))
     }
 
-    fn db(&self, password: &str) -> Manifest {
+    pub fn db(&self, password: &str) -> Manifest {
         secret("db", &[("password", password)]).in_namespace(&self.t.namespace)
     }
 
-    fn deployment(&self, image: &str) -> Manifest {
+    pub fn deployment(&self, image: &str) -> Manifest {
         deployment("web")
             .in_namespace(&self.t.namespace)
             .auto()
@@ -98,7 +98,7 @@ impl Flux {
 
     /// Waits until a run on the object's present spec has ended, and `holds` for its status.
     #[track_caller]
-    fn wait_done(&self, object: &Object, holds: impl Fn(&Value) -> bool) {
+    pub fn wait_done(&self, object: &Object, holds: impl Fn(&Value) -> bool) {
         eventually(&format!("{object} is ready"), || {
             let seen = self.t.find(object).unwrap_or_default();
             (is_ready(&seen) && holds(&seen["status"])).then_some(()).ok_or_else(|| seen["status"].clone())
@@ -106,7 +106,7 @@ impl Flux {
     }
 
     #[track_caller]
-    fn wait_applied(&self, kustomization: &Object, revision: &str) {
+    pub fn wait_applied(&self, kustomization: &Object, revision: &str) {
         self.wait_done(kustomization, |status| status["lastAppliedRevision"] == revision);
     }
 
@@ -118,7 +118,7 @@ impl Flux {
     }
 
     /// The write that `flux reconcile` makes.
-    fn request_run(&self, object: &Object) -> String {
+    pub fn request_run(&self, object: &Object) -> String {
         let request = Timestamp::now().to_string();
         self.t.annotate(object, REQUESTED_AT, &request);
         request
@@ -157,7 +157,7 @@ impl Flux {
     }
 }
 
-fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     items(&object["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
 }
 

@@ -66,7 +66,7 @@ impl Real {
     pub fn start(folder: &Path) -> Self {
         static RUNNING: OnceLock<Running> = OnceLock::new();
         let repository = Repository::init();
-        run(std::process::Command::new("cp").args(["-R", APP_CHART]).arg(repository.dir.join("chart")))
+        run(std::process::Command::new("cp").args(["-RL", APP_CHART]).arg(repository.dir.join("chart")))
             .unwrap();
         repository.commit();
         Self {

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn release(f: &Flux, spec: Value) -> Manifest {
+pub fn release(f: &Flux, spec: Value) -> Manifest {
     let source = json!({"kind": "GitRepository", "name": f.source.name});
     let base = json!({"spec": {
         "interval": "1h",
@@ -15,7 +15,7 @@ fn release(f: &Flux, spec: Value) -> Manifest {
 }
 
 /// Commits a folder that holds the HelmRelease, and returns that once it is installed.
-fn install(f: &Flux, manifests: &[Manifest]) -> Object {
+pub fn install(f: &Flux, manifests: &[Manifest]) -> Object {
     f.push(&[("app", manifests)]);
     f.kustomize("app", json!({}));
     let release = f.home.object(HELM_RELEASE, "web");

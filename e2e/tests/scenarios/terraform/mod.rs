@@ -11,13 +11,13 @@ use lull_e2e::{
 use crate::eviction::assert_replaced_once;
 
 /// A root module of `common.tf` and one workload, with its state.
-struct Module<'a> {
+pub struct Module<'a> {
     t: &'a Scenario,
     dir: PathBuf,
 }
 
 impl<'a> Module<'a> {
-    fn new(t: &'a Scenario, workload: &str) -> Self {
+    pub fn new(t: &'a Scenario, workload: &str) -> Self {
         let dir = scratch_dir("tofu");
         let mirror = provider_mirror();
         let settings =
@@ -43,14 +43,14 @@ impl<'a> Module<'a> {
     }
 
     #[track_caller]
-    fn apply(&self, password: &str, image: &str) {
+    pub fn apply(&self, password: &str, image: &str) {
         let variables = json!({"password": password, "image": image});
         fs::write(self.dir.join("terraform.tfvars.json"), variables.to_string()).unwrap();
         self.tofu(&["apply", "-auto-approve"]);
     }
 
     #[track_caller]
-    fn assert_no_drift(&self) {
+    pub fn assert_no_drift(&self) {
         self.tofu(&["plan", "-detailed-exitcode"]);
     }
 }

@@ -1,4 +1,5 @@
-//! helm-controller's writes, for the chart `e2e/charts/app`. No action times out, so none is ever remediated.
+//! helm-controller's writes, for the chart `e2e/charts/app`. No action times out. An upgrade whose hook fails is
+//! rolled back and not tried again, as under `remediateLastFailure` with no retries.
 
 use lull_e2e::{helm::APP_CHART, process::scratch_path};
 
@@ -9,61 +10,108 @@ const CHART_VERSION: &str = "0.1.0";
 
 pub(super) fn reconcile(run: &mut Run<'_>) -> Option<()> {
     let spec = run.seen["spec"].clone();
+    if condition(&run.seen, "Stalled")["observedGeneration"] == run.seen["metadata"]["generation"] {
+        return Some(());
+    }
     build_chart(run);
-    run.progress("Fulfilling prerequisites").report()?;
-
-    let (hooks, manifests): (Vec<_>, Vec<_>) =
-        render(run, &spec).into_iter().partition(|it| !hook(it).is_empty());
-    let (name, target) = (text(&spec["releaseName"]), text(&spec["targetNamespace"]));
-    let claim = |manifest| {
-        run.claim(manifest)
-            .annotate("meta.helm.sh/release-name", name)
-            .annotate("meta.helm.sh/release-namespace", target)
-    };
-    let manifests: Vec<_> = manifests.into_iter().map(claim).collect();
+    run.remove("Stalled").progress("Fulfilling prerequisites").report()?;
     if run.seen["status"]["lastAttemptedGeneration"] == run.seen["metadata"]["generation"] {
         if spec["driftDetection"]["mode"] == "enabled" {
-            run.apply_all(&manifests)?;
+            run.apply_all(&render(run, &spec).1)?;
         }
         return run.succeed("UpgradeSucceeded");
     }
 
-    // Records are kept beside the HelmRelease, whatever the target namespace.
-    let version = run.api().list(SECRET, &format!("owner=helm,name={name}")).len() + 1;
-    let action = if version == 1 { "install" } else { "upgrade" };
-    let api = run.api();
-    let record = |version: usize, status: &str| {
-        let labels = json!({"owner": "helm", "name": name, "version": version.to_string(), "status": status});
-        let record = manifest(SECRET, &format!("sh.helm.release.v1.{name}.v{version}"));
-        api.apply(record.merge(json!({"type": "helm.sh/release.v1", "metadata": {"labels": labels}})));
-    };
+    let deployed = records(run, ",status=deployed").pop();
+    let action = if deployed.is_none() { "install" } else { "upgrade" };
     run.seen["status"]["lastAttemptedGeneration"] = run.seen["metadata"]["generation"].clone();
     run.seen["status"]["lastAttemptedRevision"] = json!(CHART_VERSION);
     run.seen["status"]["storageNamespace"] = json!(run.object.namespace);
-    let running = format!("Running '{action}' action with timeout of 5m0s");
-    run.progress(&running).set("Ready", "Unknown", "Progressing", &running).report()?;
-    record(version, &format!("pending-{action}"));
+    run.progress(&running(action)).set("Ready", "Unknown", "Progressing", &running(action)).report()?;
+    if release(run, action, &spec)? {
+        return run.remove("Remediated").succeed(if deployed.is_none() {
+            "InstallSucceeded"
+        } else {
+            "UpgradeSucceeded"
+        });
+    }
 
-    let mut hooks: Vec<_> =
-        hooks.into_iter().filter(|it| hook(it).contains(&format!("pre-{action}"))).collect();
+    run.set("Ready", "False", "UpgradeFailed", "Helm upgrade failed").report()?;
+    // Only an action that makes a release sets `Ready` to unknown.
+    run.progress(&running("rollback")).report()?;
+    let previous = kubelet::data(SECRET, &deployed.expect("no install fails"));
+    let (status, reason) = if release(run, "rollback", &serde_json::from_str(&previous["release"]).unwrap())?
+    {
+        ("True", "RollbackSucceeded")
+    } else {
+        ("False", "RollbackFailed")
+    };
+    run.set("Remediated", status, reason, "Helm rollback").set("Ready", "False", reason, "Helm rollback");
+    run.remove("Reconciling").set(
+        "Stalled",
+        "True",
+        "RetriesExceeded",
+        "Failed to upgrade after 1 attempt(s)",
+    );
+    run.seen["status"]["observedGeneration"] = run.seen["metadata"]["generation"].clone();
+    run.report()
+}
+
+fn running(action: &str) -> String {
+    format!("Running '{action}' action with timeout of 5m0s")
+}
+
+/// The release's records. They are kept beside the HelmRelease, whatever the target namespace.
+fn records(run: &Run<'_>, more_labels: &str) -> Vec<Value> {
+    run.api()
+        .list(SECRET, &format!("owner=helm,name={}{more_labels}", text(&run.seen["spec"]["releaseName"])))
+}
+
+/// Helm's part of an install, upgrade or rollback to this spec. Says whether it succeeded.
+fn release(run: &Run<'_>, action: &str, spec: &Value) -> Option<bool> {
+    let (api, name, version) = (run.api(), text(&spec["releaseName"]), records(run, "").len() + 1);
+    let (hooks, manifests) = render(run, spec);
+    let record = |status: &str| {
+        let labels = json!({"owner": "helm", "name": name, "version": version.to_string(), "status": status});
+        let record =
+            secret(&format!("sh.helm.release.v1.{name}.v{version}"), &[("release", &spec.to_string())]);
+        api.apply(record.merge(json!({"type": "helm.sh/release.v1", "metadata": {"labels": labels}})));
+    };
+    record(&format!("pending-{action}"));
+    let mut succeeded = run_hooks(run, &hooks, &format!("pre-{action}"))?;
+    if succeeded {
+        run.apply_all(&manifests)?;
+        if spec[action]["disableWait"] != true {
+            run.wait_healthy(&manifests)?;
+        }
+        succeeded = run_hooks(run, &hooks, &format!("post-{action}"))?;
+    }
+    if succeeded {
+        for earlier in records(run, ",status=deployed") {
+            api.label(&Object::of(&earlier), "status", "superseded");
+        }
+    }
+    record(if succeeded { "deployed" } else { "failed" });
+    Some(succeeded)
+}
+
+/// Makes each hook of this event anew, and waits for each Job. Says whether all succeeded.
+fn run_hooks(run: &Run<'_>, hooks: &[Manifest], event: &str) -> Option<bool> {
+    let mut hooks: Vec<_> = hooks.iter().filter(|it| hook(it).contains(event)).collect();
     hooks.sort_by_key(|it| it.0["kind"] == "Job");
     for hook in hooks {
-        let object = Object::of(&hook.0);
+        let (api, object) = (run.api(), Object::of(&hook.0));
         if api.find(&object).is_some() {
             api.delete(&object);
         }
-        run.apply_all(std::slice::from_ref(&hook))?;
-        run.wait_healthy(&[hook])?;
+        run.apply_all(std::slice::from_ref(hook))?;
+        let has = |name| condition(&api.get(&object), name)["status"] == "True";
+        run.world.until(|| object.kind != JOB || has("Complete") || has("Failed"))?;
+        if has("Failed") {
+            return Some(false);
+        }
     }
-    run.apply_all(&manifests)?;
-    if spec[action]["disableWait"] != true {
-        run.wait_healthy(&manifests)?;
-    }
-    if version > 1 {
-        record(version - 1, "superseded");
-    }
-    record(version, "deployed");
-    run.succeed(if version == 1 { "InstallSucceeded" } else { "UpgradeSucceeded" })
+    Some(true)
 }
 
 /// Makes the HelmChart, and has it follow its source as source-controller would.
@@ -77,20 +125,24 @@ fn build_chart(run: &mut Run<'_>) {
     run.seen["status"]["helmChart"] = json!(format!("{namespace}/{}", chart.name));
 }
 
-fn render(run: &Run<'_>, spec: &Value) -> Vec<Manifest> {
+/// The hooks, and the release's own objects.
+fn render(run: &Run<'_>, spec: &Value) -> (Vec<Manifest>, Vec<Manifest>) {
+    let (name, target) = (text(&spec["releaseName"]), text(&spec["targetNamespace"]));
     let values = scratch_path("values.json");
     std::fs::write(&values, spec["values"].to_string()).unwrap();
-    let rendered = run.world.helm.run(&[
-        "template",
-        text(&spec["releaseName"]),
-        APP_CHART,
-        "--values",
-        values.to_str().unwrap(),
-    ]);
-    parse_yaml(&rendered)
-        .into_iter()
-        .map(|it| Manifest(it).in_namespace(text(&spec["targetNamespace"])))
-        .collect()
+    let rendered = run.world.helm.run(&["template", name, APP_CHART, "--values", values.to_str().unwrap()]);
+    let place = |object: Value| {
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(target).to_owned();
+        Manifest(object).in_namespace(&namespace)
+    };
+    let (hooks, manifests): (Vec<_>, Vec<_>) =
+        parse_yaml(&rendered).into_iter().map(place).partition(|it| !hook(it).is_empty());
+    let claim = |manifest| {
+        run.claim(manifest)
+            .annotate("meta.helm.sh/release-name", name)
+            .annotate("meta.helm.sh/release-namespace", target)
+    };
+    (hooks, manifests.into_iter().map(claim).collect())
 }
 
 fn hook(manifest: &Manifest) -> &str {

@@ -38,6 +38,10 @@ impl<'a> Run<'a> {
         self.replace(name, Some(new))
     }
 
+    pub fn remove(&mut self, name: &str) -> &mut Self {
+        self.replace(name, None)
+    }
+
     fn replace(&mut self, name: &str, new: Option<Value>) -> &mut Self {
         let others = items(&self.seen["status"]["conditions"]).iter().filter(|it| it["type"] != name);
         self.seen["status"]["conditions"] = others.cloned().chain(new).collect();
@@ -57,7 +61,7 @@ impl<'a> Run<'a> {
 
     pub fn succeed(&mut self, reason: &str) -> Option<()> {
         self.set("Ready", "True", reason, "Done").report()?;
-        self.replace("Reconciling", None).report()?;
+        self.remove("Reconciling").report()?;
         let metadata = self.seen["metadata"].clone();
         self.seen["status"]["observedGeneration"] = metadata["generation"].clone();
         self.seen["status"]["lastHandledReconcileAt"] = metadata["annotations"][REQUESTED_AT].clone();
@@ -95,7 +99,18 @@ impl<'a> Run<'a> {
                 status["observedGeneration"] == seen["metadata"]["generation"]
                     && counts.iter().all(|count| status[count] == seen["spec"]["replicas"])
             }
-            JOB => self.world.api.get(object)["status"]["succeeded"] == 1,
+            STATEFUL_SET | DAEMON_SET => {
+                let seen = self.world.api.get(object);
+                let status = &seen["status"];
+                let (wanted, counts) = match object.kind {
+                    DAEMON_SET => {
+                        (&status["desiredNumberScheduled"], ["updatedNumberScheduled", "numberReady"])
+                    }
+                    _ => (&seen["spec"]["replicas"], ["updatedReplicas", "readyReplicas"]),
+                };
+                status["observedGeneration"] == seen["metadata"]["generation"]
+                    && counts.iter().all(|count| status[count] == *wanted)
+            }
             HELM_RELEASE => is_ready(&self.world.api.get(object)),
             _ => true,
         };

@@ -1,0 +1,1 @@
+../../../../deploy/hook/lull-wait.yaml
