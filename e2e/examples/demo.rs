@@ -1,4 +1,4 @@
-//! `cargo demo`: three Helm deploys on a local control plane, and what lull did about each.
+//! `cargo demo`: five Helm deploys on a local control plane, and what lull did about each.
 
 use std::io::{IsTerminal, stdout};
 

@@ -1,4 +1,4 @@
-//! The demo: three Helm deploys, each followed by a timeline of what really happened.
+//! The demo: five Helm deploys, each followed by a timeline of what really happened.
 
 mod timeline;
 
@@ -13,26 +13,45 @@ struct Act {
     point: &'static str,
     verb: &'static str,
     values: &'static str,
+    /// The new pod does not come up.
+    fails: bool,
 }
 
-const ACTS: [Act; 3] = [
+const ACTS: [Act; 5] = [
     Act {
         title: "Install an app",
         point: "A hook writes the Secret. The pod starts on it, so there is nothing to restart.",
         verb: "install",
         values: "password=one",
+        fails: false,
     },
     Act {
         title: "Change only the config",
         point: "The Deployment comes out the same as before, so the pod would keep the old password.",
         verb: "upgrade",
         values: "password=two",
+        fails: false,
     },
     Act {
         title: "Change the config and the image, with a slow hook",
         point: "The Secret changes seconds before the Deployment. A restart now would be one too many.",
         verb: "upgrade",
         values: "password=three,image=app:2,job.hooks=pre-upgrade,job.duration=4s",
+        fails: false,
+    },
+    Act {
+        title: "Deploy a value on which the app crashes",
+        point: "Helm sees a healthy Deployment and succeeds. The old pod keeps serving, and lull reports the new one.",
+        verb: "upgrade",
+        values: "password=crash,image=app:2",
+        fails: true,
+    },
+    Act {
+        title: "Repair it, with a Helm that waits",
+        point: "Helm waits for the rollout that is stuck, so this time lull must not wait for Helm.",
+        verb: "upgrade --wait",
+        values: "password=four,image=app:2",
+        fails: false,
     },
 ];
 
@@ -63,6 +82,8 @@ pub fn run(out: &mut impl Write, color: bool) -> io::Result<()> {
     )?;
 
     let web = t.object(DEPLOYMENT, "web");
+    // A container that started again on the repaired value would leave lull nothing to show.
+    let _back_off = t.gate(&web, Stage::Restart);
     for (number, act) in (1..).zip(&ACTS) {
         writeln!(
             out,
@@ -74,18 +95,27 @@ pub fn run(out: &mut impl Write, color: bool) -> io::Result<()> {
         writeln!(out, "   {}\n", styles.apply(Styles::DIM, &command))?;
 
         next_second();
-        let (start, rollouts, writes) = (Timestamp::now(), t.rollouts(&web), t.writes().len());
-        helm.run(&[act.verb, "web", APP_CHART, "--set", "earlySecret=true", "--set", act.values]);
-        t.wait_fresh(&web);
+        let (start, rollouts, writes) = (Timestamp::now(), t.rollouts(&web), t.writes_to(&web).len());
+        let release = ["web", APP_CHART, "--set", "earlySecret=true", "--set", act.values];
+        helm.run(&act.verb.split(' ').chain(release).collect::<Vec<_>>());
+        let mut wait = t.cluster.command(lull::binary());
+        wait.args(["wait", "deployment/web", "-n", &t.namespace, "--state-namespace", &t.state_namespace]);
+        let verdict = process::output(&mut wait).map_err(io::Error::other)?;
+        if !act.fails {
+            t.wait_fresh(&web);
+        }
         t.barrier();
 
         for entry in timeline::collect(&t, &helm, &lull, &web).iter().filter(|entry| entry.time >= start) {
             writeln!(out, "{}", line(entry, start, styles))?;
         }
+        writeln!(out, "\n   {}", styles.apply(Styles::DIM, "$ lull wait deployment/web"))?;
+        let said = verdict.stdout.lines().chain(verdict.stderr.lines()).last().unwrap_or_default();
+        writeln!(out, "   {said} ({})", verdict.status)?;
         let result = format!(
-            "Rollouts: {}. Writes by lull: {}. Stale pods: {}.",
+            "Rollouts: {}. Restarts by lull: {}. Stale pods: {}.",
             t.rollouts(&web) - rollouts,
-            t.writes().len() - writes,
+            t.writes_to(&web).len() - writes,
             t.stale_pods(&web).len()
         );
         writeln!(out, "\n   {}", styles.apply(Styles::BOLD, &result))?;

@@ -31,6 +31,8 @@ pub fn collect(t: &Scenario, helm: &Helm, lull: &Lull, workload: &Object) -> Vec
         if request.user == "deployer" {
             let verb = if request.verb == "delete" { "deletes" } else { "applies" };
             add(request.received, Actor::Helm, format!("{verb} {}", target(request)));
+        } else if request.is_revision_cause() {
+            add(request.received, Actor::Lull, format!("notes the cause on {}", target(request)));
         } else if request.is_by_lull() && request.is_workload_write() {
             add(request.received, Actor::Lull, format!("patches {}", target(request)));
         }
@@ -47,8 +49,9 @@ pub fn collect(t: &Scenario, helm: &Helm, lull: &Lull, workload: &Object) -> Vec
         let read: String =
             pod.read.iter().map(|read| format!(", reads {}={}", read.key, read.value)).collect();
         let end = if pod.workload == workload.name { "stops" } else { "finishes" };
+        let start = if pod.restarts > 0 { "has crashed, and again starts" } else { "starts" };
         for (time, what) in
-            [(pod.started, format!("starts {}{read}", pod.image)), (pod.ended, end.to_owned())]
+            [(pod.started, format!("{start} {}{read}", pod.image)), (pod.ended, end.to_owned())]
         {
             if let Some(time) = time {
                 add(time, Actor::Pod, format!("{name} {what}"));
