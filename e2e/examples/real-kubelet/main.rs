@@ -1,9 +1,10 @@
-//! `cargo test-kubelet [BINARY]`: the image, the chart and an outage, on a real kubelet and containerd.
+//! `cargo test-kubelet [BINARY]`: the image, the chart, a bad value and an outage, on a real kubelet and containerd.
 //!
 //! The program gathers what needs the network, and cleans up afterwards. For each case it runs itself again, inside new
 //! network, mount and process namespaces, with a node of its own.
 
 mod chart;
+mod crash;
 mod image;
 mod network;
 mod node;
@@ -40,6 +41,8 @@ struct Args {
 enum Case {
     /// Builds the image, installs the chart, and changes a Secret.
     Chart,
+    /// Sets a value on which containers fail. lull runs beside the node, so it need not be static.
+    Crash,
     /// Deploys just after an outage of the API server. lull runs beside the node, so it need not be static.
     Outage,
 }
@@ -57,6 +60,7 @@ const SYSTEM: [(&str, &str); 6] = [
 fn main() -> Result<()> {
     match Args::parse() {
         Args { binary: Some(binary), case: Some(Case::Chart), inside: true } => chart::run(&binary),
+        Args { case: Some(Case::Crash), inside: true, .. } => crash::run(),
         Args { case: Some(Case::Outage), inside: true, .. } => outage::run(),
         Args { binary, case, .. } => outside(binary, case),
     }
