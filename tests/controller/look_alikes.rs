@@ -71,7 +71,7 @@ fn scaling_the_failed_first_wave_to_zero_keeps_the_spread_halted_until_the_value
     kit.expect_hold(b, "staged");
     assert_eq!(kit.stuck(a), None);
     kit.set(db, "password", "good");
-    kit.pass(6);
+    kit.pass(5);
     kit.expect_restart(b);
 }
 
