@@ -75,7 +75,7 @@ impl Evidence<'_> {
                 gap.unordered || (gap.inherited && !self.cluster.was_read(self.source, gap.from));
             let recent =
                 edition.at.time + if unrecorded { WRITE_LIMIT } else { Duration::ZERO } >= gap.from.floor();
-            write <= gap.listed && (write > gap.known || recent)
+            write <= gap.listed && (write > gap.shown.unwrap_or(gap.known) || recent)
         })
     }
 
@@ -109,8 +109,11 @@ impl Evidence<'_> {
         }
         let known = self.editions[..=gap.known].iter().rev().find(|edition| edition.visible().is_some());
         let latest_known = self.editions[..=gap.known].iter().map(Edition::written).max();
-        let untimed =
-            known.is_some_and(|known| listed.lacks_key_of(known)) || Some(listed.written()) <= latest_known;
+        // A ledger need not hold a write that changed nothing that is read, so its data may be any earlier edition's.
+        let mut stored = self.editions[..=gap.known].iter().filter(|_| gap.inherited);
+        let untimed = known.is_some_and(|known| listed.lacks_key_of(known))
+            || stored.any(|it| listed.lacks_key_of(it))
+            || Some(listed.written()) <= latest_known;
         let latest =
             if untimed { gap.until } else { gap.until.min(listed.written().next_second() + WRITE_LIMIT) };
         End { latest, version: Some(listed.at.version) }

@@ -22,6 +22,8 @@ pub struct Gap {
     /// The edition that the process had, from its watch or from the ledger, and the one that it then found.
     pub known: usize,
     pub listed: usize,
+    /// The last edition that its own watch had shown. The ledger may cover later ones without holding them.
+    pub shown: Option<usize>,
     /// When the process was told that the gap began, and when it ended.
     pub from: Time,
     pub until: Time,
@@ -132,6 +134,7 @@ impl World<'_> {
                 source,
                 known: self.stored.editions[source],
                 listed: own.grounds.editions[source],
+                shown: None,
                 from,
                 until: now,
                 trusted: self.stored.trusted[source],
@@ -144,7 +147,9 @@ impl World<'_> {
                 // What it has yet to notice begins no earlier than the ledger's edition.
                 watch.gap.iter_mut().for_each(|open| open.known = open.known.max(gap.known));
             } else {
-                watch.gap = Some(Gap { from: watch.gap.map_or(from, |open| open.from.min(from)), ..gap });
+                let shown = watch.gap.and_then(|open| open.shown);
+                watch.gap =
+                    Some(Gap { from: watch.gap.map_or(from, |open| open.from.min(from)), shown, ..gap });
             }
         }
     }
@@ -198,7 +203,14 @@ impl World<'_> {
         let since = if silent_ms == 0 { agenda.now } else { watch.last_heard };
         watch.gap = own.grounds.editions.get(source).map(|shown| {
             let inherited = if self.leader == Some(process) { self.stored.editions[source] } else { 0 };
-            Gap { source, known: inherited.max(*shown), from: since, trusted: since, ..Gap::default() }
+            Gap {
+                source,
+                known: inherited.max(*shown),
+                shown: Some(*shown),
+                from: since,
+                trusted: since,
+                ..Gap::default()
+            }
         });
         (watch.silent, watch.died_silently) = (true, silent_ms > 0);
         watch.queue.clear();
