@@ -65,6 +65,9 @@ pub struct Report {
     /// When a restart under way will have ended its soak, or reached its progress deadline.
     #[serde(skip)]
     pub decided_by: Option<Time>,
+    /// The workload, one of its sources or the instance asks for a soak.
+    #[serde(skip)]
+    pub may_soak: bool,
     /// The changes on which it is behind, or for which it is restarting.
     pub changes: Vec<Changed>,
     /// What `lull approve` would approve.
@@ -204,6 +207,7 @@ impl Report {
             failure: None,
             request: None,
             decided_by: None,
+            may_soak: false,
             changes: Vec::new(),
             approval: None,
             plan: None,

@@ -160,6 +160,7 @@ impl<'a> Subject<'a> {
                 Requested { at: Moment(request.token), begun: assessment.unserved_request().is_none() }
             }),
             decided_by: assessment.progress.as_ref().and_then(|it| it.check_at.max(it.soaks_until)),
+            may_soak: self.may_soak(&assessment.subscriptions),
             changes: causes.iter().map(Changed::from).collect(),
             approval: approval.filter(|it| it.given || held.is_some_and(|held| *held.hold == *APPROVAL.name)),
             plan: Some(self.plan(assessment.choice, now)),
@@ -173,6 +174,11 @@ impl<'a> Subject<'a> {
             pods,
             ..base
         }
+    }
+
+    fn may_soak(&self, followed: &[Subscription<'_>]) -> bool {
+        let own = self.interest.overrides.soak.unwrap_or(self.instance.settings.soak);
+        followed.iter().filter_map(|it| it.annotations.soak).chain([own]).any(|soak| !soak.is_zero())
     }
 
     /// With `doubt`, a node may still serve an immutable source's former data, even to a new pod.

@@ -41,6 +41,8 @@ struct Progress {
     warnings: Warnings,
     /// Completes "timed out waiting for ...".
     missing: String,
+    /// When all the workloads were first seen to be done, if they have been ever since.
+    done_at: Option<Time>,
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
@@ -127,6 +129,10 @@ impl Progress {
             return Err(Error::Refused(format!("cannot vouch for every workload: {blind}")));
         }
         self.warnings.set(fleet.warnings());
+        // Pods can come up before their restart is in the ledger, and only that shows that they have yet to soak.
+        let may_be_soaking = reports.iter().all(is_done) && reports.iter().any(|report| report.may_soak);
+        self.done_at = may_be_soaking.then(|| self.done_at.unwrap_or(fleet.now + MARGIN));
+        let start = self.done_at.unwrap_or(start);
         // While the watermark is before the start, the ledger may lack the change that the caller has just made.
         if let Some(lagging) = involved().find(|instance| instance.watched.is_none_or(|at| at < start)) {
             self.missing = format!("lull ({lagging}) to catch up; to learn why, run: lull doctor");

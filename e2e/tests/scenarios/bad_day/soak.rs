@@ -1,6 +1,12 @@
 //! The soak, and which reader of a staged change goes first.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use lull_e2e::process::Process;
+
 use super::*;
+use crate::commands::cli::command;
 use crate::fleet::rollout;
 
 const SOAK: SignedDuration = SignedDuration::from_secs(4);
@@ -71,6 +77,39 @@ fn the_charts_soak_holds_a_later_workload_and_a_container_restart_in_a_workloads
     t.cluster.kubelet.restart_containers(&pod);
     assert_names(&t.wait_event(&web, "RolloutStuck").message, &[&pod.object.name, "container app"]);
     assert!(t.events_with_reason(&api, "RolloutStuck").is_empty());
+}
+
+#[test]
+fn wait_sits_out_a_soak_although_the_pods_came_up_before_their_restart_was_stored() {
+    let t = Scenario::new();
+    let web = deployment("web").annotate("lull.dev/soak", "1h").annotate("lull.dev/mode", "approve");
+    let web = t.deploy(with_secret(&t, web));
+    let is_slow = Arc::new(AtomicBool::new(false));
+    let slow = is_slow.clone();
+    let proxy = Proxy::start(&t.cluster, move |request, upstream| {
+        let (is_save, slow) =
+            (request.method() == "PUT" && request.uri().path().contains("-ledger-"), slow.clone());
+        async move {
+            while is_save && slow.load(SeqCst) {
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            }
+            upstream.forward(request).await
+        }
+    });
+    let _lull = t.lull().server(&proxy.url).start();
+    set_password(&t, &web, "two");
+    let mut wait = Process::spawn(&mut command(&t, "wait deployment/web")).unwrap();
+    eventually("it waits for the approval", || wait.output().contains("approval"));
+
+    is_slow.store(true, SeqCst);
+    run(&t, "approve deployment/web").expect(0, &[]);
+    wait_up_on(&t, &web, "two");
+    t.barrier();
+    is_slow.store(false, SeqCst);
+    eventually("it waits for the soak", || {
+        assert!(wait.exited().is_none(), "{}", wait.output());
+        wait.output().contains("have to stay ready")
+    });
 }
 
 /// The names of the workloads that a bad staged value reaches.
