@@ -64,6 +64,7 @@ impl Recording {
 
     /// Takes in a newer sighting. Returns whether it added a change.
     pub fn observe(&self, history: &mut History, source: &Source) -> bool {
+        forget_lost_versions(history, source);
         let returns = std::mem::take(&mut history.deleted);
         let is_same_object = (returns && never_left(history, source)) || history.uid == Some(source.uid);
         history.uid = self.selective.then_some(source.uid);
@@ -182,6 +183,16 @@ impl Recording {
                     by,
                 }
             }
+        }
+    }
+}
+
+/// A store that has been restored hands out its resourceVersions again, so those beyond the source's own order nothing.
+fn forget_lost_versions(history: &mut History, source: &Source) {
+    let Some(own) = source.version else { return };
+    for Bounds { after, by, .. } in history.past.iter_mut().map(|version| &mut version.end.bounds) {
+        if *by > Some(own) || (by.is_none() && *after > Some(own)) {
+            (*after, *by) = (None, None);
         }
     }
 }

@@ -191,3 +191,22 @@ fn a_summary_calls_every_pod_from_before_the_latest_change_stale() {
     assert!(is_stale(&summary, pod(250, 251)) && is_stale(&summary, pod(150, 151)));
     assert!(!is_stale(&summary, pod(301, 302)));
 }
+
+#[test]
+fn resource_versions_from_before_a_restore_clear_no_pod() {
+    for is_lost in [true, false] {
+        // After the restore, the store counts on from 500.
+        let restored =
+            |version, second, value| Source { version: Some(version), ..secret(second, &[("a", value)]) };
+        let mut history = watched(&[(100, &[("a", 1)]), (150, &[("a", 2)]), (160, &[("a", 1)])]);
+        if is_lost {
+            after_gap(200, 300).delete(&mut history, None);
+            live(310).observe(&mut history, &Source { created: at(310), ..restored(510, 310, 1) });
+        } else {
+            after_gap(200, 300).observe(&mut history, &restored(500, 100, 1));
+        }
+        live(400).observe(&mut history, &restored(530, 400, 3));
+        let pod = Pod { version: Some(520), ..pod(350, 351) };
+        assert!(is_stale_given(&history, pod, Evidence { versions_agree: true, ..Evidence::default() }));
+    }
+}
