@@ -80,7 +80,13 @@ impl WorkloadState {
         let old = std::mem::replace(&mut self.workload, workload);
         let new = &self.workload;
         // Across a gap the template may have changed and changed back, which only its write time shows.
+        // An undo of lull's own patch leaves not even that.
+        let patched = self.record.restart.as_ref().and_then(|restart| restart.patch.as_ref());
         let rewritten = new.template.digest != old.template.digest
+            || (!live
+                && patched.is_some_and(|patch| {
+                    old.generation < patch.generation && patch.generation < new.generation
+                }))
             || (!live && new.template.written != old.template.written && new.generation > old.generation + 1);
         if rewritten {
             let revived = old.status.observed < old.generation || old.status.updated < old.status.total;

@@ -66,17 +66,27 @@ impl Evidence<'_> {
         self.referee.gaps.iter().filter(|gap| gap.source == self.source)
     }
 
-    /// The gaps in which a write may have been made. Where the ledger need not hold the source, or its watermark
+    /// The gaps in which a write may have been made. Where the ledger need not hold the write, or its watermark
     /// orders nothing, the field manager's time alone has to show that the write came before the gap.
     fn gaps_around(&self, write: usize) -> impl Iterator<Item = &Gap> {
         let edition = &self.editions[write];
         self.gaps().filter(move |gap| {
-            let unrecorded =
-                gap.unordered || (gap.inherited && !self.cluster.was_read(self.source, gap.from));
+            let unrecorded = gap.unordered
+                || (gap.inherited
+                    && !(self.cluster.was_read(self.source, gap.from) && self.changed_what_was_read(write)));
             let recent =
                 edition.at.time + if unrecorded { WRITE_LIMIT } else { Duration::ZERO } >= gap.from.floor();
             write <= gap.listed && (write > gap.shown.unwrap_or(gap.known) || recent)
         })
+    }
+
+    fn changed_what_was_read(&self, write: usize) -> bool {
+        let (before, own) = (&self.editions[write.saturating_sub(1)], &self.editions[write]);
+        before.visible().is_some() != own.visible().is_some()
+            || self
+                .cluster
+                .reads_at(self.source, own.at.time)
+                .any(|read| read.of(before.values) != read.of(own.values))
     }
 
     fn beginning(&self, write: usize) -> Beginning {
@@ -257,9 +267,14 @@ impl Evidence<'_> {
 impl Cluster {
     /// Whether any workload read a source at some time.
     pub fn was_read(&self, source: usize, time: Time) -> bool {
-        self.apps.iter().any(|app| {
-            let then = app.templates.iter().rev().find(|(at, _)| at.time <= time);
-            then.is_some_and(|(_, template)| template.reads[source] != Read::Nothing)
-        })
+        self.reads_at(source, time).any(|read| read != Read::Nothing)
+    }
+
+    fn reads_at(&self, source: usize, time: Time) -> impl Iterator<Item = Read> {
+        let templates = self
+            .apps
+            .iter()
+            .filter_map(move |app| app.templates.iter().rev().find(|(at, _)| at.time <= time));
+        templates.map(move |(_, template)| template.reads[source])
     }
 }

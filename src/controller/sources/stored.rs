@@ -67,6 +67,13 @@ impl SourceIndex {
                     entry.floor = ledger_version;
                     News::Nothing
                 }
+                // All that it has is the ledger's copy from its last term, and its next list is still to come.
+                _ if own.history.version.is_none()
+                    && own.history.stored_version.is_some()
+                    && !watches.is_current(Resource::Source(id.kind), &id.namespace) =>
+                {
+                    News::Nothing
+                }
                 Some(seen) if !own.history.deleted => {
                     let History { data, uid, written, version, immutable, .. } = own.history;
                     let Seen { created, writer, provenance } = seen;

@@ -241,3 +241,46 @@ fn an_undo_revives_an_old_pod_while_the_watch_of_deployments_is_silent() {
         ],
     ));
 }
+
+#[test]
+fn a_replica_takes_over_twice_before_its_watch_has_listed() {
+    keeps(Script::of(
+        10169226,
+        Setup {
+            helm: true,
+            standby: true,
+            evict: true,
+            debounce_ms: 5000,
+            source_selector: true,
+            apps: vec![
+                app(1, rolling(1, 0), [AAndOptionalB, A]),
+                app(1, rolling(1, 0), [Everything, Nothing]),
+            ],
+            ..default()
+        },
+        &[
+            (1818, Select { source: 0, selected: false }, 906333),
+            (723, Outage { ms: 13026, lags_ms: [4835, 11036] }, 909952),
+            (15381, Depose { down_ms: 830 }, 120514),
+        ],
+    ));
+}
+
+#[test]
+fn a_patch_and_its_undo_both_fall_into_a_gap() {
+    keeps(Script::of(
+        10627974,
+        Setup {
+            helm: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, Recreate, [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (15140, Set { source: 0, key: 0, value: Some(9) }, 74221),
+            (1225, Break { process: 0, kind: Deployments, silent_ms: 3108, down_ms: 148 }, 352917),
+            (426, Revert { source: 0 }, 907954),
+            (2427, Undo { app: 1 }, 3122),
+        ],
+    ));
+}
