@@ -76,7 +76,8 @@ impl Evidence<'_> {
                     && !(self.cluster.was_read(self.source, gap.from) && self.changed_what_was_read(write)));
             let recent =
                 edition.at.time + if unrecorded { WRITE_LIMIT } else { Duration::ZERO } >= gap.from.floor();
-            write <= gap.listed && (write > gap.shown.unwrap_or(gap.known) || recent)
+            write <= gap.listed
+                && (write > gap.shown.map_or(gap.known, |shown| shown.min(gap.known)) || recent)
         })
     }
 
