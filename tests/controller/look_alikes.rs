@@ -22,11 +22,15 @@ fn one_failed_probe_does_not_open_the_window_of_a_single_pod_and_staying_down_do
 }
 
 #[test]
-fn an_operator_s_next_write_does_not_carry_slow_pods_past_the_window() {
+fn an_operator_that_keeps_writing_carries_slow_pods_past_the_window_only_once() {
     let (mut kit, db, web) = restarting(no_hold_events(), deployment("web").replicas(2), "two");
     kit.annotate(web, CLOSED.0, CLOSED.1);
     kit.pass(30);
     kit.set_as("external-secrets", db, &[("password", "three")]);
+    kit.pass(5);
+    kit.expect_restart(web);
+    kit.pass(25);
+    kit.set_as("external-secrets", db, &[("password", "four")]);
     kit.pass(30);
     kit.expect_hold(web, "window");
 }

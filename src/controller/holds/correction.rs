@@ -10,7 +10,7 @@ use crate::policy::staleness::Judged;
 
 /// A rollout that has stood still for this long may be waiting for the correction.
 const STALLED: Duration = Duration::from_secs(10);
-/// The same where a program wrote the change. Nobody waits for that, and it may write again while slow pods start.
+/// The same where a program keeps writing. Nobody waits for that, and each write may come while slow pods start.
 const STALLED_UNATTENDED: Duration = Duration::from_secs(120);
 
 pub(in crate::controller) fn is_one(case: &Case<'_>) -> bool {
@@ -41,11 +41,13 @@ pub(in crate::controller) fn from(
     let is_attended = |writer: &str| {
         writer.split(" or ").any(|it| it.starts_with("kubectl") || Tool::of_manager(it).is_some())
     };
-    let patience = if latest.and_then(|change| change.writer.as_deref()).is_none_or(is_attended) {
-        STALLED
-    } else {
-        STALLED_UNATTENDED
-    };
+    let recent = record.pace.recent.iter().filter(|at| **at + context.settings.loop_window > context.now);
+    let patience =
+        if recent.count() < 2 || latest.and_then(|change| change.writer.as_deref()).is_none_or(is_attended) {
+            STALLED
+        } else {
+            STALLED_UNATTENDED
+        };
     // With one replica a single failed probe takes a workload down, so that too has to last.
     let stalled =
         own.into_iter().chain(unready.filter(|_| state.down_since.is_none())).map(|since| since + patience);
