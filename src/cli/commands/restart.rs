@@ -141,7 +141,10 @@ fn subject(fleet: &FleetReport) -> Result<(&Report, &Instance), Error> {
 }
 
 pub(super) fn refuse_early(report: &Report, instance: &Instance, freezes: &[Frozen]) -> Result<(), Error> {
-    let why = if let Some(doubt) = instance.doubt().filter(|_| instance.liveness != Liveness::Current) {
+    // One that is behind, as it is just after a failover, is given until the timeout to catch up.
+    let why = if let Some(doubt) =
+        instance.doubt().filter(|_| matches!(instance.liveness, Liveness::Stopped | Liveness::Hidden))
+    {
         format!("{doubt}; to learn more, run: lull doctor")
     } else if instance.settings.dry_run {
         format!("lull ({instance}) runs with --dry-run, and restarts nothing")
