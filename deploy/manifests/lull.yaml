@@ -23,19 +23,28 @@ metadata:
     app.kubernetes.io/version: 0.1.0
     release: lull
 rules:
-  # Notice changes to config. Values become digests as they arrive. Helm's records are among these.
+  # Notice changes to ConfigMaps. Values become digests as they arrive.
   - apiGroups: [""]
-    resources: [configmaps, secrets]
+    resources: [configmaps]
+    verbs: [list, watch]
+  # The same for Secrets. Helm's records are among these.
+  - apiGroups: [""]
+    resources: [secrets]
     verbs: [list, watch]
   # Learn who reads which config, read again after a conflict, and restart by patching the template.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [get, list, watch, patch]
+  # Optional. After a restart of lull's has run past the progress deadline, Helm 4 would refuse the deploy that
+  # repairs it. lull rewords the Progressing condition, so that Helm waits.
+  - apiGroups: [apps]
+    resources: [deployments/status]
+    verbs: [patch]
   # Tell the current revision from older ones during a rollout.
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]
     verbs: [list]
-  # Optional: write a restart's cause on its revision, for `kubectl rollout history`.
+  # Optional. Write a restart's cause on its revision, for `kubectl rollout history`.
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]
     verbs: [patch]
@@ -43,8 +52,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Release a pod so that its replacement starts first. Remove a surplus released pod, or the stale pod
-  # that blocks a StatefulSet's rollout.
+  # Release a pod so that its replacement starts first. Remove a surplus released pod, or the stale pod that blocks
+  # a StatefulSet's rollout.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]
@@ -52,7 +61,8 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # A Job runs again by being deleted and created; a patch gives its fields back to their managers. Helm's hooks are Jobs too.
+  # A Job runs again by being deleted and created; a patch gives its fields back to their managers. Helm's hooks are
+  # Jobs too.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete, patch]
@@ -157,24 +167,32 @@ rules:
       - "lull-ledger-29"
       - "lull-ledger-30"
       - "lull-ledger-31"
-  # Make the key for the digests, once.
+  # Optional. Make the key for the digests, once.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
-  # Read that key, and replace it if it is damaged.
+  # Read that key.
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: ["lull-key"]
-    verbs: [get, update]
-  # Make the Lease, once.
+    verbs: [get]
+    resourceNames:
+      - "lull-key"
+  # Optional. Replace that key if it is damaged.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [update]
+    resourceNames:
+      - "lull-key"
+  # Optional. Make the Lease, once.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
   # Record up to when lull has watched, elect a leader, and read the instance's freeze.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: ["lull"]
     verbs: [get, update]
+    resourceNames:
+      - "lull"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -28,6 +28,11 @@ pub fn is_optional(resource: Resource) -> bool {
 pub struct Path(String);
 
 impl Path {
+    /// The discovery document that lists every group but the core one.
+    pub fn groups() -> Self {
+        Self("/apis".into())
+    }
+
     /// The discovery document of an API.
     pub fn api(api: &str) -> Self {
         Self(format!("/{}/{api}", if api.contains('/') { "apis" } else { "api" }))

@@ -1,5 +1,5 @@
 {{/*
-For the notes, when the user makes the roles: the rules of _rules.tpl, less what the roles of Reloader's chart grant.
+For the notes, when the user makes the roles: the rights of files/rights.yaml, less what the roles of Reloader's chart grant.
 */}}
 
 {{/*
@@ -10,7 +10,8 @@ Takes the output of "lull.values". Kinds that are turned off need no condition h
 {{- $r := .reloader -}}
 {{- $rights := dict "/events" (list "create" "patch") "batch/cronjobs" (list "get" "list") -}}
 {{- $reads := list "get" "list" "watch" -}}
-{{- range include "lull.rules.sources" . | fromYamlArray }}{{ $_ := set $rights (print "/" .) $reads }}{{ end -}}
+{{- if not $r.ignoreConfigMaps }}{{ $_ := set $rights "/configmaps" $reads }}{{ end -}}
+{{- if not $r.ignoreSecrets }}{{ $_ := set $rights "/secrets" $reads }}{{ end -}}
 {{- range list "secretproviderclasses" "secretproviderclasspodstatuses" -}}
 {{- $_ := set $rights (print "secrets-store.csi.x-k8s.io/" .) $reads -}}
 {{- end -}}
@@ -48,7 +49,7 @@ Takes the output of "lull.values". Kinds that are turned off need no condition h
 {{- define "lull.rights.further" -}}
 {{- $v := include "lull.values" . | fromJson -}}
 {{- $granted := include "lull.rights.ofReloader" $v | fromJson -}}
-{{- $watched := print (include "lull.rules.scope" $v) "\n" (include "lull.rules.namespaces" $v.scope) -}}
+{{- $watched := include "lull.rules" (list . "watched" $v.scope) -}}
 {{- if $v.scope }}
 
 In a Role in {{ join ", in " $v.scope }}:
@@ -62,13 +63,13 @@ In a ClusterRole:
 {{- $_ := set $granted "/configmaps" (list "get" "list" "watch" "create" "update") }}
 
 In a Role in {{ $v.namespace }}:
-{{- include "lull.rights.beyond" (list (include "lull.rules.state" (include "lull.fullname" .)) $granted) }}
+{{- include "lull.rights.beyond" (list (include "lull.rules" (list . "own" list)) $granted) }}
 
 {{- $owners := $v.ownerNamespaces -}}
 {{- range $v.scope }}{{ $owners = without $owners . }}{{ end -}}
 {{- if and $v.scope $owners }}
 
 In a Role in {{ join ", in " $owners }}:
-{{- include "lull.rights.beyond" (list (include "lull.rules.owner" $v) dict) }}
+{{- include "lull.rights.beyond" (list (include "lull.rules" (list . "owner" $owners)) dict) }}
 {{- end }}
 {{- end -}}

@@ -1,22 +1,21 @@
-{{- /* Binds the rules of _rules.tpl where each applies. */ -}}
+{{- /* Binds the rights of files/rights.yaml where each applies. */ -}}
 {{- $v := include "lull.values" . | fromJson -}}
 {{- $fullname := include "lull.fullname" . -}}
 {{- /* Outside its own namespace, the name must tell this lull from one of the same name elsewhere. */ -}}
 {{- $unique := printf "%s-in-%s" $fullname $v.namespace -}}
 
-{{- $roles := list (dict "name" (print $fullname "-state") "rules" (include "lull.rules.state" $fullname)) -}}
-{{- $scope := include "lull.rules.scope" $v -}}
+{{- $roles := list (dict "name" (print $fullname "-state") "rules" (include "lull.rules" (list $ "own" list))) -}}
 {{- if $v.scope -}}
 {{- range $v.scope -}}
-{{- $roles = append $roles (dict "name" $unique "namespace" . "rules" (print $scope "\n" (include "lull.rules.namespaces" (list .)))) -}}
+{{- $roles = append $roles (dict "name" $unique "namespace" . "rules" (include "lull.rules" (list $ "watched" (list .)))) -}}
 {{- end -}}
 {{- range $v.ownerNamespaces -}}
 {{- if not (has . $v.scope) -}}
-{{- $roles = append $roles (dict "name" $unique "namespace" . "rules" (include "lull.rules.owner" $v)) -}}
+{{- $roles = append $roles (dict "name" $unique "namespace" . "rules" (include "lull.rules" (list $ "owner" (list .)))) -}}
 {{- end -}}
 {{- end -}}
 {{- else -}}
-{{- $roles = append $roles (dict "name" $unique "clusterWide" true "rules" (print $scope "\n" (include "lull.rules.namespaces" list))) -}}
+{{- $roles = append $roles (dict "name" $unique "clusterWide" true "rules" (include "lull.rules" (list $ "watched" list))) -}}
 {{- end -}}
 
 {{- if $v.reloader.rbac.enabled }}
@@ -28,7 +27,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 {{ $metadata }}
 rules:
-  {{- .rules | nindent 2 }}
+  {{- .rules | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

@@ -10,12 +10,12 @@ use super::instance::{self, Instance, Liveness};
 use super::namespaces::Namespaces;
 use super::page::{Cell, Format, Page, Tone};
 use super::report::Report;
-use super::rights::{self, Account, TOOL_APIS, ToolApi};
+use super::rights::{self, Account, Served};
+use super::rules::Rules;
 use super::selection::Selection;
 use super::session::{Error, Exit, Session};
 use crate::cluster::api::{Api, allowed};
 use crate::cluster::resources::Path;
-use crate::cluster::scope;
 use crate::model::{count, limits, list};
 
 #[derive(clap::Args)]
@@ -72,16 +72,12 @@ impl Doctor<'_> {
     }
 
     async fn examine(&mut self, account: Option<Account>) -> Result<(), Error> {
-        let mut served = Vec::new();
-        for tool @ (_, api, plural) in TOOL_APIS {
-            if self.api.serves(api, plural).await.map_err(Error::during("discover the API"))? {
-                served.push(tool);
-            }
-        }
+        let rules = Rules::load()?;
+        let served = Served::discover(self.api, &rules).await.map_err(Error::during("discover the API"))?;
         let instances = self.ledgers().await?;
         for instance in &instances {
             self.controller(instance);
-            self.controller_rights(instance, account.clone(), &served).await?;
+            self.controller_rights(instance, account.clone(), &rules, &served).await?;
         }
         let reports = self.workloads(&instances).await?;
         for instance in instances.iter().filter(|instance| !instance.settings.webhook_only) {
@@ -89,7 +85,8 @@ impl Doctor<'_> {
                 Namespaces::of(self.api, instance, self.session.place.namespace.as_deref()).await?;
             self.findings.extend(findings::of_namespaces(instance, &namespaces, self.api.now()));
         }
-        self.tools(&reports, served.iter().map(|(tool, ..)| *tool).collect());
+        let installed = rules.resources().filter(|(group, plural, _)| served.has(group, plural));
+        self.tools(&reports, installed.filter_map(|(.., tool)| tool).collect());
         self.reloader(&instances).await
     }
 
@@ -144,51 +141,33 @@ impl Doctor<'_> {
         &mut self,
         instance: &Instance,
         given: Option<Account>,
-        tools: &[ToolApi],
+        rules: &Rules,
+        served: &Served,
     ) -> Result<(), Error> {
-        let mut watched = Vec::new();
-        for resource in scope::resources(&instance.settings) {
-            if self.api.has(resource).await.map_err(Error::during("discover the API"))? {
-                watched.push(resource);
-            }
-        }
         let account = if given.is_some() { given } else { rights::account_of(self.api, instance).await? };
         let Some(account) = account else {
             let why = format!("found no account for {instance}; name it with --service-account");
             return self.own_rights(instance, why).await;
         };
-        let needed = rights::of_controller(instance, &watched, tools);
-        let missing = allowed(rights::missing(self.api, Some(&account), needed).await);
-        let Some(missing) = missing.map_err(Error::during("review lull's permissions"))? else {
-            let why = format!("you may not review the rights of account {account}");
-            return self.own_rights(instance, why).await;
-        };
-        let api = self.api;
-        let lacks = async |rights| {
-            rights::missing(api, Some(&account), rights)
-                .await
-                .map_err(Error::during("review lull's permissions"))
-        };
-        let mut on_namespaces = lacks(rights::on_namespaces(instance, None)).await?;
-        on_namespaces.retain(|_| !instance.settings.webhook_only);
-        let on_revisions = lacks(rights::on_revisions(instance)).await?;
-        if missing.is_empty() && on_namespaces.is_empty() {
-            self.note("permissions", Grade::Ok, format!("account {account} has all that lull needs"));
-        }
-        for (grade, missing, harm) in [
-            (Grade::Failed, missing, ""),
-            (Grade::Failed, on_namespaces, ", so lull cannot see a freeze, mode or window on a Namespace"),
-            (Grade::Warning, on_revisions, ", so kubectl rollout history shows no cause for lull's restarts"),
-        ] {
+        let mut findings = Vec::new();
+        for (lack, mut needed) in rules.needed(&instance.settings, &instance.location) {
+            needed.retain(|right| served.has(&right.group, &right.resource));
+            let missing = allowed(rights::missing(self.api, Some(&account), needed).await);
+            let Some(missing) = missing.map_err(Error::during("review lull's permissions"))? else {
+                let why = format!("you may not review the rights of account {account}");
+                return self.own_rights(instance, why).await;
+            };
             if !missing.is_empty() {
+                let harm = lack.harm.map(|harm| format!(", so {harm}")).unwrap_or_default();
                 let fix = "upgrade the chart with the values that lull runs with";
-                self.note(
-                    "permissions",
-                    grade,
-                    format!("account {account} may not {}{harm}; {fix}", list(&missing)),
-                );
+                let detail = format!("account {account} may not {}{harm}; {fix}", missing.join(", "));
+                findings.push((if lack.optional { Grade::Warning } else { Grade::Failed }, detail));
             }
         }
+        if findings.iter().all(|(grade, _)| *grade != Grade::Failed) {
+            self.note("permissions", Grade::Ok, format!("account {account} has all that lull needs"));
+        }
+        findings.into_iter().for_each(|(grade, detail)| self.note("permissions", grade, detail));
         Ok(())
     }
 

@@ -151,7 +151,7 @@ fn targets<'a>(
 async fn refuse_if_unread(api: &Api, instance: &Instance, namespace: &str) -> Result<(), Error> {
     let mut is_unread = instance.behind.hides_namespaces();
     if let Some(account) = rights::account_of(api, instance).await? {
-        let needed = rights::on_namespaces(instance, Some(namespace));
+        let needed = rights::on_namespace(instance, namespace)?;
         let missing = allowed(rights::missing(api, Some(&account), needed).await);
         is_unread |=
             missing.map_err(Error::during("review lull's permissions"))?.is_some_and(|it| !it.is_empty());

@@ -20,6 +20,7 @@ mod page;
 mod report;
 mod restart;
 mod rights;
+mod rules;
 mod selection;
 mod session;
 mod status;

@@ -112,6 +112,7 @@ fn the_roles_follow_the_scope_and_the_kinds() {
     assert!(scoped.all("ClusterRole").is_empty());
     assert!(scoped.args().contains(&"--namespaces=billing,ops,shop"));
     assert_eq!(scoped.verbs(Some("shop"), "deployments"), ["get", "list", "watch", "patch"]);
+    assert_eq!(scoped.verbs(Some("shop"), "deployments/status"), ["patch"]);
     assert_eq!(scoped.verbs(Some("argocd"), "deployments"), [""; 0]);
     assert_eq!(scoped.verbs(Some("argocd"), "applications"), ["get", "list"]);
 

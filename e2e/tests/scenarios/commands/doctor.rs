@@ -4,6 +4,14 @@ use lull_e2e::*;
 
 use super::cli::{Ran, assert_shown, run};
 
+/// Takes the rule that begins with this resource out of lull's Role.
+fn revoke(t: &Scenario, resource: &str) {
+    for mut role in t.list(Kind::new("rbac.authorization.k8s.io/v1", "Role"), "") {
+        role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"][0] != resource);
+        t.replace(role);
+    }
+}
+
 #[test]
 fn doctor_finds_a_missing_right_a_stopped_lull_and_a_damaged_ledger() {
     let t = Scenario::new();
@@ -19,10 +27,11 @@ fn doctor_finds_a_missing_right_a_stopped_lull_and_a_damaged_ledger() {
     ];
     run(&t, "doctor").expect(0, &healthy);
 
-    for mut role in t.list(Kind::new("rbac.authorization.k8s.io/v1", "Role"), "") {
-        role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"][0] != "pods/eviction");
-        t.replace(role);
-    }
+    revoke(&t, "deployments/status");
+    let warned =
+        eventually("doctor warns", || Some(run(&t, "doctor")).filter(|ran| ran.out.contains("may not")));
+    warned.expect(0, &[&format!("may not patch deployments/status in {}, so Helm 4", t.namespace)]);
+    revoke(&t, "pods/eviction");
     let refused = eventually("doctor fails", || Some(run(&t, "doctor")).filter(|ran| ran.code != 0));
     refused.expect(1, &[&format!("may not create pods/eviction in {};", t.namespace)]);
 
