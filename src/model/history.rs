@@ -135,6 +135,11 @@ impl Version {
     fn known(&self) -> Option<&Differences> {
         if let Content::Known(differences) = &self.content { Some(differences) } else { None }
     }
+
+    /// A deletion has to stay in the history even if the source came back unchanged: see [`History::held_since`].
+    fn ends_in_deletion(&self) -> bool {
+        self.end.event == Event::Deletion
+    }
 }
 
 /// A source now, and the versions that led here.
@@ -180,10 +185,8 @@ impl History {
     pub fn changed_keys(&self, index: usize) -> BTreeSet<&Name> {
         let (earlier, later) = self.past.split_at(self.past.len().min(index + 1));
         let before = match earlier {
-            [.., last] if last.end.event == Event::Deletion => None,
-            [.., previous, _] if previous.end.event == Event::Deletion => {
-                earlier.iter().rev().find_map(Version::known)
-            }
+            [.., last] if last.ends_in_deletion() => None,
+            [.., previous, _] if previous.ends_in_deletion() => earlier.iter().rev().find_map(Version::known),
             _ => earlier.last().and_then(Version::known),
         };
         let Some(before) = before else { return BTreeSet::new() };
@@ -199,8 +202,7 @@ impl History {
     pub fn held_since(&self, verified: ChangeSeq) -> usize {
         let first = self.past.partition_point(|version| version.end.seq <= verified);
         // While a source is deleted nothing is compared with it, so a finding from that time says nothing about it.
-        let was_deleted =
-            self.past[..first].last().is_some_and(|version| version.end.event == Event::Deletion);
+        let was_deleted = self.past[..first].last().is_some_and(Version::ends_in_deletion);
         if was_deleted && !self.deleted { 0 } else { first }
     }
 
@@ -234,7 +236,9 @@ impl History {
     /// The oldest change among those that touch only the keys that change most often. Merging across it leaves the
     /// history of quiet keys exact.
     fn noisiest_change(&self) -> usize {
-        let is_edit = |pair: &[Version]| pair.iter().all(|version| version.known().is_some());
+        let is_edit = |pair: &[Version]| {
+            pair.iter().all(|version| version.known().is_some() && !version.ends_in_deletion())
+        };
         let edits = self.past.windows(2).enumerate().filter(|(_, pair)| is_edit(pair));
         let edits: Vec<_> = edits.map(|(index, _)| (index, self.changed_keys(index))).collect();
         let mut counts = BTreeMap::<_, usize>::new();
@@ -272,9 +276,8 @@ impl History {
             let next = past.last().map(|next| &next.content).or(today.as_ref());
             let is_exact =
                 version.known().is_some_and(|it| it.iter().all(|(_, old)| *old != Some(Digest::UNKNOWN)));
-            let returns =
-                self.past[..index].last().is_some_and(|earlier| earlier.end.event == Event::Deletion);
-            if returns || !is_exact || next != Some(&version.content) {
+            let returns = self.past[..index].last().is_some_and(Version::ends_in_deletion);
+            if returns || version.ends_in_deletion() || !is_exact || next != Some(&version.content) {
                 past.push(version);
             }
         }

@@ -1,7 +1,7 @@
 //! What a history records of each sighting.
 
-use lull::model::{Bounds, ChangeSeq, Content, Digest, ManagerTime, Source, limits};
-use lull::policy::recording::Sighting;
+use lull::model::{Bounds, ChangeSeq, Content, Digest, History, ManagerTime, Source, limits};
+use lull::policy::recording::{Recording, Sighting};
 
 use crate::{after_gap, at, live, recording, secret, version, watched};
 
@@ -138,4 +138,30 @@ fn any_write_to_a_summary_is_a_change_even_behind_the_watermark() {
     summary.version = None;
     assert!(after_gap(300, 400).observe(&mut summary, &secret(299, &[("a", 2)])));
     assert_eq!(summary.past.last().unwrap().content, Content::Unknown);
+}
+
+/// The label went in second 201, just after an edit, and came back in 300.
+fn out_of_the_selector_and_back() -> History {
+    let selective = |second| Recording { selective: true, ..live(second) };
+    let mut history = selective(100).first(&secret(100, &[("a", 1)]));
+    selective(200).observe(&mut history, &secret(200, &[("a", 2)]));
+    selective(201).delete(&mut history, Some(version(201)));
+    selective(300).observe(&mut history, &Source { version: Some(version(300)), ..secret(200, &[("a", 2)]) });
+    history
+}
+
+#[test]
+fn pods_that_were_passed_while_a_source_was_away_are_judged_again_by_the_ledger_s_copy_too() {
+    let (history, passed) = (out_of_the_selector_and_back(), ChangeSeq(version(250)));
+    assert_eq!(history.held_since(passed), 0);
+    assert_eq!(history.stored(|_| true, passed).held_since(passed), 0);
+}
+
+#[test]
+fn pods_that_were_passed_while_a_source_was_away_are_judged_again_after_any_number_of_edits() {
+    let mut history = out_of_the_selector_and_back();
+    for second in 400..500 {
+        live(second).observe(&mut history, &secret(second, &[("a", 2), (&format!("key-{second}"), 1)]));
+        assert_eq!(history.held_since(ChangeSeq(version(250))), 0, "after second {second}");
+    }
 }

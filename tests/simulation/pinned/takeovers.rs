@@ -284,3 +284,28 @@ fn a_patch_and_its_undo_both_fall_into_a_gap() {
         ],
     ));
 }
+
+#[test]
+fn pods_are_passed_while_their_source_is_outside_the_selector_and_lull_dies_after_its_return() {
+    keeps(Script::of(
+        20978692,
+        Setup {
+            helm: true,
+            evict: true,
+            lull_first: true,
+            source_selector: true,
+            apps: vec![
+                app(2, rolling(2, 1), [Everything, AAndOptionalB]),
+                app(2, rolling(2, 1), [Everything, Nothing]),
+            ],
+            ..default()
+        },
+        &[
+            (14692, Set { source: 0, key: 1, value: None }, 894642),
+            (6657, Set { source: 0, key: 0, value: Some(9) }, 462538),
+            (47, Select { source: 0, selected: false }, 585125),
+            (49941, Select { source: 0, selected: true }, 876456),
+            (464, Arm(CrashOnWrite), 61570),
+        ],
+    ));
+}
