@@ -152,6 +152,10 @@ pub enum Action {
         hash: Name,
         cause: String,
     },
+    /// Give a Deployment's `ProgressDeadlineExceeded` another reason, if the Deployment still has this resourceVersion.
+    RewordTimeout {
+        version: Name,
+    },
 }
 
 /// What a write gave.

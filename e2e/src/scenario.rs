@@ -264,7 +264,8 @@ impl Scenario {
     /// lull has written the workload exactly this often, and its pods show just as many rollouts.
     #[track_caller]
     pub fn assert_restarts(&self, workload: &Object, expected: usize) {
-        let actual = (self.writes_to(workload).len(), self.rollouts(workload));
+        let writes = self.writes_to(workload).into_iter().filter(|write| write.subresource != "status");
+        let actual = (writes.count(), self.rollouts(workload));
         assert_eq!(actual, (expected, expected), "lull's writes to {workload}, and its rollouts");
     }
 

@@ -1,5 +1,5 @@
-//! The third step of every decision, and with `answers` and `follow` the only code that changes a workload's phase or record after a takeover.
-//! Requests, Events and counts all follow from a [`Transition`].
+//! The third step of every decision, and with `answers`, `follow` and `errands` the only code that changes a workload's
+//! phase or record after a takeover. Requests, Events and counts all follow from a [`Transition`].
 
 use super::case::{Finding, Next, Read};
 use super::deploy_cache::DeployCache;
@@ -11,7 +11,7 @@ use super::outbox::Outbox;
 use super::plan::Plan;
 use super::rollout_queue::RolloutQueue;
 use super::state::WorkloadState;
-use super::{follow, notices};
+use super::{errands, follow, notices};
 use crate::model::{
     ChangeSeq, Held, Outcome, Pending, Pod, Reason, Restart, Settings, Time, VerifiedFresh, Wait, Workload,
     list,
@@ -170,8 +170,8 @@ impl Applier<'_, '_> {
             Next::Wait(wait) => *wait.hold != DEBOUNCE && !DEPLOY_HOLDS.contains(&wait.hold),
             next => matches!(next, Next::Fresh(_)),
         };
-        if is_quiet && !settings.dry_run {
-            follow::clear_request(state, out, *saved, *now);
+        if !settings.dry_run {
+            errands::run(state, is_quiet, out, *saved, *now);
         }
         let Workload { id, uid, status, generation, .. } = &state.workload;
         match plan.next {

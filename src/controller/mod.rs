@@ -13,6 +13,7 @@ mod case;
 mod checkups;
 mod deploy_cache;
 mod episode;
+mod errands;
 mod follow;
 pub mod holds;
 mod intake;

@@ -1,5 +1,7 @@
 //! All that the controller holds about one workload. Watches update the object; takeovers and `apply` the rest.
 
+use std::time::Duration;
+
 use super::checkups::Checkups;
 use super::episode::{Episode, Phase, PodSnapshot};
 use super::watch_health::Epoch;
@@ -39,8 +41,8 @@ pub(super) struct WorkloadState {
     pub episode: Option<Box<Episode>>,
     /// `None` unless a restart is being followed by its pods.
     pub checkups: Option<Box<Checkups>>,
-    /// lull has asked once to take off what an undo has put back on the workload.
-    pub leftovers_cleared: bool,
+    /// While a small write has yet to take effect: when to make it again, and the pause after that.
+    pub errand_retry: Option<(Time, Duration)>,
     /// Since when it has had no pod available.
     pub down_since: Option<Time>,
     pub wake: Option<Time>,
@@ -63,7 +65,7 @@ impl WorkloadState {
             reads_other_keys: false,
             episode: None,
             checkups: None,
-            leftovers_cleared: false,
+            errand_retry: None,
             down_since: None,
             wake: None,
             told_problems: Vec::new(),

@@ -178,6 +178,8 @@ pub struct Status {
     pub revision: Option<Name>,
     /// The API server refuses its new pods, as when a quota is used up.
     pub pods_refused: bool,
+    /// It is a Deployment that its controller has marked `ProgressDeadlineExceeded`.
+    pub timed_out: bool,
     /// Its rollout stands at a step that waits for a time or a person.
     pub waiting: bool,
     /// An Argo Rollout or a DeploymentConfig has given up its current revision, and gone back to the pods of the one before.

@@ -83,13 +83,16 @@ impl<'a> Dispatcher<'a> {
                         return Input::Acted(workload, ticket, Err(Failure::Expired));
                     }
                     let result = write::perform(&api, &workload, &uid, &action).await;
-                    // The controller waits for neither of these, so nothing else tells of a failure.
+                    // The controller waits for none of these, so nothing else tells of a failure.
                     match (&action, &result) {
                         (Action::LabelRevision { .. }, Err(error)) => {
                             tracing::debug!(%workload, %error, "the revision could not be given its cause");
                         }
                         (Action::ClearAnnotation { key, .. }, Err(error)) => {
                             tracing::debug!(%workload, %error, "{key} could not be removed");
+                        }
+                        (Action::RewordTimeout { .. }, Err(Failure::Refused(error))) => {
+                            tracing::warn!(%workload, %error, "Helm 4 will need --wait=legacy to repair it, since lull may not patch deployments/status");
                         }
                         _ => {}
                     }

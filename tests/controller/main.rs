@@ -23,6 +23,7 @@ mod placement;
 mod requests;
 mod soak;
 mod staged;
+mod timeouts;
 mod undo;
 mod unwatched;
 mod upgrade;

@@ -77,6 +77,9 @@ fn a_request_runs_a_job_or_a_cron_job_once() {
             kit.pass(MINUTE);
             kit.restart();
             kit.annotate(job, RESTART, &*token);
+            if kind == "Job" {
+                kit.expect_write(job, "clear-request");
+            }
             kit.pass(MINUTE);
             kit.expect_fresh(job);
         }

@@ -202,6 +202,8 @@ fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Val
         updated,
         available,
         revision,
+        timed_out: kind == WorkloadKind::DEPLOYMENT
+            && items(&status["conditions"]).iter().any(|it| it["reason"] == "ProgressDeadlineExceeded"),
         pods_refused: has_condition("ReplicaFailure", "True"),
         waiting: kind.waits.is_some_and(|field| !items(&status[field]).is_empty()),
         aborted: kind.failed.is_some_and(|pointer| is_on(status, pointer))

@@ -3,6 +3,7 @@
 mod jobs;
 mod revisions;
 mod template;
+mod timeout;
 
 use http::Method;
 use serde_json::json;
@@ -35,6 +36,7 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
         Action::LabelRevision { selector, hash, cause } => {
             revisions::label(api, id, uid, selector, hash, cause).await?
         }
+        Action::RewordTimeout { version } => timeout::reword(api, id, version).await?,
         Action::ClearAnnotation { key, value } => {
             let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
             let patch =

@@ -94,6 +94,7 @@ impl Kit {
             Action::ClearAnnotation { key: "lull.dev/approved", .. } => "clear-approval",
             Action::ClearAnnotation { .. } => "clear-request",
             Action::LabelRevision { .. } => "label",
+            Action::RewordTimeout { .. } => "reword",
         };
         let fault = self.faults.pop_front();
         let result = match &fault {

@@ -148,6 +148,12 @@ impl Cluster {
             }
             // The Job belongs to the CronJob, so lull would take no notice of it.
             Action::RunCronJob { .. } | Action::LabelRevision { .. } => {}
+            Action::RewordTimeout { version } => {
+                require(&self.objects[&id], version)?;
+                self.write(id, "lull-status", |object| {
+                    object["status"]["conditions"][0]["reason"] = "Reworded".into()
+                });
+            }
             Action::ClearAnnotation { key, value } => {
                 if self.objects[&id]["metadata"]["annotations"][key] != **value {
                     return Err(Failure::Refused("the patch's test failed".into()));

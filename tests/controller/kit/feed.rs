@@ -81,6 +81,13 @@ impl Kit {
         self.change(|cluster| cluster.update(object, "kubectl-patch", |object| merge(object, patch)));
     }
 
+    /// The workload's controller writes these fields of the status.
+    #[track_caller]
+    pub fn report_status(&mut self, workload: Ref, status: Value) {
+        let edit = |object: &mut Value| merge(&mut object["status"], status);
+        self.change(|cluster| cluster.write(workload, "kube-controller-manager", edit));
+    }
+
     /// Annotates a source, a workload or a namespace. `None` takes the annotation off.
     #[track_caller]
     pub fn annotate<'a>(&mut self, object: Ref, key: &str, value: impl Into<Option<&'a str>>) {

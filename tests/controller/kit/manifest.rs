@@ -109,6 +109,11 @@ impl Manifest {
         self.annotate("meta.helm.sh/release-name", "web").annotate("meta.helm.sh/release-namespace", "shop")
     }
 
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.json["metadata"]["labels"][key] = value.into();
+        self
+    }
+
     pub fn replicas(self, number: u32) -> Self {
         self.spec(json!({"replicas": number}))
     }

@@ -99,49 +99,60 @@ fn argo_cd_repairs_every_kind_by_sync_and_by_rollback() {
 }
 
 /// A repair often comes more than ten minutes after the fault, when Kubernetes has marked the rollout as failed.
-fn repair_past_the_deadline(t: &Scenario, upgrade: impl Fn(&Value)) {
+fn repair_past_the_deadline(t: &Scenario, reason: &str, upgrade: impl Fn(&Value)) {
     let web = t.object(DEPLOYMENT, "web");
     wait_up_on(t, &web, "one");
     upgrade(&short_deadline(NEVER_READY));
-    eventually("Kubernetes has given up on the rollout", || {
-        condition(&t.get(&web), "Progressing")["reason"] == "ProgressDeadlineExceeded"
-    });
+    wait_past_the_deadline(t, &web, reason);
     upgrade(&short_deadline("two"));
     wait_up_on(t, &web, "two");
     t.assert_restarts(&web, 2);
+    eventually("the condition is the controller's own again", || {
+        condition(&t.get(&web), "Progressing")["reason"] == "NewReplicaSetAvailable"
+    });
+}
+
+const TIMED_OUT: &str = "ProgressDeadlineExceeded";
+const REWORDED: &str = "ProgressDeadlineExceededOnConfig";
+
+fn wait_past_the_deadline(t: &Scenario, web: &Object, reason: &str) {
+    let progressing = eventually("Kubernetes has given up on the rollout", || {
+        Some(condition(&t.get(web), "Progressing").clone()).filter(|it| it["reason"] == reason)
+    });
+    assert_eq!(progressing["status"], "False", "which is what alerts go by");
 }
 
 fn short_deadline(password: &str) -> Value {
-    json!({"password": password, "progressDeadline": 5})
+    json!({"password": password, "replicas": 2, "progressDeadline": 8})
 }
 
-fn under_helm_past_the_deadline(version: HelmVersion, wait: &str) {
+fn under_helm_past_the_deadline(version: HelmVersion) {
     let t = Scenario::new();
     let _lull = t.lull().flag("--settle=10m").start();
     let helm = t.helm(version);
     helm.run(&["install", "web", APP_CHART, &values_flag(&short_deadline("one"))]);
-    repair_past_the_deadline(&t, |values| {
-        helm.run(&[
-            "upgrade",
-            "web",
-            APP_CHART,
-            &values_flag(values),
-            atomic(version),
-            wait,
-            "--timeout=100s",
-        ]);
-    });
+    let upgrade = |values: &Value| {
+        helm.run(&["upgrade", "web", APP_CHART, &values_flag(values), atomic(version), "--timeout=100s"]);
+    };
+    repair_past_the_deadline(&t, REWORDED, upgrade);
+
+    let web = t.object(DEPLOYMENT, "web");
+    upgrade(&short_deadline(NEVER_READY));
+    wait_past_the_deadline(&t, &web, REWORDED);
+    helm.run(&["rollback", "web", "3", "--wait", "--timeout=100s"]);
+    wait_up_on(&t, &web, "two");
+    t.assert_restarts(&web, 4);
+    assert_eq!(t.writes_to(&web).len(), 6, "four restarts, and one write of the status for each failure");
 }
 
 #[test]
 fn helm_3_repairs_a_rollout_that_is_past_its_deadline() {
-    under_helm_past_the_deadline(HelmVersion::V3, "--wait");
+    under_helm_past_the_deadline(HelmVersion::V3);
 }
 
-/// Helm 4's default wait gives up on such a Deployment at its first look, before lull can act.
 #[test]
-fn helm_4_with_the_legacy_wait_repairs_a_rollout_that_is_past_its_deadline() {
-    under_helm_past_the_deadline(HelmVersion::V4, "--wait=legacy");
+fn helm_4_repairs_a_rollout_that_is_past_its_deadline() {
+    under_helm_past_the_deadline(HelmVersion::V4);
 }
 
 /// Argo CD fails a sync that meets such a Deployment, but leaves the good value in place.
@@ -153,7 +164,7 @@ fn argo_cd_repairs_a_rollout_that_is_past_its_deadline_and_its_next_sync_succeed
             |values: &Value| [render(&t, values), vec![in_wave(config_map("last", &[]), 1)]].concat();
         let app = App::create(&t, HOME, Value::Null, &manifests(&short_deadline("one")));
         let _lull = lull_that_sees(&t, HOME).start();
-        repair_past_the_deadline(&t, |values| {
+        repair_past_the_deadline(&t, TIMED_OUT, |values| {
             app.start_sync(&app.commit(&manifests(values)));
             eventually("the sync has ended", || t.get(&app.object)["operation"].is_null());
         });
