@@ -17,6 +17,10 @@
 {{- range $v.unclear }}
 - Taken as true, as Reloader's chart takes it: {{ . }}. Write true or false.
 {{- end }}
+{{- range $section := $v.blank }}
+{{- $key := eq $section "rbac" | ternary "enabled" "create" }}
+- reloader.{{ $section }}.{{ $key }} is blank. It is taken as {{ get (get $r $section) $key | ternary "true, so that this release keeps what it has made" "false, as in Reloader's chart" }}. Write true or false.
+{{- end }}
 {{- range $v.misshapen }}
 - Ignored: {{ . }}.
 {{- end }}
@@ -50,7 +54,7 @@
 {{- /* Reloader's chart lets stray keys pass, so real files have them. Name them rather than refuse. */ -}}
 {{- $unknown := list -}}
 {{- range $prefix, $keys := dict
-  "" (omit $v "debounce" "debounceMax" "dryRun" "enabled" "extraArgs" "fullnameOverride" "global" "ha" "holdNotice" "image" "kubernetes" "loopDelay" "loopLimit" "loopWindow" "maxConcurrent" "maxHold" "misshapen" "nameOverride" "namespace" "outageGrace" "ownerNamespaces" "progressDeadline" "prometheusRule" "reloader" "scope" "settle" "soak" "staged" "unclear")
+  "" (omit $v "blank" "debounce" "debounceMax" "dryRun" "enabled" "extraArgs" "fullnameOverride" "global" "ha" "holdNotice" "image" "kubernetes" "loopDelay" "loopLimit" "loopWindow" "maxConcurrent" "maxHold" "misshapen" "nameOverride" "namespace" "outageGrace" "ownerNamespaces" "progressDeadline" "prometheusRule" "reloader" "scope" "settle" "soak" "staged" "unclear")
   "reloader." (omit $r "autoReloadAll" "custom_annotations" "deployment" "enableCSIIntegration" "enableHA" "enableMetricsByNamespace" "enablePProf" "ignoreConfigMaps" "ignoreCronJobs" "ignoreJobs" "ignoreNamespaces" "ignoreSecrets" "isArgoRollouts" "isOpenshift" "legacy" "logFormat" "logLevel" "matchLabels" "namespaceSelector" "namespaces" "netpol" "podDisruptionBudget" "podMonitor" "pprofAddr" "rbac" "readOnlyRootFileSystem" "reloadOnCreate" "reloadOnDelete" "reloadStrategy" "resourceLabelSelector" "service" "serviceAccount" "serviceMonitor" "syncAfterRestart" "verticalPodAutoscaler" "watchGlobally" "webhookUrl")
   "reloader.custom_annotations." (omit $r.custom_annotations "auto" "configmap" "configmap_auto" "ignore" "match" "pausePeriod" "pauseTime" "search" "secret" "secret_auto")
   "reloader.deployment." (omit $r.deployment "affinity" "annotations" "automountServiceAccountToken" "containerSecurityContext" "dnsConfig" "env" "gomaxprocsOverride" "gomemlimitOverride" "hostUsers" "image" "labels" "livenessProbe" "nodeSelector" "pod" "priorityClassName" "readinessProbe" "replicas" "resources" "revisionHistoryLimit" "runtimeClassName" "schedulerName" "securityContext" "tolerations" "topologySpreadConstraints" "volumeMounts" "volumes")

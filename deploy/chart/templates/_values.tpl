@@ -84,6 +84,25 @@ all as "not set". Takes the map, then the keys for which false or 0 means someth
 {{- end -}}
 {{- end -}}
 
+{{/*
+Takes the quotes off numbers and switches, in place, in a part of the pod that is passed on as it is. The API server
+refuses them in quotes. A leading zero stays, since it may mean octal.
+*/}}
+{{- define "lull.unquote" -}}
+{{- $numbers := list "defaultMode" "expirationSeconds" "fsGroup" "maxSkew" "minDomains" "mode" "runAsGroup" "runAsUser" "tolerationSeconds" "weight" -}}
+{{- $switches := list "allowPrivilegeEscalation" "optional" "privileged" "readOnly" "readOnlyRootFilesystem" "runAsNonRoot" -}}
+{{- $freeText := list "annotations" "labels" "matchLabels" "options" "volumeAttributes" -}}
+{{- range $key, $value := . -}}
+{{- if has (kindOf $value) (list "map" "slice") -}}
+{{- if not (has $key $freeText) }}{{ include "lull.unquote" $value }}{{ end -}}
+{{- else if and (has $key $numbers) (regexMatch "^(0|[1-9][0-9]*)$" (toString $value)) -}}
+{{- $_ := set $ $key (int64 $value) -}}
+{{- else if and (has $key $switches) (has (toString $value | lower) (list "true" "false")) -}}
+{{- $_ := set $ $key (eq (toString $value | lower) "true") -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Makes each named key of a map a map, in place. Takes the map, then the keys. */}}
 {{- define "lull.sections" -}}
 {{- $map := first . -}}
@@ -91,9 +110,34 @@ all as "not set". Takes the map, then the keys for which false or 0 means someth
 {{- end -}}
 
 {{/*
+A blank `rbac.enabled` or `serviceAccount.create` is off, as in Reloader's chart. The first release of this chart took
+it as on, and an upgrade must not delete the roles or the account that lull runs with. So the switch is turned on, in
+place, if this release has made them. Takes the root and the values.
+*/}}
+{{- define "lull.keepWhatWasMade" -}}
+{{- $root := first . -}}
+{{- $v := last . -}}
+{{- $fullname := include "lull.fullname" $root -}}
+{{- $live := lookup "apps/v1" "Deployment" $v.namespace $fullname -}}
+{{- if and $live (eq (first $live.spec.template.spec.containers).name "lull") -}}
+{{- if has "serviceAccount" $v.blank -}}
+{{- $account := lookup "v1" "ServiceAccount" $v.namespace $live.spec.template.spec.serviceAccountName -}}
+{{- /* A parent chart may have made the account, in the same release. */ -}}
+{{- $isOurs := eq (dig "metadata" "labels" "helm.sh/chart" "" $account) (dig "metadata" "labels" "helm.sh/chart" "none" $live) -}}
+{{- $_ := set $v.reloader.serviceAccount "create" (and $isOurs (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $account) $root.Release.Name)) -}}
+{{- end -}}
+{{- /* Whoever makes the roles by hand may have no right to look one up, so the Deployment records that case. */ -}}
+{{- if and (has "rbac" $v.blank) (not (dig "metadata" "annotations" "chart/no-roles" "" $live)) -}}
+{{- $role := lookup "rbac.authorization.k8s.io/v1" "Role" $v.namespace (print $fullname "-state") -}}
+{{- $_ := set $v.reloader.rbac "enabled" (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $role) $root.Release.Name) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
 The values as JSON, with every section present, empty values as null, switches as booleans and lists as lists.
-It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, and two lists for the notes: `unclear`
-(see "lull.switches") and `misshapen`, the values that were ignored because of their type.
+It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, and three lists for the notes: `unclear`
+(see "lull.switches"), `blank` (see "lull.keepWhatWasMade") and `misshapen`, the values that were ignored because of their type.
 */}}
 {{- define "lull.values" -}}
 {{- $v := toJson .Values | fromJson -}}
@@ -101,7 +145,13 @@ It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, an
 {{- $_ := set $v "unclear" list -}}
 {{- include "lull.sections" (list $v "global" "image" "prometheusRule" "reloader") -}}
 {{- $r := $v.reloader -}}
-{{- /* Helm removes a key that is set to null. Where its section remains, Reloader's chart takes the switch as off. */ -}}
+{{- /* Helm removes a key that is set to null, so a section without its switch had that left blank. */ -}}
+{{- $_ = set $v "blank" list -}}
+{{- range $section, $key := dict "rbac" "enabled" "serviceAccount" "create" -}}
+{{- if and (hasKey $r $section) (eq (get (get $r $section | default dict) $key | toString | trim) "") -}}
+{{- $_ = set $v "blank" (append $v.blank $section) -}}
+{{- end -}}
+{{- end -}}
 {{- $rbacByDefault := not (hasKey $r "rbac") -}}
 {{- $accountByDefault := not (hasKey $r "serviceAccount") -}}
 {{- include "lull.clearEmpty" (list $r "watchGlobally") -}}
@@ -112,6 +162,7 @@ It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, an
 {{- range list $v.global $v.image $r.custom_annotations $r.netpol $r.podDisruptionBudget $r.podMonitor $r.rbac $r.service $r.serviceAccount $r.serviceMonitor $r.verticalPodAutoscaler $d.livenessProbe $d.pod $d.readinessProbe -}}
 {{- include "lull.clearEmpty" (list . "automountServiceAccountToken" "create" "enabled" "honorLabels") -}}
 {{- end -}}
+{{- include "lull.unquote" (pick $d "affinity" "containerSecurityContext" "securityContext" "tolerations" "topologySpreadConstraints" "volumeMounts" "volumes") -}}
 
 {{- /* Reloader's chart installs with these shapes, to no effect: a list of variables gives ones named 0, 1 and so on. */ -}}
 {{- $misshapen := list -}}
@@ -169,6 +220,7 @@ It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, an
 {{- end -}}
 
 {{- $_ = set $v "namespace" (include "lull.option" $v.namespace | default .Release.Namespace) -}}
+{{- if and $v.blank .Release.IsUpgrade }}{{ include "lull.keepWhatWasMade" (list . $v) }}{{ end -}}
 {{- $_ = set $v "scope" list -}}
 {{- if or $r.namespaces (not $r.watchGlobally) -}}
 {{- $_ = set $v "scope" (append $r.namespaces $v.namespace | uniq | sortAlpha) -}}

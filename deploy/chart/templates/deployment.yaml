@@ -4,6 +4,9 @@
 {{- if and $d.labels.version (eq (toString $d.labels.provider) "stakater") -}}
 {{- $_ := set $d.labels "version" .Chart.AppVersion -}}
 {{- end -}}
+{{- if and (has "rbac" $v.blank) (not $v.reloader.rbac.enabled) -}}
+{{- $_ := set $d "annotations" (merge (dict "chart/no-roles" "true") ($d.annotations | default dict)) -}}
+{{- end -}}
 {{- $podAnnotations := include "lull.strings" (list . $d.pod.annotations) | fromJson -}}
 {{- /* Variables are read once, so a changed Secret needs a new pod. */ -}}
 {{- with include "lull.secretEnv" . | fromJson -}}

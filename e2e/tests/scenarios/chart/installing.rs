@@ -117,3 +117,26 @@ fn a_release_with_reloaders_selector_is_upgraded_in_place() {
         }
     }
 }
+
+#[test]
+fn a_blank_switch_makes_no_roles_or_account_and_an_upgrade_keeps_those_that_were_made() {
+    let chart = path("deploy/chart");
+    let blank =
+        values("reloader: {watchGlobally: false, rbac: {enabled: null}, serviceAccount: {create: ''}}");
+    for version in HELMS {
+        let t = Scenario::new();
+        let made = || {
+            let role = t.object(Kind::new("rbac.authorization.k8s.io/v1", "Role"), "lull-state");
+            [role, t.object(Kind::new("v1", "ServiceAccount"), "lull")].map(|it| t.find(&it).is_some())
+        };
+        let upgrade = |values: &str| t.helm(version).run(&["upgrade", "--install", "lull", &chart, values]);
+        for _ in 0..2 {
+            assert!(upgrade(&blank).contains("rbac.enabled is blank. It is taken as false"));
+            assert_eq!(made(), [false, false]);
+        }
+        // What the first release of the chart made of the blanks.
+        upgrade(&values("reloader: {watchGlobally: false}"));
+        assert!(upgrade(&blank).contains("serviceAccount.create is blank. It is taken as true"));
+        assert_eq!(made(), [true, true]);
+    }
+}

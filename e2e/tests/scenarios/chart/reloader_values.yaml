@@ -130,6 +130,21 @@ expect:
   pod/automountServiceAccountToken: true
   container/livenessProbe/timeoutSeconds: 7
 ---
+case: numbers and switches in the pod are in quotes, and a label that looks like one stays text
+values: |
+  reloader:
+    deployment:
+      securityContext: {runAsUser: "1000680000", runAsNonRoot: "true"}
+      tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: "30"}]
+      topologySpreadConstraints:
+        - {maxSkew: "1", topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {weight: "1"}}}
+expect:
+  pod/securityContext/runAsUser: 1000680000
+  pod/securityContext/runAsNonRoot: true
+  pod/tolerations/0/tolerationSeconds: 30
+  pod/topologySpreadConstraints/0/maxSkew: 1
+  pod/topologySpreadConstraints/0/labelSelector/matchLabels/weight: "1"
+---
 case: switches are words and numbers
 values: |
   reloader: {enableHA: 1, ignoreJobs: "yes", ignoreCronJobs: "no", isOpenshift: 0, enableCSIIntegration: "${CSI}"}
