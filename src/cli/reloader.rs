@@ -228,6 +228,7 @@ impl ReloaderFlags {
             let flags = "--namespace-selector and --namespaces-to-ignore";
             notes.push(format!("{flags} have no effect beside a list of namespaces"));
         }
+        notes.extend(selector::contradictions(&scope));
         for item in items(&self.resources_to_ignore) {
             let name = quote(&item);
             let kind = match item.to_ascii_lowercase().as_str() {

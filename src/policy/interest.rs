@@ -72,6 +72,8 @@ impl Interest {
                     .map(Name::from)
                     .collect(),
             };
+            // A word such as "True" has been told as a near miss.
+            bad_patterns.retain(|_| !map.get(reload).is_some_and(near_miss::is_switch));
             problems.extend(bad_patterns.iter().map(|problem| format!("{reload}: {problem}")));
             if interest.auto || interest.search || !interest.named.is_empty() {
                 kinds.push(interest);

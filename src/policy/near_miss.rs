@@ -19,16 +19,18 @@ enum Place {
 
 /// What a key accepts.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Value {
+enum Value<'a> {
     GoBool,
     ExactlyTrue,
+    /// Names of sources. With the key that turns all of that kind on or off.
+    Names(SourceKind, &'a str),
     Other,
 }
 
 struct Known<'a> {
     key: &'a str,
     places: &'static [Place],
-    value: Value,
+    value: Value<'a>,
 }
 
 fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
@@ -42,9 +44,11 @@ fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
         Value::GoBool,
         kinds().map(|kind| keys.typed_auto(kind)).chain([&*keys.auto]).collect(),
     );
-    add(&[Workload, Template], Value::Other, kinds().map(|kind| keys.reload(kind)).collect());
+    for kind in kinds() {
+        add(&[Workload, Template], Value::Names(kind, keys.typed_auto(kind)), vec![keys.reload(kind)]);
+        add(&[Workload], Value::Names(kind, keys.typed_auto(kind)), vec![keys.exclude(kind)]);
+    }
     add(&[Workload, Template], Value::ExactlyTrue, vec![&keys.search]);
-    add(&[Workload], Value::Other, kinds().map(|kind| keys.exclude(kind)).collect());
     add(&[Workload], Value::Other, vec![&keys.pause_period, &keys.paused_at, annotation::ROLLOUT_STRATEGY]);
     add(
         &[Workload, Template],
@@ -106,7 +110,7 @@ fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<
                 _ => "the workload's own metadata",
             }
         )),
-        None => unknown_key(key, &known, keys),
+        None => unknown_key(key, value, &known, keys),
     };
     // Selectors use labels in Reloader's domain too, so only one that would work here as an annotation is a mistake, or
     // one that is meant to freeze.
@@ -114,7 +118,9 @@ fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<
         let is_meant = |known: &&Known<'_>| {
             let slips = if known.key.starts_with("lull.dev/") { 2 } else { 0 };
             let is_misplaced = known.key == annotation::FREEZE && place != Place::Source;
-            (known.places.contains(&place) || is_misplaced) && strsim::osa_distance(key, known.key) <= slips
+            let is_near = strsim::osa_distance(key, known.key) <= slips
+                || (key.starts_with("lull.") && key.rsplit('/').next() == known.key.rsplit('/').next());
+            (known.places.contains(&place) || is_misplaced) && is_near
         };
         let Known { key: meant, places, .. } =
             known.iter().filter(is_meant).min_by_key(|known| strsim::osa_distance(key, known.key))?;
@@ -126,18 +132,31 @@ fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<
     annotations.iter().filter_map(problem).chain(annotations.labels.iter().filter_map(label)).collect()
 }
 
+/// Whether a list of names is only a word for on or off.
+pub fn is_switch(value: &str) -> bool {
+    let word = value.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
+    ["true", "false", "yes", "no", "on", "off", "enabled", "disabled", "1", "0"].contains(&word.as_str())
+}
+
 fn bad_value(known: &Known<'_>, value: &str) -> Option<String> {
     let fine = match known.value {
         Value::GoBool => annotation::go_bool(value).is_some(),
         Value::ExactlyTrue => matches!(value, "true" | "false"),
-        Value::Other => true,
+        Value::Names(kind, auto) if is_switch(value) => {
+            return Some(format!(
+                "{} takes names, so {} means a {kind} of that name; write names, or for every {kind} set {auto} to \"true\" or \"false\"",
+                known.key,
+                quote(value)
+            ));
+        }
+        Value::Names(..) | Value::Other => true,
     };
     (!fine && !value.is_empty()).then(|| {
         format!("{}: {} counts as false; write exactly \"true\" or \"false\"", known.key, quote(value))
     })
 }
 
-fn unknown_key(key: &str, known: &[Known<'_>], keys: &AnnotationKeys) -> Option<String> {
+fn unknown_key(key: &str, value: &str, known: &[Known<'_>], keys: &AnnotationKeys) -> Option<String> {
     let defaults = AnnotationKeys::default();
     if let Some((_, renamed)) =
         defaults.all().into_iter().zip(keys.all()).find(|(default, _)| *default == key)
@@ -148,10 +167,15 @@ fn unknown_key(key: &str, known: &[Known<'_>], keys: &AnnotationKeys) -> Option<
     let (domain, name) = lower.split_once('/').unwrap_or((&lower, ""));
     // The same name under another domain is a likelier meaning than another name.
     let rank = |known: &str| (known.rsplit('/').next() != Some(name), strsim::osa_distance(&lower, known));
-    let ((_, distance), nearest) = known.iter().map(|known| (rank(known.key), known.key)).min()?;
+    let ranked = known.iter().map(|known| (rank(known.key), known.key, known.value));
+    let ((_, distance), nearest, takes) = ranked.min_by_key(|(rank, key, _)| (*rank, *key))?;
+    let or_auto = match takes {
+        Value::Names(..) if is_switch(value) => format!(" That takes names; the switch is {}", keys.auto),
+        _ => String::new(),
+    };
     // Other projects use one of these words in their keys too, so outside the two domains only a slip counts.
     let ours = domain.split('.').next() == Some("lull")
         || (domain.contains("reloader") && domain.contains("stakater"));
     (ours || distance <= SLIP)
-        .then(|| format!("{key} is not an annotation that lull knows; did you mean {nearest}?"))
+        .then(|| format!("{key} is not an annotation that lull knows; did you mean {nearest}?{or_auto}"))
 }

@@ -1,7 +1,7 @@
 //! Annotations that were meant to work and do not: each is told once, with its fix.
 
-use lull::model::Settings;
-use lull::policy::overrides;
+use lull::model::{Annotations, Settings};
+use lull::policy::{near_miss, overrides};
 
 use crate::support::*;
 
@@ -27,6 +27,34 @@ fn a_value_that_does_nothing_is_quoted_with_the_right_one() {
 }
 
 #[test]
+fn a_switch_in_a_list_of_names_is_told_with_the_key_that_takes_one() {
+    for value in ["true", "True", "false", "yes", "enabled", " true", "\"true\"", "1"] {
+        assert_one(&problems(&[(SECRET_RELOAD, value)], &[]), &[SECRET_RELOAD, "takes names", SECRET_AUTO]);
+        assert_one(&problems(&[], &[(SECRET_RELOAD, value)]), &[SECRET_RELOAD, "takes names"]);
+        assert_one(&problems(&[(SECRET_EXCLUDE, value)], &[]), &[SECRET_EXCLUDE, "takes names"]);
+    }
+    let of_maps = problems(&[("configmap.reloader.stakater.com/reload", "true")], &[]);
+    assert_one(&of_maps, &["a ConfigMap of that name", "configmap.reloader.stakater.com/auto"]);
+    assert_one(&problems(&[("reloader.stakater.com/reload", "true")], &[]), &["the switch is", AUTO]);
+    assert_eq!(problems(&[(SECRET_RELOAD, "true-db,online")], &[]), [""; 0]);
+}
+
+#[test]
+fn an_opt_in_or_a_setting_written_as_a_label_is_told_unless_the_annotation_is_there_too() {
+    let (settings, none) = (Settings::default(), Annotations::default());
+    let labelled = |pairs, key| annotations(pairs, &settings).with_labels([key].into_iter());
+    let rows =
+        [(AUTO, AUTO), (SEARCH, SEARCH), (SECRET_RELOAD, SECRET_RELOAD), ("lull.io/mode", "lull.dev/mode")];
+    for (key, meant) in rows {
+        let fix = [key, "is a label", &format!("write the annotation {meant}")];
+        assert_one(&near_miss::on_workload(&labelled(&[], key), &none, &settings.keys), &fix);
+        assert_one(&near_miss::on_workload(&none, &labelled(&[], key), &settings.keys), &fix);
+    }
+    assert_one(&near_miss::on_source(&labelled(&[], MATCH), &settings.keys), &[MATCH, "is a label"]);
+    assert_eq!(near_miss::on_workload(&labelled(&[(AUTO, "true")], AUTO), &none, &settings.keys), [""; 0]);
+}
+
+#[test]
 fn a_misspelt_key_is_told_with_the_nearest() {
     let rows = [
         ("reloader.stakater.com/atuo", AUTO),
@@ -36,6 +64,10 @@ fn a_misspelt_key_is_told_with_the_nearest() {
         ("reloader.stakater/auto", AUTO),
         ("stakater.reloader.com/auto", AUTO),
         ("lull.dev/auto", AUTO),
+        ("lull.io/auto", AUTO),
+        ("lull.io/debounce", "lull.dev/debounce"),
+        ("Lull.io/mode", "lull.dev/mode"),
+        ("lull/window", "lull.dev/window"),
         ("reloader.stakater.com/reload", SECRET_RELOAD),
         ("secrets.reloader.stakater.com/reload", SECRET_RELOAD),
         ("secret.exclude.reloader.stakater.com/reload", SECRET_EXCLUDE),

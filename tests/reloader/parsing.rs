@@ -173,3 +173,58 @@ fn selectors_are_put_in_the_apis_form() {
         assert!(parse(text).is_err(), "{text:?}");
     }
 }
+
+#[test]
+fn a_selector_that_can_never_match_is_told_in_either_flag() {
+    let never = [
+        "scope=a,scope=b",
+        "scope:a,scope:b",
+        "scope==a,x=y,scope = b",
+        "scope=a,scope!=a",
+        "scope,!scope",
+        "scope:*,! scope",
+        "scope=a,!scope",
+        "scope in (a,b),!scope",
+        "scope>1,!scope",
+        "scope=,scope=a",
+        "scope in (a,b),scope in (c,d)",
+        "scope in (a, b),scope=c",
+        "scope in (a,b),scope notin (b,a)",
+        "scope in (a,b),scope!=a,scope!=b",
+        "scope in (a,b),scope in (b,c),scope in (a,c)",
+        "scope>3,scope<4",
+        "scope<0",
+        "scope=a,scope>1",
+        "scope in (1,9),scope>1,scope<9",
+    ];
+    let sometimes = [
+        "scope=a,scope=a",
+        "scope=a,tier=b",
+        "scope!=a,scope!=b",
+        "scope!=a,!scope",
+        "scope notin (a),!scope",
+        "scope,scope!=",
+        "scope in (a,b),scope!=a",
+        "scope in (a,b),scope in (b,c)",
+        "scope>3,scope<5",
+        "scope<1",
+        "scope=07,scope>6",
+        "in=a,notin=b,index",
+        "scope=,scope!=a",
+        "scope=a,example.com/scope=b",
+    ];
+    for flag in ["--namespace-selector", "--resource-label-selector"] {
+        for text in never {
+            assert_one(&resolve(&[flag, text], &[]).notes, &[flag, "can never match", "scope in (a,b)"]);
+        }
+        for text in sometimes {
+            assert_eq!(resolve(&[flag, text], &[]).notes, [""; 0], "{text}");
+        }
+        assert_one(&resolve(&[flag, "scope=a", flag, "scope=b"], &[]).notes, &["\"scope=a,scope=b\""]);
+    }
+    let by_name =
+        |selector| resolve(&["--namespaces-to-ignore=shop", "--namespace-selector", selector], &[]).notes;
+    assert_one(&by_name("kubernetes.io/metadata.name=shop"), &["can never match"]);
+    assert_one(&by_name("!kubernetes.io/metadata.name"), &["can never match"]);
+    assert_eq!(by_name("kubernetes.io/metadata.name in (shop,pay)"), [""; 0]);
+}
