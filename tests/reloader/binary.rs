@@ -85,3 +85,36 @@ fn with_reloaders_arguments_lull_starts_and_outlasts_an_unreachable_cluster() {
     assert!(first["level"].is_string() && first["time"].is_string());
     assert!(failure.is_some() && ended.is_none(), "{failure:?}, {ended:?}");
 }
+
+/// Runs a shell's line on a terminal, with `$0` for lull. There is no cluster, so a controller ends at once.
+fn on_terminal(line: &str, variables: &[(&str, &str)]) -> String {
+    let home = tempfile::tempdir().unwrap();
+    let mut script = Command::new("script");
+    script.env_clear().env("HOME", home.path()).env("PATH", std::env::var_os("PATH").unwrap());
+    script.envs(variables.iter().copied()).current_dir(home.path());
+    let line = line.replace("$0", &format!("'{}'", env!("CARGO_BIN_EXE_lull")));
+    let output =
+        script.args(["--quiet", "--command", &line, "/dev/null"]).output().expect("util-linux's script");
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+#[test]
+fn typed_alone_lull_prints_help_and_started_by_a_program_it_runs_the_controller() {
+    for line in ["$0", "$0 | cat"] {
+        let said = on_terminal(line, &[]);
+        assert!(said.contains("Commands:") && !said.contains("found no cluster"), "{line}: {said}");
+    }
+    let in_pod = [("KUBERNETES_SERVICE_HOST", "127.0.0.1")];
+    for (line, variables) in [
+        ("$0 run", &[][..]),
+        ("$0 --dry-run", &[]),
+        ("$0", &[("LULL_DEBOUNCE", "1s")]),
+        ("$0", &in_pod),
+        ("$0 </dev/null", &[]),
+        ("$0 >log 2>&1; cat log", &[]),
+    ] {
+        let said = on_terminal(line, variables);
+        assert!(said.contains("found no cluster") && !said.contains("Commands:"), "{line}: {said}");
+    }
+    assert_eq!(on_terminal("$0 version", &[]).trim(), concat!("lull ", env!("CARGO_PKG_VERSION")));
+}

@@ -59,15 +59,18 @@ enum Command {
     Unfreeze(freeze::Reach),
     /// Check permissions, the ledger, workloads, Namespaces, deploy tools and a leftover Reloader
     Doctor(doctor::Options),
+    /// Print the version of this binary
+    Version,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
 
 impl Client {
-    pub fn run(self) -> Exit {
+    /// `overview` gives the whole command line, for completions.
+    pub fn run(self, overview: fn() -> clap::Command) -> Exit {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let result = runtime.map_err(Error::from).and_then(|runtime| {
-            let result = runtime.block_on(self.dispatch());
+            let result = runtime.block_on(self.dispatch(overview));
             runtime.shutdown_background();
             result
         });
@@ -77,7 +80,7 @@ impl Client {
         })
     }
 
-    async fn dispatch(self) -> Result<Exit, Error> {
+    async fn dispatch(self, overview: fn() -> clap::Command) -> Result<Exit, Error> {
         let session = Session::open(self.place);
         match self.command {
             Command::Status(options) => status::run(&session.await?, options).await,
@@ -88,10 +91,14 @@ impl Client {
             Command::Freeze(options) => freeze::freeze(&session.await?, options).await,
             Command::Unfreeze(reach) => freeze::unfreeze(&session.await?, reach).await,
             Command::Doctor(options) => doctor::run(&session.await?, options).await,
+            Command::Version => {
+                page::print(&Self::command().render_version())?;
+                Ok(Exit::Success)
+            }
             Command::Completions { shell } => {
                 // The generator panics if its writer fails.
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "lull", &mut script);
+                clap_complete::generate(shell, &mut overview(), "lull", &mut script);
                 page::print(&String::from_utf8_lossy(&script))?;
                 Ok(Exit::Success)
             }
