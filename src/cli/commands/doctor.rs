@@ -17,6 +17,7 @@ use super::session::{Error, Exit, Session};
 use crate::cluster::api::{Api, allowed};
 use crate::cluster::resources::Path;
 use crate::model::{count, limits, list};
+use crate::policy::selector;
 
 #[derive(clap::Args)]
 #[command(after_help = "Without -n, every namespace is checked. The exit code is 1 if a check fails.")]
@@ -127,6 +128,9 @@ impl Doctor<'_> {
             None => (Grade::Ok, format!("{instance} is running, and watches {reach}")),
         };
         self.note("controller", grade, detail);
+        for why in selector::contradictions(scope) {
+            self.note("controller", Grade::Warning, format!("{instance} restarts nothing, since {why}"));
+        }
         let room = limits::SHARDS * limits::SHARD_BYTES;
         let sources = count(ledger.sources.len(), "source");
         let size = format!("{instance} holds {sources} in {} of {} KiB", bytes.div_ceil(1024), room / 1024);
@@ -191,7 +195,7 @@ impl Doctor<'_> {
         let locations: Vec<_> = instances.iter().map(|instance| instance.location.clone()).collect();
         let selection =
             Selection::Listed { namespace: self.session.place.namespace.clone(), kind: None, labels: None };
-        let FleetReport { reports, gaps, .. } =
+        let FleetReport { reports, unwatched, gaps, .. } =
             match FleetReport::take(self.api, &locations, &selection, Depth::Needed).await {
                 Err(error) if !error.may_pass() => {
                     self.note("workloads", Grade::Unknown, format!("{error}; name a namespace with -n"));
@@ -201,6 +205,7 @@ impl Doctor<'_> {
             };
         gaps.iter().for_each(|gap| self.note("workloads", Grade::Unknown, gap));
         self.findings.extend(findings::of_workloads(&reports));
+        self.findings.extend(findings::of_mistakes(&unwatched));
         Ok(reports)
     }
 
@@ -231,18 +236,7 @@ impl Doctor<'_> {
         for namespace in likely.into_iter().filter(|_| !complete) {
             running.extend(search(Some(namespace)).await?.unwrap_or_default());
         }
-        match &running[..] {
-            [] if complete => self.note("reloader", Grade::Ok, "no Reloader is running"),
-            [] => self.note("reloader", Grade::Unknown, "you may not list Deployments in all namespaces"),
-            running => {
-                let harm = "so what both watch restarts twice; scale it to zero";
-                self.note(
-                    "reloader",
-                    Grade::Warning,
-                    format!("Reloader is running ({}), {harm}", list(running)),
-                );
-            }
-        }
+        self.findings.push(findings::of_reloader(&running, complete, instances));
         Ok(())
     }
 }

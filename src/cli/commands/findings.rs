@@ -51,10 +51,7 @@ pub fn of_workloads(reports: &[Report]) -> Vec<Finding> {
         Some(format!("{} {state}: {}; see lull explain", report.id(), report.failure.as_ref()?))
     });
     findings.extend(warnings("workloads", failing));
-    let problems = reports.iter().flat_map(|report| {
-        report.problems.iter().map(|problem| format!("{} has a bad annotation: {problem}", report.id()))
-    });
-    findings.extend(warnings("workloads", problems));
+    findings.extend(of_mistakes(reports));
     let shared: Vec<_> =
         reports.windows(2).filter(|pair| pair[0].id() == pair[1].id()).map(|pair| pair[0].id()).collect();
     if !shared.is_empty() {
@@ -62,6 +59,45 @@ pub fn of_workloads(reports: &[Report]) -> Vec<Finding> {
         findings.push(finding("workloads", Grade::Warning, detail));
     }
     findings
+}
+
+/// A mistake counts on a workload that lull leaves alone too, since it may be why.
+pub fn of_mistakes(reports: &[Report]) -> impl Iterator<Item = Finding> {
+    let problems = reports.iter().flat_map(|report| {
+        report.problems.iter().map(|problem| format!("{} has a bad annotation: {problem}", report.id()))
+    });
+    warnings("workloads", problems)
+}
+
+/// Reloader has to stay wherever no lull would take over. `complete` says that all namespaces were searched for it.
+pub fn of_reloader(running: &[String], complete: bool, instances: &[Instance]) -> Finding {
+    let live = || instances.iter().filter(|instance| instance.liveness != Liveness::Stopped);
+    let trials: Vec<_> = live().filter(|instance| instance.settings.dry_run).collect();
+    let acts = live().any(|instance| !instance.settings.dry_run && !instance.settings.webhook_only);
+    let (reloader, trial) = (format!("Reloader is running ({})", list(running)), list(&trials));
+    let twice = "so what both watch restarts twice; scale it to zero";
+    let (grade, detail) = match (running.is_empty(), acts, trials.is_empty()) {
+        (true, ..) if !complete => (Grade::Unknown, "you may not list Deployments in all namespaces".into()),
+        (true, false, false) => {
+            let fix = "upgrade lull's chart with dryRun=false";
+            (
+                Grade::Warning,
+                format!("no Reloader is running and {trial} is a dry run, so nothing restarts; {fix}"),
+            )
+        }
+        (true, ..) => (Grade::Ok, "no Reloader is running".into()),
+        (false, true, true) => (Grade::Warning, format!("{reloader}, {twice}")),
+        (false, true, false) => {
+            (Grade::Warning, format!("{reloader}, {twice} once {trial} is no longer a dry run"))
+        }
+        (false, false, false) => {
+            (Grade::Ok, format!("{reloader}; keep it until you switch {trial} over with dryRun=false"))
+        }
+        (false, false, true) => {
+            (Grade::Ok, format!("{reloader}; keep it, since no lull is restarting workloads"))
+        }
+    };
+    finding("reloader", grade, detail)
 }
 
 /// What is wrong with an instance's Namespaces, and the freezes in force.

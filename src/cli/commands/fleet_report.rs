@@ -32,6 +32,8 @@ pub struct FleetReport {
     /// The instances that have a say in the selection.
     pub instances: Vec<Instance>,
     pub reports: Vec<Report>,
+    /// The listed workloads that lull leaves alone.
+    pub unwatched: Vec<Report>,
     /// What could not be read.
     pub gaps: Vec<String>,
     pub now: Time,
@@ -79,9 +81,9 @@ impl FleetReport {
         }
         let mut raws = Vec::new();
         match selection {
-            Selection::Named { namespace, targets } => {
+            Selection::Named { targets } => {
                 for target in targets {
-                    raws.extend(named(api, namespace, target).await?);
+                    raws.extend(named(api, target).await?);
                 }
             }
             Selection::Listed { namespace: Some(namespace), .. } if instances.is_empty() => {
@@ -96,16 +98,15 @@ impl FleetReport {
         raws.dedup_by(|a, b| a.id == b.id);
         let judged =
             stream::iter(&raws).map(|raw| reports_on(api, &instances, raw, depth)).buffered(PARALLEL);
-        let mut reports: Vec<_> = judged.try_concat().await?;
-        if matches!(selection, Selection::Listed { .. }) {
-            reports.retain(|report| report.ignored.is_none());
-        }
+        let is_wanted =
+            |report: &Report| report.ignored.is_none() || matches!(selection, Selection::Named { .. });
+        let (reports, unwatched) = judged.try_concat().await?.into_iter().partition(is_wanted);
         for instance in instances.iter_mut().filter(|instance| instance.liveness == Liveness::Current) {
             if raws.iter().any(|raw| instance.covers(&raw.id.namespace) && instance.behind.hides(&raw.id)) {
                 (instance.liveness, instance.watched) = (Liveness::Behind, None);
             }
         }
-        Ok(Self { instances, reports, gaps, now: api.now() })
+        Ok(Self { instances, reports, unwatched, gaps, now: api.now() })
     }
 
     /// Why the reports may not be the whole truth.
@@ -123,10 +124,10 @@ impl FleetReport {
     }
 }
 
-async fn named(api: &Api, namespace: &str, Target { kind, name }: &Target) -> Result<Vec<Raw>, Error> {
+async fn named(api: &Api, Target { namespace, kind, name }: &Target) -> Result<Vec<Raw>, Error> {
     let (mut raws, mut refusal) = (Vec::new(), None);
     for candidate in WorkloadKind::all().filter(|candidate| kind.is_none_or(|kind| kind == *candidate)) {
-        let id = WorkloadId::new(namespace, candidate, name.as_str());
+        let id = WorkloadId::new(namespace.as_str(), candidate, name.as_str());
         let read = found(api.get(&Path::workload(&id)).await);
         match read.map_err(Error::during(format!("get {}", id.short()))) {
             Ok(json) => raws.extend(json.map(|json| Raw { id, json })),

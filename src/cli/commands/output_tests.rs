@@ -286,6 +286,30 @@ fn doctor_names_failures_mistakes_and_freezes() {
 }
 
 #[test]
+fn doctor_advises_removing_reloader_only_if_a_lull_would_take_over() {
+    let with = |settings| Instance { settings: Arc::new(settings), ..instance(Ledger::default()) };
+    let acting = || with(Settings::default());
+    let trial = || with(Settings { dry_run: true, ..Settings::default() });
+    let stopped = || Instance { liveness: Liveness::Stopped, ..acting() };
+    let relay = with(Settings { webhook_only: true, ..Settings::default() });
+    let said = |running: &[String], instances: &[Instance]| {
+        let Finding { grade, detail, .. } = findings::of_reloader(running, true, instances);
+        format!("{grade}: {detail}")
+    };
+    let reloader = ["ops/reloader".into()];
+    assert!(said(&reloader, &[acting()]).ends_with("scale it to zero"));
+    assert!(said(&reloader, &[acting(), trial()]).ends_with("once lull/lull is no longer a dry run"));
+    for idle in [vec![trial()], vec![trial(), stopped()], vec![stopped()], vec![relay], vec![]] {
+        let advice = said(&reloader, &idle);
+        assert!(
+            advice.starts_with("ok") && advice.contains("keep it") && !advice.contains("zero"),
+            "{advice}"
+        );
+    }
+    assert!(said(&[], &[trial()]).starts_with("warning: no Reloader is running and lull/lull is a dry run"));
+}
+
+#[test]
 fn restart_refuses_with_the_cause_and_the_fix() {
     let (report, running) = (in_state("freeze"), instance(Ledger::default()));
     let stopped = Instance { liveness: Liveness::Stopped, ..instance(Ledger::default()) };

@@ -2,8 +2,10 @@
 
 use clap::{ArgGroup, Args};
 
+use super::page;
 use super::session::{Error, Session};
 use crate::model::{WorkloadKind, quote};
+use crate::policy::selector;
 
 #[derive(Args, Default)]
 pub struct Filter {
@@ -42,9 +44,26 @@ impl Targets {
     }
 }
 
+/// The parts of `web`, `deployment/web` or `shop/deployment/web`.
+pub struct Named<'a> {
+    pub namespace: Option<&'a str>,
+    pub kind: Option<&'a str>,
+    pub name: &'a str,
+}
+
+impl<'a> Named<'a> {
+    pub fn split(word: &'a str) -> Option<Self> {
+        let mut parts = word.rsplit('/');
+        let named = Self { name: parts.next()?, kind: parts.next(), namespace: parts.next() };
+        let is_name = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric());
+        (parts.next().is_none() && word.split('/').all(is_name)).then_some(named)
+    }
+}
+
 /// A workload by name. Without a kind, any kind will do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
+    pub namespace: String,
     pub kind: Option<WorkloadKind>,
     pub name: String,
 }
@@ -52,17 +71,25 @@ pub struct Target {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Selection {
     /// These must exist, and are reported even if lull ignores them.
-    Named { namespace: String, targets: Vec<Target> },
+    Named { targets: Vec<Target> },
     /// Those that lull watches. `None` is all namespaces, or all kinds.
     Listed { namespace: Option<String>, kind: Option<WorkloadKind>, labels: Option<String> },
 }
 
 impl Selection {
     pub fn new(session: &Session, words: &[String], filter: Option<Filter>) -> Result<Self, Error> {
-        Self::parse(session.namespace(), words, filter)
+        let labels = filter.as_ref().and_then(|filter| filter.selector.as_deref());
+        if let Some(why) = labels.and_then(selector::contradiction) {
+            page::tell("warning", &format!("-l {why}"));
+        }
+        let selection = Self::parse(session.namespace(), words, filter)?;
+        if let Self::Named { targets } = &selection {
+            targets.iter().try_for_each(|target| session.agrees_with(&target.namespace))?;
+        }
+        Ok(selection)
     }
 
-    /// Reads `deployment/web sts/db`, `deployment web api`, `deployments` or `web`.
+    /// Reads `deployment/web sts/db`, `shop/deployment/web`, `deployment web api`, `deployments` or `web`.
     fn parse(namespace: &str, words: &[String], filter: Option<Filter>) -> Result<Self, Error> {
         let Filter { all_namespaces, selector } = filter.unwrap_or_default();
         let kind =
@@ -72,26 +99,29 @@ impl Selection {
             let namespace = (!all_namespaces).then(|| namespace.into());
             return Ok(Self::Listed { namespace, kind, labels: selector });
         }
-        if all_namespaces || selector.is_some() {
-            let why = "a name cannot be combined with -A or -l; give its namespace with -n";
-            return Err(Error::Usage(why.into()));
-        }
         let target = |word: &String| {
-            let (kind, name) = match word.split_once('/') {
-                Some((kind, name)) => (Some(WorkloadKind::parse(kind).ok_or_else(|| unknown(kind))?), name),
-                None => (kind, word.as_str()),
-            };
-            let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric()) && !name.contains('/');
-            let why = format!("{} names no workload; write kind/name, such as deployment/web", quote(word));
-            if is_name { Ok(Target { kind, name: name.into() }) } else { Err(Error::Usage(why)) }
+            let fix =
+                || format!("{} names no workload; write kind/name, such as deployment/web", quote(word));
+            let Named { namespace: own, kind: own_kind, name } =
+                Named::split(word).ok_or_else(|| Error::Usage(fix()))?;
+            if (all_namespaces && own.is_none()) || selector.is_some() {
+                let why = "a name cannot be combined with -A or -l; give its namespace with -n";
+                return Err(Error::Usage(why.into()));
+            }
+            let own_kind = own_kind.map(|kind| WorkloadKind::parse(kind).ok_or_else(|| unknown(kind)));
+            let namespace = own.unwrap_or(namespace).into();
+            Ok(Target { namespace, kind: own_kind.transpose()?.or(kind), name: name.into() })
         };
-        let targets = names.iter().map(target).collect::<Result<_, _>>()?;
-        Ok(Self::Named { namespace: namespace.into(), targets })
+        Ok(Self::Named { targets: names.iter().map(target).collect::<Result<_, _>>()? })
     }
 
+    /// The namespace, if there is only one.
     pub fn namespace(&self) -> Option<&str> {
         match self {
-            Self::Named { namespace, .. } => Some(namespace),
+            Self::Named { targets } => {
+                let first = &targets.first()?.namespace;
+                targets.iter().all(|target| target.namespace == *first).then_some(first)
+            }
             Self::Listed { namespace, .. } => namespace.as_deref(),
         }
     }
@@ -127,19 +157,41 @@ mod tests {
             ("deploy web job", vec![(deployment, "web"), (deployment, "job")]),
             ("web", vec![(None, "web")]),
         ] {
-            let targets =
-                expected.into_iter().map(|(kind, name)| Target { kind, name: name.into() }).collect();
-            assert_eq!(parse(line, false).unwrap(), Selection::Named { namespace: "shop".into(), targets });
+            let targets = expected
+                .into_iter()
+                .map(|(kind, name)| Target { namespace: "shop".into(), kind, name: name.into() })
+                .collect();
+            assert_eq!(parse(line, false).unwrap(), Selection::Named { targets });
         }
         let all = Selection::Listed { namespace: None, kind: deployment, labels: None };
         assert_eq!(parse("deployments", true).unwrap(), all);
     }
 
     #[test]
+    fn a_name_is_accepted_as_the_commands_print_it() {
+        for kind in WorkloadKind::all() {
+            let printed = crate::model::WorkloadId::new("pay", kind, "api.v2").to_string();
+            let targets =
+                || vec![Target { namespace: "pay".into(), kind: Some(kind), name: "api.v2".into() }];
+            for all_namespaces in [false, true] {
+                assert_eq!(parse(&printed, all_namespaces).unwrap(), Selection::Named { targets: targets() });
+            }
+        }
+        assert_eq!(parse("pay/deploy/api pay/sts/db", false).unwrap().namespace(), Some("pay"));
+        assert_eq!(parse("pay/deploy/api sts/db", false).unwrap().namespace(), None);
+    }
+
+    #[test]
     fn what_names_no_workload_is_a_usage_error() {
-        for (line, all) in
-            [("pod/web", false), ("deploy/", false), ("deploy/..", false), ("sts/a/b", false), ("web", true)]
-        {
+        for (line, all) in [
+            ("pod/web", false),
+            ("deploy/", false),
+            ("deploy/..", false),
+            ("sts/a/b", false),
+            ("web", true),
+            ("a/b/sts/c", false),
+            ("/sts/c", false),
+        ] {
             assert!(matches!(parse(line, all), Err(Error::Usage(_))), "{line}");
         }
     }

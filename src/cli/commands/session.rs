@@ -29,7 +29,7 @@ pub struct Place {
     /// Where lull keeps its ledger [default: search for it]
     #[arg(long, global = true, env = "LULL_STATE_NAMESPACE", value_name = "NAMESPACE")]
     pub state_namespace: Option<String>,
-    /// Ask only the lull of this name
+    /// Ask only the lull of this name, or NAMESPACE/NAME
     #[arg(long, global = true, env = "LULL_INSTANCE", value_name = "NAME")]
     pub instance: Option<String>,
 }
@@ -84,7 +84,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(place: Place) -> Result<Self, Error> {
+    pub async fn open(mut place: Place) -> Result<Self, Error> {
+        // The commands print an instance with its namespace.
+        if let Some((namespace, name)) = place.instance.clone().as_deref().and_then(|it| it.split_once('/')) {
+            (place.state_namespace, place.instance) = (Some(namespace.into()), Some(name.into()));
+        }
         let config = connect::config(place.kubeconfig.clone(), place.context.clone()).await?;
         Ok(Self { api: Api::new(config, |_, _| ())?, place })
     }
@@ -92,6 +96,16 @@ impl Session {
     pub fn namespace(&self) -> &str {
         let given = self.place.namespace.as_deref().filter(|namespace| !namespace.is_empty());
         given.unwrap_or_else(|| self.api.default_namespace())
+    }
+
+    /// Refuses a name's own namespace if `-n` gives another.
+    pub fn agrees_with(&self, namespace: &str) -> Result<(), Error> {
+        match self.place.namespace.as_deref().filter(|given| !given.is_empty() && *given != namespace) {
+            Some(given) => Err(Error::Usage(format!(
+                "the name is in namespace {namespace}, but -n says {given}; leave -n out"
+            ))),
+            None => Ok(()),
+        }
     }
 }
 

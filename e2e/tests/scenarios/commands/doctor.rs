@@ -79,3 +79,48 @@ fn the_commands_follow_a_cluster_wide_lull_and_find_a_running_reloader_and_a_sec
     let rows = |line| run(&t, line).expect(0, &[]).out.matches("deployment/web").count();
     assert_eq!((rows("status"), rows("status --instance second-lull")), (2, 1));
 }
+
+#[test]
+fn doctor_and_events_name_the_mistake_for_which_a_workload_is_left_alone() {
+    let t = Scenario::new();
+    let _lull = t.lull().set("reloader.resourceLabelSelector=scope=a\\,scope=b").start();
+    let mistakes = [
+        ("labels", "reloader.stakater.com/auto", "is a label"),
+        ("annotations", "lull.io/auto", "did you mean reloader.stakater.com/auto"),
+        ("annotations", "secret.reloader.stakater.com/reload", "takes names"),
+    ];
+    for (index, (place, key, words)) in mistakes.into_iter().enumerate() {
+        let wrong = json!({"metadata": {place: {key: "true"}}});
+        let web = t.create(deployment(&format!("web-{index}")).replicas(0).merge(wrong));
+        t.wait_event(&web, "BadAnnotation");
+        assert!(t.events_with_reason(&web, "BadAnnotation")[0].message.contains(words));
+        run(&t, "doctor").expect(0, &[words, "--resource-label-selector can never match"]);
+    }
+    let printed = run(&t, "explain web-2").expect(0, &[]);
+    let (name, instance) = (printed.row("Workload:")[1], printed.row("Instance:")[1]);
+    let again = Ran::of(t.cluster.command(lull::binary()).args(["explain", name, "--instance", instance]));
+    assert_eq!(again.expect(0, &[]).out, printed.out);
+    run(&t, "status elsewhere/deployment/web").expect(2, &["leave -n out"]);
+    run(&t, "status -l a=b,!a").expect(0, &["warning: -l can never match"]);
+}
+
+#[test]
+fn doctor_checks_each_of_fluxs_resources_that_the_cluster_has_in_any_version() {
+    let t = Scenario::private();
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let group = "source.toolkit.fluxcd.io";
+    for (kind, plural, version) in [("Bucket", "buckets", "v1beta2"), ("HelmChart", "helmcharts", "v1")] {
+        let crd = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+        t.in_namespace("").create(manifest(crd, &format!("{plural}.{group}")).merge(json!({"spec": {
+            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        }})));
+    }
+    let _lull = t.lull().start();
+    run(&t, "doctor").expect(0, &["has all that lull needs"]);
+    revoke(&t, "gitrepositories");
+    let lacking = format!("may not get buckets in {0}, get helmcharts in {0};", t.namespace);
+    let refused =
+        eventually("doctor fails", || Some(run(&t, "doctor")).filter(|ran| ran.out.contains(&lacking)));
+    refused.expect(1, &["Flux is installed"]);
+}

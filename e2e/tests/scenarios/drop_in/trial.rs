@@ -20,6 +20,9 @@ fn a_trial_reports_only_what_reloader_missed_and_the_switch_restarts_only_that()
     let events = t.kubectl(&["get", "events", "--field-selector", "source=lull"]);
     assert!(events.contains("deployment/missed") && events.contains("dry-run"), "{events}");
     assert!(!events.contains("deployment/served"), "{events}");
+    t.create(deployment("reloader").image("registry.example/stakater/reloader:v1.4.21").replicas(1));
+    let doctor = crate::commands::cli::run(&t, "doctor").expect(0, &["keep it until you switch"]);
+    assert!(!doctor.out.contains("scale it to zero"), "{}", doctor.out);
     trial.stop();
     t.assert_no_writes();
 
