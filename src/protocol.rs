@@ -48,6 +48,8 @@ pub enum Object {
     Workload(Box<Workload>),
     Namespace(Name, Annotations),
     DetachedPod(Name, WorkloadId),
+    /// One that is terminating, by namespace and name. It counts as gone, since on a dead node it may never be.
+    StoppingPod(Name, Name),
 }
 
 /// What happens on a watch.

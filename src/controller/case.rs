@@ -90,6 +90,8 @@ impl Case<'_> {
             targets: &self.targets,
             causes: &self.causes,
             requested: self.assessment.unserved_request().map(|request| request.at),
+            last_step: (self.assessment.covering())
+                .map(|it| it.restart.progress.map_or(it.restart.at, |(_, at)| at)),
             now: self.context.now,
         })
     }

@@ -84,6 +84,7 @@ impl Controller {
                 self.detached.insert((owner.namespace.clone(), name), (owner.clone(), epoch));
                 self.scheduler.due.insert(owner);
             }
+            Object::StoppingPod(namespace, name) => self.on_deleted(watch, namespace, name, None, now),
         }
     }
 

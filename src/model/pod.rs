@@ -39,6 +39,8 @@ pub struct Pod {
     /// The container that has been started again most recently, and when.
     pub restarted: Option<(Name, NodeTime)>,
     pub terminating: bool,
+    /// When it was told to stop, and when its grace period ends.
+    pub deletion: Option<Box<(Time, Time)>>,
     /// The label by which its controller tells revisions apart.
     pub revision: Option<Name>,
     /// It was made from the workload's present template.

@@ -144,6 +144,17 @@ pub enum UpdateStyle {
     OnDelete,
 }
 
+/// Which other pods a workload's controller waits for when it replaces one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequence {
+    /// Only their number counts.
+    Any,
+    /// An `OrderedReady` StatefulSet creates no pod while one before it is missing or unready.
+    Strict,
+    /// A `Parallel` StatefulSet with no `maxUnavailable` waits only for the pods of higher ordinals.
+    Downwards,
+}
+
 /// What a workload asks of its controller.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
@@ -153,6 +164,7 @@ pub struct Spec {
     pub first_ordinal: u32,
     /// How many of a StatefulSet's first pods a new template leaves alone.
     pub partition: u32,
+    pub sequence: Sequence,
     pub min_ready: Duration,
     pub progress_deadline: Option<Duration>,
     /// `paused`, or a Job's or CronJob's `suspend`.

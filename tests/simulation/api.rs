@@ -102,6 +102,7 @@ impl Cluster {
                 style: deployment.style,
                 first_ordinal: 0,
                 partition: 0,
+                sequence: lull::model::Sequence::Any,
                 min_ready: std::time::Duration::ZERO,
                 progress_deadline: None,
                 paused: false,
@@ -123,8 +124,7 @@ impl Cluster {
                 (0..self.apps.len()).map(|app| Event::Deployment(Box::new(self.workload(app)))).collect()
             }
             Kind::DetachedPods => {
-                let detached =
-                    self.pods.iter().filter(|pod| pod.detached.is_some() && pod.phase != Phase::Gone);
+                let detached = self.pods.iter().filter(|pod| pod.detached.is_some() && pod.is_live());
                 detached.map(|pod| Event::Released { pod: pod.number, gone: false }).collect()
             }
         }
@@ -196,6 +196,7 @@ impl Cluster {
                 .then(|| Fault { symptom: Symptom::CrashLoopBackOff, container: Some("main".into()) }),
             restarted: None,
             terminating: !pod.is_live(),
+            deletion: None,
             revision: pod.detached.is_none().then(|| pod.set.to_string().into()),
             current: pod.detached.is_none() && current == Some(&pod.set),
             detached: pod.detached.clone(),

@@ -177,7 +177,7 @@ impl Cluster {
         let pod = &mut self.pods[number];
         (pod.phase, pod.version) = (phase, at.version);
         if pod.detached.is_some() {
-            self.events.push(Event::Released { pod: number, gone: phase == Phase::Gone });
+            self.events.push(Event::Released { pod: number, gone: !pod.is_live() });
         }
         self.nudge(self.pods[number].app);
         at

@@ -61,7 +61,7 @@ impl<'a> Subject<'a> {
                 .filter(|_| workload.status.observed >= workload.generation)
                 .map(|pods| Checkup { pods, at: now }),
             down_since: None,
-            has_detached: pods.iter().flatten().any(|pod| pod.detached.is_some()),
+            has_detached: pods.iter().flatten().any(|pod| pod.detached.is_some() && !pod.terminating),
             versions_agree: record.versions_agree,
             now,
         };

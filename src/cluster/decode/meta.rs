@@ -127,6 +127,7 @@ pub(super) struct Meta<'a> {
     pub generation: Option<i64>,
     creation_timestamp: Option<Text<'a>>,
     pub deletion_timestamp: Option<Text<'a>>,
+    deletion_grace_period_seconds: Option<i64>,
     labels: TextMap<'a>,
     annotations: TextMap<'a>,
     owner_references: Option<Vec<OwnerReference>>,
@@ -158,6 +159,13 @@ impl Meta<'_> {
 
     pub fn created(&self) -> Time {
         Time::parse(text(&self.creation_timestamp)).unwrap_or_default()
+    }
+
+    /// When its deletion was asked for, and when its grace period ends.
+    pub fn deletion(&self) -> Option<(Time, Time)> {
+        let due = Time::parse(text(&self.deletion_timestamp))?;
+        let grace = self.deletion_grace_period_seconds.and_then(|seconds| seconds.try_into().ok());
+        Some((due - Duration::from_secs(grace.unwrap_or(0)), due))
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {

@@ -30,6 +30,9 @@ impl Decoder {
             }
             Resource::DetachedPods => {
                 let meta = meta::of(json)?;
+                if meta.deletion_timestamp.is_some() {
+                    return Ok(Some(Object::StoppingPod(meta.namespace().into(), meta.name().into())));
+                }
                 let owner = meta.controller().filter(|owner| owner.kind == "Deployment");
                 let id = |name: &str| WorkloadId::new(meta.namespace(), WorkloadKind::DEPLOYMENT, name);
                 owner.map(|owner| Object::DetachedPod(meta.name().into(), id(&owner.name)))

@@ -145,6 +145,7 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         fault: fault.filter(|_| ready.is_none()),
         restarted: restarted.map(|(start, name)| (name.as_str().into(), NodeTime(start))),
         terminating: meta.deletion_timestamp.is_some(),
+        deletion: meta.deletion().map(Box::new),
         revision: revision.map(Into::into),
         current: false,
         detached,

@@ -13,8 +13,8 @@ use super::template::{items, text};
 use crate::cluster::FIELD_MANAGER;
 use crate::deployers::Labelled;
 use crate::model::{
-    CurrentRevision, Digest, Exemption, Fragility, PodsRow, Spec, Status, Template, Time, Tool, UpdateStyle,
-    Workload, WorkloadId, WorkloadKind,
+    CurrentRevision, Digest, Exemption, Fragility, PodsRow, Replacement, Sequence, Spec, Status, Template,
+    Time, Tool, UpdateStyle, Workload, WorkloadId, WorkloadKind,
 };
 
 #[derive(Deserialize, Default)]
@@ -150,6 +150,14 @@ fn read_spec(kind: WorkloadKind, spec: &Value, status: &Value) -> Spec {
         style,
         first_ordinal: number(&spec["ordinals"]["start"]).unwrap_or(0),
         partition: number(&rolling["partition"]).unwrap_or(0),
+        sequence: match text(&spec["podManagementPolicy"]) {
+            _ if !kind.replaces(Replacement::Ordered) => Sequence::Any,
+            "Parallel" if rolling["maxUnavailable"].is_null() && style != UpdateStyle::OnDelete => {
+                Sequence::Downwards
+            }
+            "Parallel" => Sequence::Any,
+            _ => Sequence::Strict,
+        },
         min_ready: seconds(&spec["minReadySeconds"]).unwrap_or_default(),
         // The largest 32-bit number is how a Deployment says "none".
         progress_deadline: seconds(&spec["progressDeadlineSeconds"])

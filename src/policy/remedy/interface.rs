@@ -89,6 +89,8 @@ pub(crate) struct Order<'a> {
     pub causes: &'a [Cause],
     /// When `lull restart` asked for this, if it did.
     pub requested: Option<Time>,
+    /// When a restart that already brings in every change last made progress.
+    pub last_step: Option<Time>,
     pub now: Time,
 }
 

@@ -74,6 +74,41 @@ fn pods_below_a_partition_are_replaced_when_evict_is_asked_for_by_name(scope: Sc
     assert_eq!(replace(scope, stateful_set("store").replicas(2).merge(partition)).min_ready(), 1);
 }
 
+#[test]
+fn a_daemon_set_is_replaced_around_a_dead_node_at_each_change() {
+    let bounds = json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 3}}}});
+    let e = Evicted::new(Scope::Namespaced, daemon_set("agent").merge(bounds));
+    // As on a dead node, the pod turns unready, and never goes once it is deleted.
+    let dead = e.t.pods(&e.app).remove(0).object;
+    e.t.patch(&dead, json!({"metadata": {"finalizers": ["stand-in.test/dead-node"]}}));
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    e.t.request(api::Verb::MergePatch, &format!("{}/status", dead.path()), &unready);
+
+    for password in ["two", "three"] {
+        next_second();
+        e.set_password(password);
+        e.wait_pod_with(password);
+        eventually("no stale pod is live", || e.t.stale_pods(&e.app).is_empty());
+    }
+    e.t.patch(&dead, json!({"metadata": {"finalizers": null}}));
+    e.t.wait_fresh(&e.app);
+    assert_eq!(e.t.all_pods(&e.app).len(), 5);
+}
+
+#[test]
+fn a_released_pod_that_never_stops_does_not_keep_the_restart_open() {
+    let e = Evicted::new(Scope::Namespaced, deployment("web").annotate_pods(STOP_AFTER, "1h"));
+    e.set_password("two");
+    e.wait_pod_with("two");
+    eventually("the restart has ended", || e.lull.log().contains("all pods are fresh"));
+    e.t.barrier();
+    assert_eq!(
+        e.lull.log().lines().filter(|it| it.contains("all pods are fresh") && it.contains("web")).count(),
+        1
+    );
+    assert_eq!(e.t.list(POD, "lull.dev/released").len(), 1);
+}
+
 in_both_scopes! {
     a_deployment_with_one_replica_has_a_ready_pod_at_every_moment,
     a_deployment_surges_no_further_than_max_surge,

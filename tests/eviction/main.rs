@@ -1,5 +1,8 @@
 //! The bounds of an eviction, in states that the test cluster does not reach.
 
+mod around;
+mod fleet;
+
 use std::sync::Arc;
 
 use lull::cluster::decode::Decoder;
