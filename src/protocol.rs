@@ -114,8 +114,17 @@ pub struct Inspection {
 /// What goes into a pod template to cause a rollout.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Marker {
-    Annotation { key: &'static str, value: String },
-    Variable { container: Name, name: String, value: String },
+    Annotation {
+        key: &'static str,
+        value: String,
+    },
+    /// The value of the label `lull.dev/config-hash`.
+    Label(String),
+    Variable {
+        container: Name,
+        name: String,
+        value: String,
+    },
 }
 
 /// One write.
@@ -148,6 +157,8 @@ pub enum Action {
         key: &'static str,
         value: Name,
     },
+    /// Give up lull's claim on the template's containers, and keep that on its variables. Changes no pod.
+    DisownContainers,
     /// Give the revision that has this marker's hash its cause, for `kubectl rollout history`.
     LabelRevision {
         selector: String,

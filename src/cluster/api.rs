@@ -34,6 +34,7 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 type Header = (header::HeaderName, &'static str);
 
 pub const JSON: &str = "application/json";
+pub const JSON_PATCH: &str = "application/json-patch+json";
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -23,6 +23,7 @@ pub(super) fn run(state: &mut WorkloadState, is_quiet: bool, out: &mut Outbox, s
     }
     let mut needed = if is_quiet { leftovers(state) } else { Vec::new() };
     needed.extend(keep_helm_waiting(state));
+    needed.extend(give_up_claim(state));
     if needed.is_empty() {
         state.errand_retry = None;
         return;
@@ -86,4 +87,10 @@ fn keep_helm_waiting(WorkloadState { workload, record, .. }: &WorkloadState) -> 
         && record.trouble.is_some()
         && workload.provenance.owners.iter().any(is_helms);
     is_needed.then(|| Action::RewordTimeout { version: workload.version.clone() })
+}
+
+/// lull's claim on a container can fail a deploy, so it does not wait for one, and the workload need not be opted in any
+/// more. The claim on a borrowed template is the lender's errand.
+fn give_up_claim(WorkloadState { workload, lender, .. }: &WorkloadState) -> Option<Action> {
+    (workload.template.claimed && lender.is_none()).then_some(Action::DisownContainers)
 }

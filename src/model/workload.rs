@@ -13,7 +13,7 @@ use super::pod::Pod;
 use super::settings::Settings;
 use super::time::Time;
 
-/// The pod-template annotation that causes a rollout.
+/// The pod-template annotation or label that causes a rollout.
 pub const CONFIG_HASH: &str = "lull.dev/config-hash";
 /// Reloader's pod-template annotation.
 pub const LAST_RELOADED_FROM: &str = "reloader.stakater.com/last-reloaded-from";
@@ -96,6 +96,10 @@ pub struct Template {
     pub written: Time,
     /// When lull last wrote its marker.
     pub marked: Option<Time>,
+    /// Its deploy tool may delete every annotation on it, so lull's marker has to be a label.
+    pub needs_label: bool,
+    /// lull's field manager owns a container, or the list of them, which can fail a server-side apply.
+    pub claimed: bool,
 }
 
 impl Template {
@@ -207,7 +211,9 @@ pub enum Fragility {
     Kapp,
     #[strum(to_string = "an operator owns the workload")]
     Operator,
-    #[strum(to_string = "the manifest's template has empty annotations, so its applier would undo a change")]
+    #[strum(
+        to_string = "its deploy tool may delete template annotations, and its selector rules out a label"
+    )]
     EmptyAnnotations,
     #[strum(to_string = "Argo CD replaces the whole workload at each sync")]
     Replaced,

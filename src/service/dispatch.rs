@@ -94,6 +94,9 @@ impl<'a> Dispatcher<'a> {
                         (Action::RewordTimeout { .. }, Err(Failure::Refused(error))) => {
                             tracing::warn!(%workload, %error, "Helm 4 will need --wait=legacy to repair it, since lull may not patch deployments/status");
                         }
+                        (Action::DisownContainers, Err(error)) => {
+                            tracing::warn!(%workload, %error, "lull still owns a container, so a server-side apply may fail");
+                        }
                         _ => {}
                     }
                     Input::Acted(workload, ticket, result)

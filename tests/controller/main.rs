@@ -2,6 +2,7 @@
 
 mod canaries;
 mod cap;
+mod claims;
 mod corrections;
 mod debounce;
 mod deploys;

@@ -2,6 +2,9 @@ image: app:1
 password: one
 replicas: 1
 progressDeadline: 600
+container: app
+# Renders `annotations:` on the pod template with nothing under it, as many public charts do.
+bareAnnotations: false
 
 # Writes the Secret in a hook, ahead of the Job and long before the Deployment, as charts with migrations do.
 earlySecret: false

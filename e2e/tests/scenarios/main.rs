@@ -16,6 +16,7 @@ mod harness;
 mod helm;
 mod interference;
 mod lifecycle;
+mod markers;
 mod monitoring;
 mod never_stale;
 mod references;

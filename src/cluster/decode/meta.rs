@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::decoder::Error;
+pub(super) use super::fields::{Fields, Owns};
 use crate::deployers;
 use crate::deployers::Labelled;
 use crate::model::{
@@ -46,48 +46,6 @@ pub(super) struct OwnerReference {
     pub controller: Option<bool>,
 }
 
-/// Which parts of an object a field manager owns.
-#[derive(Deserialize, Default)]
-#[serde(default)]
-pub(super) struct Fields {
-    #[serde(rename = "f:data")]
-    data: Option<IgnoredAny>,
-    #[serde(rename = "f:binaryData")]
-    binary_data: Option<IgnoredAny>,
-    #[serde(rename = "f:stringData")]
-    string_data: Option<IgnoredAny>,
-    #[serde(rename = "f:spec")]
-    spec: Option<SpecFields>,
-    #[serde(rename = "f:status")]
-    status: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct SpecFields {
-    #[serde(rename = "f:template")]
-    template: Option<IgnoredAny>,
-    #[serde(rename = "f:jobTemplate")]
-    job_template: Option<IgnoredAny>,
-}
-
-/// Whether a manager owns the part in question.
-pub(super) type Owns = fn(&Fields) -> bool;
-
-impl Fields {
-    pub fn has_data(&self) -> bool {
-        self.data.or(self.binary_data).or(self.string_data).is_some()
-    }
-
-    pub fn has_template(&self) -> bool {
-        self.spec.as_ref().is_some_and(|spec| spec.template.or(spec.job_template).is_some())
-    }
-
-    pub fn has_status(&self) -> bool {
-        self.status.is_some()
-    }
-}
-
 #[derive(Deserialize, Default)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Manager<'a> {
@@ -110,6 +68,10 @@ impl Manager<'_> {
 
     pub fn applies(&self) -> bool {
         text(&self.operation) == "Apply"
+    }
+
+    pub fn owns(&self, owns: Owns) -> bool {
+        self.fields.as_ref().is_some_and(owns)
     }
 
     pub fn time(&self, now: Time) -> Option<Time> {

@@ -1,7 +1,9 @@
 //! JSON from the API server into the model. Values become digests here and go no further. Fields that lull does not
 //! know are skipped, so a newer cluster cannot break it.
 
+mod authors;
 mod decoder;
+mod fields;
 mod meta;
 mod pod;
 mod source;

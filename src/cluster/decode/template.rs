@@ -27,7 +27,8 @@ impl Decoder {
             annotations.map(|(key, value)| (key.as_str(), text(value))).collect::<Annotations>();
         let labels =
             template["metadata"]["labels"].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
-        let annotations = annotations.with_labels(labels.filter(|key| self.settings.keys.concerns(key)));
+        let annotations =
+            annotations.with_labels(labels.filter(|key| self.settings.keys.concerns(key) && !is_marker(key)));
         let references = references(&template["spec"]);
         let first_container = text(&template["spec"]["containers"][0]["name"]).into();
         let markers = take_markers(&mut template);
@@ -38,8 +39,8 @@ impl Decoder {
     }
 }
 
-fn is_marker(annotation: &str) -> bool {
-    annotation == CONFIG_HASH || annotation == LAST_RELOADED_FROM
+fn is_marker(key: &str) -> bool {
+    key == CONFIG_HASH || key == LAST_RELOADED_FROM
 }
 
 /// Takes the markers out of a template, with any map or list that they leave empty, and returns their hashes.
@@ -52,6 +53,9 @@ fn take_markers(template: &mut Value) -> Vec<Name> {
                 let parsed: Value = serde_json::from_str(text(&value)).unwrap_or_default();
                 parsed["hash"].as_str().unwrap_or(text(&value)).into()
             }));
+        }
+        if let Some(labels) = metadata.get_mut("labels").and_then(Value::as_object_mut) {
+            markers.extend(labels.remove(CONFIG_HASH).map(|value| text(&value).into()));
         }
         // API servers differ in whether they print a null `creationTimestamp`.
         metadata.retain(|_, value| !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty()));

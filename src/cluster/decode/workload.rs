@@ -7,14 +7,14 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::authors;
 use super::decoder::{Decoder, Error};
 use super::meta::{self, Fields, Meta};
 use super::template::{items, text};
 use crate::cluster::FIELD_MANAGER;
-use crate::deployers::Labelled;
 use crate::model::{
-    CurrentRevision, Digest, Exemption, Fragility, PodsRow, Replacement, Sequence, Spec, Status, Template,
-    Time, Tool, UpdateStyle, Workload, WorkloadId, WorkloadKind,
+    CurrentRevision, Digest, Exemption, PodsRow, Replacement, Sequence, Spec, Status, Template, Time,
+    UpdateStyle, Workload, WorkloadId, WorkloadKind,
 };
 
 #[derive(Deserialize, Default)]
@@ -43,8 +43,11 @@ impl Decoder {
         let Wire { metadata: meta, mut spec, status } = serde_json::from_str(json)?;
         let (written, _) = meta.last_write(Fields::has_template, now);
         let by_lull = meta.managers(Fields::has_template).filter(|manager| manager.name() == FIELD_MANAGER);
+        let (fragility, needs_label) = authors::fragility(&meta, &spec["selector"]);
         let mut template = Template {
             written,
+            needs_label: needs_label && kind.pods.is_some(),
+            claimed: authors::lull_claims_containers(&meta),
             marked: by_lull.filter_map(|manager| manager.time(now)).max(),
             ..self.template(spec.pointer_mut(kind.template).map(Value::take).unwrap_or_default())
         };
@@ -61,7 +64,7 @@ impl Decoder {
             created: meta.created(),
             annotations: meta.annotations(&self.settings.keys),
             provenance: meta.provenance(kind, now),
-            fragility: fragility(&meta),
+            fragility,
             exemption: exemption(&meta),
             template,
             spec: read_spec(kind, &spec, &status),
@@ -76,31 +79,6 @@ fn exemption(meta: &Meta<'_>) -> Option<Exemption> {
         Some("Canary") => Some(Exemption::Flagger),
         Some("CronJob") => Some(Exemption::CronJobRun),
         _ => None,
-    }
-}
-
-fn fragility(meta: &Meta<'_>) -> Option<Fragility> {
-    let manager =
-        |tool| meta.managers(Fields::has_template).filter(move |manager| manager.tool() == Some(tool));
-    let last_applied = meta.annotation("kubectl.kubernetes.io/last-applied-configuration");
-    let server_side = manager(Tool::ArgoCd).any(|manager| manager.applies());
-    let by_argo = manager(Tool::ArgoCd).next().is_some() && !server_side;
-    // A client-side apply deletes every annotation of a map that is null, and Argo CD's diff does so for an empty one.
-    let empties_annotations = || {
-        let manifest: Value = serde_json::from_str(last_applied?).ok()?;
-        let annotations = manifest.pointer("/spec/template/metadata/annotations")?;
-        Some(annotations.is_null() || (by_argo && annotations.as_object()?.is_empty()))
-    };
-    if manager(Tool::Terraform).next().is_some() {
-        Some(Fragility::Terraform)
-    } else if manager(Tool::Kapp).next().is_some() || meta.label("kapp.k14s.io/app").is_some() {
-        Some(Fragility::Kapp)
-    } else if meta.controller().is_some() {
-        Some(Fragility::Operator)
-    } else if !server_side && empties_annotations() == Some(true) {
-        Some(Fragility::EmptyAnnotations)
-    } else {
-        (by_argo && last_applied.is_none()).then_some(Fragility::Replaced)
     }
 }
 

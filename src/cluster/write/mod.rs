@@ -1,6 +1,8 @@
 //! Every write to a workload or a pod. Each carries a precondition, so none lands on an object that has moved on.
 
+mod claims;
 mod jobs;
+mod mark;
 mod revisions;
 mod template;
 mod timeout;
@@ -8,12 +10,12 @@ mod timeout;
 use http::Method;
 use serde_json::json;
 
-use self::template::put_marker;
-use super::api::{Api, Error, JSON, MERGE_PATCH};
+use self::mark::mark;
+use super::api::{Api, Error, JSON, JSON_PATCH, MERGE_PATCH};
 use super::decode::Identity;
-use super::resources::{self, Path};
+use super::resources::Path;
 use crate::model::{RELEASED_FROM, RELEASED_LABEL, Step, WorkloadId, WorkloadKind};
-use crate::protocol::{Action, Done, Failure, Marker, Resource};
+use crate::protocol::{Action, Done, Failure};
 
 pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> Result<Done, Failure> {
     match action {
@@ -33,6 +35,7 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
         Action::CopyJob(marker) => return jobs::copy(api, id, uid, marker).await.map(Done::Copied),
         Action::ReplaceJob(record) => jobs::replace(api, id, record).await?,
         Action::RunCronJob { job, marker } => jobs::run_cron_job(api, id, uid, job, marker).await?,
+        Action::DisownContainers => claims::disown(api, id).await?,
         Action::LabelRevision { selector, hash, cause } => {
             revisions::label(api, id, uid, selector, hash, cause).await?
         }
@@ -41,48 +44,10 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
             let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
             let patch =
                 json!([{ "op": "test", "path": path, "value": value }, { "op": "remove", "path": path }]);
-            api.write(Method::PATCH, &Path::workload(id), "application/json-patch+json", &patch).await?;
+            api.write(Method::PATCH, &Path::workload(id), JSON_PATCH, &patch).await?;
         }
     }
     Ok(Done::Other)
-}
-
-/// Returns the object as written.
-async fn mark(
-    api: &Api,
-    id: &WorkloadId,
-    uid: Option<&str>,
-    version: &str,
-    marker: &Marker,
-) -> Result<String, Failure> {
-    let (path, resource) = (Path::workload(id), Resource::Workload(id.kind));
-    let template = match marker {
-        Marker::Annotation { key, value } => json!({ "metadata": { "annotations": { *key: value } } }),
-        // A custom resource's list of containers may be atomic, and an apply would then replace all of it.
-        Marker::Variable { .. } if resources::is_optional(resource) => {
-            let mut object = api.get_value(&path).await?;
-            if object["metadata"]["resourceVersion"] != version {
-                return Err(Failure::Conflict);
-            }
-            if let Some(template) = object.pointer_mut(&format!("/spec{}", id.kind.template)) {
-                put_marker(template, marker);
-            }
-            return Ok(api.write(Method::PUT, &path, JSON, &object).await?);
-        }
-        Marker::Variable { container, name, value } => {
-            json!({ "spec": { "containers": [{ "name": container, "env": [{ "name": name, "value": value }] }] } })
-        }
-    };
-    let mut metadata = json!({ "name": id.name, "namespace": id.namespace, "resourceVersion": version });
-    if let Some(uid) = uid {
-        // With a UID, an apply cannot create a workload that has just been deleted.
-        metadata["uid"] = uid.into();
-    }
-    let spec = id.kind.template.rsplit('/').filter(|field| !field.is_empty());
-    let spec = spec.fold(template, |inner, field| json!({ field: inner }));
-    let body = json!({ "apiVersion": resources::api_version(resource), "kind": id.kind, "metadata": metadata, "spec": spec });
-    // Forced, since `rollout undo` and Terraform come to own the marker by writing it back.
-    Ok(api.write(Method::PATCH, &path.with("force", "true"), "application/apply-patch+yaml", &body).await?)
 }
 
 async fn take_step(api: &Api, id: &WorkloadId, uid: &str, step: &Step) -> Result<(), Failure> {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::model::CONFIG_HASH;
 use crate::protocol::Marker;
 
 /// The map under `key`, made if it is not there. `None` if `parent` is not a map.
@@ -16,13 +17,8 @@ pub(super) fn child<'a>(parent: &'a mut Value, key: &str) -> Option<&'a mut Valu
 /// Adds a marker to a whole pod template.
 pub(super) fn put_marker(template: &mut Value, marker: &Marker) {
     match marker {
-        Marker::Annotation { key, value } => {
-            if let Some(annotations) =
-                child(template, "metadata").and_then(|metadata| child(metadata, "annotations"))
-            {
-                annotations[*key] = value.as_str().into();
-            }
-        }
+        Marker::Annotation { key, value } => put_metadata(template, "annotations", key, value),
+        Marker::Label(value) => put_metadata(template, "labels", CONFIG_HASH, value),
         Marker::Variable { container, name, value } => {
             let mut containers =
                 template.pointer_mut("/spec/containers").and_then(Value::as_array_mut).into_iter().flatten();
@@ -33,5 +29,11 @@ pub(super) fn put_marker(template: &mut Value, marker: &Marker) {
                 container["env"] = env.into();
             }
         }
+    }
+}
+
+fn put_metadata(template: &mut Value, map: &str, key: &str, value: &str) {
+    if let Some(map) = child(template, "metadata").and_then(|metadata| child(metadata, map)) {
+        map[key] = value.into();
     }
 }

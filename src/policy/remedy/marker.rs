@@ -5,6 +5,9 @@ use crate::model::{CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name
 use crate::policy::subscription;
 use crate::protocol::Marker;
 
+/// A label's value has at most 63 characters, which is one too few for the whole hash.
+const LABEL_LENGTH: usize = 32;
+
 pub(super) fn hash(order: &Order<'_>, salt: i64) -> Name {
     let config = subscription::config_digest(order.key, order.subscriptions);
     subscription::marker(order.key, config, &order.workload.uid, salt)
@@ -14,7 +17,14 @@ pub(super) fn hash(order: &Order<'_>, salt: i64) -> Name {
 pub(super) fn of(order: &Order<'_>) -> (Marker, Name) {
     let hash = hash(order, order.workload.generation);
     let reloaders = order.causes.last().and_then(|cause| reloaders(order, &cause.source, &hash));
-    (reloaders.unwrap_or_else(|| Marker::Annotation { key: CONFIG_HASH, value: hash.to_string() }), hash)
+    match reloaders {
+        Some(marker) => (marker, hash),
+        None if order.workload.template.needs_label => {
+            let short: String = hash.chars().take(LABEL_LENGTH).collect();
+            (Marker::Label(short.clone()), short.into())
+        }
+        None => (Marker::Annotation { key: CONFIG_HASH, value: hash.to_string() }, hash),
+    }
 }
 
 fn reloaders(order: &Order<'_>, source: &SourceId, hash: &str) -> Option<Marker> {

@@ -23,8 +23,12 @@ const REMEDIES: &[&Remedy] = &[
 
 pub(crate) fn choose(wishes: &Wishes<'_>) -> Choice {
     let suitable = REMEDIES.iter().find_map(|remedy| Some((*remedy, (remedy.suits)(wishes)?)));
-    let (remedy, why) =
-        suitable.unwrap_or((&template::REMEDY, "nothing that owns it objects to a template annotation"));
+    let why = if wishes.workload.template.needs_label {
+        "its deploy tool may delete a template annotation, and keeps a label"
+    } else {
+        "nothing that owns it objects to a template annotation"
+    };
+    let (remedy, why) = suitable.unwrap_or((&template::REMEDY, why));
     Choice { remedy, strategy: wishes.strategy, why }
 }
 

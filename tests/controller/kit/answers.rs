@@ -93,6 +93,7 @@ impl Kit {
             Action::RunCronJob { .. } => "run-cron-job",
             Action::ClearAnnotation { key: "lull.dev/approved", .. } => "clear-approval",
             Action::ClearAnnotation { .. } => "clear-request",
+            Action::DisownContainers => "disown",
             Action::LabelRevision { .. } => "label",
             Action::RewordTimeout { .. } => "reword",
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lull::model::{Annotations, Time, WorkloadId};
+use lull::model::{Annotations, CONFIG_HASH, Time, WorkloadId};
 use lull::protocol::{Action, Done, Failure, Marker, Resource};
 use serde_json::{Value, json};
 
@@ -154,6 +154,13 @@ impl Cluster {
                     object["status"]["conditions"][0]["reason"] = "Reworded".into()
                 });
             }
+            Action::DisownContainers => self.write(id, "lull-disown", |object| {
+                for entry in object["metadata"]["managedFields"].as_array_mut().unwrap() {
+                    if entry["manager"] == "lull" {
+                        entry["fieldsV1"]["f:spec"]["f:template"] = json!({});
+                    }
+                }
+            }),
             Action::ClearAnnotation { key, value } => {
                 if self.objects[&id]["metadata"]["annotations"][key] != **value {
                     return Err(Failure::Refused("the patch's test failed".into()));
@@ -170,6 +177,7 @@ impl Cluster {
 fn mark(template: &mut Value, marker: &Marker) {
     match marker {
         Marker::Annotation { key, value } => template["metadata"]["annotations"][key] = value.as_str().into(),
+        Marker::Label(value) => template["metadata"]["labels"][CONFIG_HASH] = value.as_str().into(),
         Marker::Variable { name, value, .. } => {
             let env = template["spec"]["containers"][0]["env"].as_array_mut().unwrap();
             env.retain(|variable| variable["name"] != *name);

@@ -101,7 +101,7 @@ impl Kit {
         self.change(|cluster| cluster.update(workload, "kubectl-set", edit));
     }
 
-    /// Takes lull's annotation off the pod template, as `kubectl rollout undo` does after a first restart.
+    /// Takes lull's marker off the pod template, as `kubectl rollout undo` does after a first restart.
     #[track_caller]
     pub fn revert(&mut self, workload: Ref) {
         self.revert_as("kubectl-rollout", workload);
@@ -111,7 +111,8 @@ impl Kit {
     #[track_caller]
     pub fn revert_as(&mut self, manager: &str, workload: Ref) {
         let edit = |object: &mut Value| {
-            merge(template(workload, object), json!({"metadata": {"annotations": null}}));
+            let unmarked = json!({"annotations": null, "labels": {"lull.dev/config-hash": null}});
+            merge(&mut template(workload, object)["metadata"], unmarked);
             let managers = object["metadata"]["managedFields"].as_array_mut().unwrap();
             managers.retain(|entry| entry["manager"] != "lull");
         };

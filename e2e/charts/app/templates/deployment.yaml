@@ -16,9 +16,12 @@ spec:
     metadata:
       labels:
         app: {{ .Release.Name }}
+      {{- if .Values.bareAnnotations }}
+      annotations:
+      {{- end }}
     spec:
       containers:
-        - name: app
+        - name: {{ .Values.container }}
           image: {{ .Values.image }}
           envFrom:
             - secretRef:

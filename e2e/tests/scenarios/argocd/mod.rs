@@ -205,6 +205,8 @@ fn self_heal_neither_sees_nor_undoes_a_restart(options: &[&str]) {
         app.start_sync(text(&after["sync"]["revision"]));
         app.wait_synced();
         workloads.iter().for_each(|workload| assert_replaced_once(&t, workload));
+        let patches = usize::from(options != ["Replace=true"]);
+        workloads.iter().for_each(|workload| t.assert_restarts(workload, patches));
     });
 }
 

@@ -3,6 +3,7 @@
 use lull_e2e::{api::Verb, *};
 
 use super::deploy_all;
+use super::stand_ins::{ROLLOUT, define, run_until_fresh};
 
 pub const LAST_RELOADED_FROM: &str = "reloader.stakater.com/last-reloaded-from";
 const VARIABLE: &str = "STAKATER_MY_APP_CONF_CONFIGMAP";
@@ -58,4 +59,31 @@ fn reloaders_markers_are_written_under_its_names_and_its_leftovers_cause_no_roll
 
     assert_eq!(by_lull["spec"]["containers"][1]["env"], old_variable);
     assert_eq!(by_lull["metadata"]["annotations"][LAST_RELOADED_FROM], "{}");
+}
+
+/// A custom resource's list of containers is atomic, so whoever changes it takes all of it from the deploy tool.
+#[test]
+fn a_variable_in_a_custom_resource_makes_no_conflict_for_a_server_side_apply() {
+    let t = Scenario::new();
+    define(&t, &[ROLLOUT]);
+    let db = t.create(secret("db", &[("password", "one")]));
+    let apply = |image| {
+        let web = workload(ROLLOUT, "web").auto().annotate("lull.dev/strategy", "env-vars").env_from(&db);
+        let file = process::scratch_path("web.json");
+        std::fs::write(&file, web.image(image).0.to_string()).unwrap();
+        t.kubectl(&["apply", "--server-side", "--validate=false", "-f", file.to_str().unwrap()]);
+    };
+    let web = t.object(ROLLOUT, "web");
+    apply("app:1");
+    run_until_fresh(&t, &web);
+    let _lull = t.lull().set("reloader.isArgoRollouts=true").start();
+
+    t.set(&db, "password", "two");
+    run_until_fresh(&t, &web);
+    eventually("lull has given the list up", || {
+        !t.get(&web)["metadata"].to_string().contains("f:containers")
+    });
+    apply("app:2");
+    run_until_fresh(&t, &web);
+    assert_eq!((&*t.pods(&web)[0].image, t.rollouts(&web)), ("app:2", 2));
 }

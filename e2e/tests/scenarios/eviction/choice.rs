@@ -40,10 +40,12 @@ fn a_workload_that_kapp_manages_is_evicted(scope: Scope) {
     assert_a_change_evicts(&t, &db, &web);
 }
 
-fn null_annotations_under_kubectl_apply_are_evicted_and_the_next_apply_rolls_nothing(scope: Scope) {
+fn null_annotations_are_evicted_if_the_selector_rules_out_a_label(scope: Scope) {
     let t = Scenario::in_scope(scope);
     let (db, mut web) = app(&t);
     web.template()["metadata"]["annotations"] = Value::Null;
+    web.0["spec"]["selector"]["matchExpressions"] =
+        json!([{"key": "lull.dev/config-hash", "operator": "DoesNotExist"}]);
     let file = scratch_path("web.json");
     std::fs::write(&file, web.0.to_string()).unwrap();
     let apply = || t.kubectl(&["apply", "--validate=false", "-f", file.to_str().unwrap()]);
@@ -128,7 +130,7 @@ fn a_template_strategy_that_is_reverted_twice_is_given_up_and_reported(scope: Sc
 in_both_scopes! {
     a_workload_that_an_operator_owns_is_evicted,
     a_workload_that_kapp_manages_is_evicted,
-    null_annotations_under_kubectl_apply_are_evicted_and_the_next_apply_rolls_nothing,
+    null_annotations_are_evicted_if_the_selector_rules_out_a_label,
     a_flagger_primary_is_left_alone,
     an_operators_pods_that_wait_to_be_deleted_are_reported_and_left,
     an_operator_that_reverts_every_template_change_is_not_fought,
