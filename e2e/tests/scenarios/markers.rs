@@ -135,3 +135,34 @@ fn a_deploy_can_rename_a_container_that_has_a_variable_of_any_version_of_lull() 
     assert_eq!(workloads.each_ref().map(|workload| t.rollouts(workload)), [2, 2]);
     assert_eq!(t.writes_to(new).len(), 1);
 }
+
+#[test]
+fn an_upgrade_of_lull_restarts_nothing_that_the_released_one_has_marked_and_frees_its_deploys() {
+    let t = Scenario::new();
+    let outside = outside(&t);
+    let deploy_bare = || release(&t, V3, "bare", "bareAnnotations=true");
+    let workloads = [deploy_bare(), release(&t, V4, "renamed", "container=app")];
+    let [bare, renamed] = &workloads;
+    t.annotate(renamed, "lull.dev/strategy", "env-vars");
+    workloads.iter().for_each(|workload| drop(t.wait_ready(workload)));
+    let mut old = t.lull().released().start();
+    t.set(&outside, "password", "two");
+    workloads.iter().for_each(|workload| drop(t.wait_fresh(workload)));
+    t.barrier();
+    assert!(old.stop().success());
+    let (marked, managers) =
+        (workloads.each_ref().map(|it| template(&t, it)), t.get(renamed)["metadata"]["managedFields"].take());
+
+    let _lull = t.lull().start();
+    eventually("the claim is given up", || t.get(renamed)["metadata"]["managedFields"] != managers);
+    t.barrier();
+    assert_eq!(workloads.each_ref().map(|it| template(&t, it)), marked);
+    release(&t, V4, "renamed", "container=server");
+    t.wait_fresh(renamed);
+
+    t.set(&outside, "password", "three");
+    t.wait_fresh(bare);
+    deploy_bare();
+    t.barrier();
+    t.assert_restarts(bare, 2);
+}

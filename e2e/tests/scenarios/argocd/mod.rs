@@ -180,6 +180,52 @@ fn a_wave_that_waits_for_pods_that_need_its_config_succeeds() {
     });
 }
 
+#[test]
+fn a_long_sync_hook_does_not_hold_the_cure_of_an_unready_workload_in_its_wave() {
+    SERVER.tracking_by_annotation(|| {
+        let t = Scenario::new();
+        let (web, check) = (t.object(DEPLOYMENT, "web"), t.object(JOB, "check"));
+        let app = App::create(&t, HOME, Value::Null, &[db("bad"), reading_db(&t, "web")]);
+        eventually("a pod has read it", || t.pods(&web).iter().any(|pod| pod.started.is_some()));
+        let _lull = lull_that_sees(&t, HOME).start();
+
+        let [web_gate, hook_gate] = [&web, &check].map(|it| t.gate(it, Stage::Ready));
+        let hook = job("check").annotate("argocd.argoproj.io/hook", "Sync");
+        app.start_sync(&app.commit(&[db("two"), reading_db(&t, "web"), hook]));
+        t.wait_write(&web, 1);
+        eventually("the message names the hook, though the workload is not ready", || {
+            let message = t.get(&app.object)["status"]["operationState"]["message"].take();
+            text(&message).starts_with("waiting for completion of hook").then_some(()).ok_or(message)
+        });
+        drop(web_gate);
+        t.wait_fresh(&web);
+        drop(hook_gate);
+        app.wait_synced();
+        t.assert_restarts(&web, 1);
+    });
+}
+
+#[test]
+fn a_server_side_sync_can_rename_a_container_that_has_a_variable_of_lulls() {
+    SERVER.tracking_by_annotation(|| {
+        let t = Scenario::new();
+        let (db, web) = (t.create(db("one")), t.object(DEPLOYMENT, "web"));
+        let mut manifests = [reading_db(&t, "web").annotate("lull.dev/strategy", "env-vars")];
+        let app = App::create(&t, HOME, json!({"syncOptions": ["ServerSideApply=true"]}), &manifests);
+        t.wait_ready(&web);
+        let _lull = lull_that_sees(&t, HOME).start();
+        t.set(&db, "password", "two");
+        t.wait_fresh(&web);
+        assert_eq!(app.refreshed()["sync"]["status"], "Synced");
+
+        manifests[0].template()["spec"]["containers"][0]["name"] = "server".into();
+        app.start_sync(&app.commit(&manifests));
+        app.wait_synced();
+        let containers = t.get(&web)["spec"]["template"]["spec"]["containers"].take();
+        assert_eq!((items(&containers).len(), text(&containers[0]["name"])), (1, "server"));
+    });
+}
+
 fn self_heal_neither_sees_nor_undoes_a_restart(options: &[&str]) {
     SERVER.tracking_by_annotation(|| {
         let t = Scenario::new();
