@@ -119,6 +119,7 @@ impl Controller {
         let Scheduler { workloads, due, .. } = &mut self.scheduler;
         workloads.get_mut(&id).into_iter().for_each(|state| state.epoch = self.watches.epoch());
         due.extend(workloads.lend_templates(&id, &self.settings));
+        due.extend(workloads.opt_in_primary(&id, &self.settings));
         due.insert(id);
     }
 

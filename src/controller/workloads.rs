@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::state::WorkloadState;
 use crate::model::{Name, Settings, SourceId, Workload, WorkloadId, WorkloadKind};
+use crate::policy::flagger;
 
 /// Something whose change concerns a workload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,6 +110,18 @@ impl Workloads {
                 self.linked.remove(link);
             }
         }
+    }
+
+    /// Gives a Flagger primary its target's opt-in, whichever of the two has changed. Returns that primary.
+    pub fn opt_in_primary(&mut self, changed: &WorkloadId, settings: &Settings) -> Option<WorkloadId> {
+        let is_primary = |it: &&WorkloadState| flagger::is_primary(&it.workload);
+        let primary =
+            self.get(changed).filter(is_primary).or_else(|| self.get(&flagger::primary_of(changed)))?;
+        let target = self.get(&flagger::target_of(&primary.workload)?)?;
+        let (id, interest) =
+            (primary.id().clone(), flagger::interest(&primary.workload, &target.workload, settings));
+        self.edit(&id, |state| state.interest = interest);
+        Some(id)
     }
 
     /// Keeps each Argo Rollout that has a `workloadRef` in step with its Deployment, whichever of the two has changed.

@@ -21,6 +21,10 @@ pub enum Tool {
     Terraform,
     #[strum(to_string = "kapp")]
     Kapp,
+    Pulumi,
+    Fleet,
+    #[strum(to_string = "flux-operator")]
+    FluxOperator,
 }
 
 impl Tool {
@@ -32,6 +36,14 @@ impl Tool {
             "argocd-controller" | "argocd-application-controller" => Some(Self::ArgoCd),
             "Terraform" | "HashiCorp" | "OpenTofu" => Some(Self::Terraform),
             "kapp" => Some(Self::Kapp),
+            "fleetagent" => Some(Self::Fleet),
+            "flux-operator" => Some(Self::FluxOperator),
+            // Its Helm releases are written under the name of its binary.
+            "pulumi-kubernetes" | "pulumi-resource-kubernetes" | "pulumi-resource-kubernetes.exe" => {
+                Some(Self::Pulumi)
+            }
+            // A server-side apply has a random suffix for each resource.
+            _ if manager.starts_with("pulumi-kubernetes-") && !manager.contains(' ') => Some(Self::Pulumi),
             // The provider writes under the name of its binary, which holds its version.
             _ if manager.starts_with("terraform-provider-helm") && !manager.contains(' ') => Some(Self::Helm),
             _ => None,
@@ -87,7 +99,7 @@ impl DeployOwner {
     pub fn speaks_for(&self, tool: Tool) -> bool {
         matches!(
             (self, tool),
-            (Self::Helm(_), Tool::Helm)
+            (Self::Helm(_), Tool::Helm | Tool::Fleet)
                 | (Self::Helm(_) | Self::HelmRelease { .. }, Tool::FluxHelm)
                 | (Self::Kustomization(_), Tool::FluxKustomize)
                 | (Self::Application { .. }, Tool::ArgoCd)

@@ -222,6 +222,7 @@ pub enum Fragility {
 /// Why a workload is left alone whatever its annotations say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Exemption {
+    /// It is still followed, and never restarted unasked, if its target opts in to config that Flagger does not track.
     #[strum(to_string = "it is a Flagger primary, which Flagger restarts itself")]
     Flagger,
     #[strum(to_string = "it is a run of a CronJob")]

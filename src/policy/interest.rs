@@ -22,7 +22,7 @@ pub struct KindInterest {
     pub named: Patterns,
     auto: bool,
     search: bool,
-    excluded: Vec<Name>,
+    pub(super) excluded: Vec<Name>,
 }
 
 impl KindInterest {

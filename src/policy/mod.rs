@@ -4,6 +4,7 @@ pub mod annotation;
 pub(crate) mod assess;
 pub(crate) mod deploys;
 pub mod duration;
+pub(crate) mod flagger;
 pub mod freeze;
 pub(crate) mod health;
 pub mod interest;

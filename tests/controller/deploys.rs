@@ -92,3 +92,32 @@ fn a_write_by_a_tool_whose_state_is_out_of_sight_is_given_time_to_settle() {
     kit.pass(11);
     kit.expect_restart(web);
 }
+
+#[test]
+fn each_tool_that_keeps_no_state_in_sight_is_given_time_to_settle() {
+    for manager in [
+        "pulumi-kubernetes",
+        "pulumi-kubernetes-4f2a9c01",
+        "pulumi-resource-kubernetes",
+        "fleetagent",
+        "flux-operator",
+    ] {
+        let (mut kit, db, [web]) = started(Settings::default(), [deployment("web")]);
+        kit.set_as(manager, db, &[("password", "two")]);
+        kit.pass(5);
+        kit.expect_hold(web, "settle");
+        kit.pass(11);
+        kit.expect_restart(web);
+    }
+}
+
+#[test]
+fn a_release_in_sight_answers_for_fleet_and_not_for_the_rest_of_a_pulumi_program() {
+    for (manager, seconds) in [("fleetagent", 5), ("pulumi-kubernetes-4f2a9c01", 16)] {
+        let (mut kit, db, [web]) = started(Settings::default(), [released()]);
+        kit.set_owner(RELEASE, Ok(Activity::Idle));
+        kit.set_as(manager, db, &[("password", "two")]);
+        kit.pass(seconds);
+        kit.expect_restart(web);
+    }
+}

@@ -7,6 +7,7 @@ mod corrections;
 mod debounce;
 mod deploys;
 mod failing;
+mod flagger;
 mod freezes;
 mod holds;
 mod jobs;

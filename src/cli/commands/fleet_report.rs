@@ -16,6 +16,7 @@ use crate::cluster::location::StateLocation;
 use crate::cluster::resources::Path;
 use crate::cluster::{api, inspect, resources};
 use crate::model::{Time, WorkloadId, WorkloadKind};
+use crate::policy::flagger;
 use crate::protocol::Resource;
 
 /// How much is read about each workload.
@@ -210,6 +211,12 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
         lender = json.map(|json| decoder.workload(id.kind, &json, api.now())).transpose()?;
     }
     let mut subject = Subject::new(instance, workload, lender);
+    if let Some(id) = flagger::target_of(&subject.workload)
+        && let Some(json) = found(api.get(&Path::workload(&id)).await)?
+    {
+        let target = decoder.workload(id.kind, &json, api.now())?;
+        subject.interest = flagger::interest(&subject.workload, &target, &instance.settings);
+    }
     if subject.needs_pods(depth == Depth::Full, api.now()) {
         subject.pods = Some(inspect::pods(api, &subject.workload).await?);
     }

@@ -28,7 +28,7 @@ use crate::policy::{annotation, intervals};
 pub struct Subject<'a> {
     instance: &'a Instance,
     pub workload: Workload,
-    interest: Interest,
+    pub interest: Interest,
     record: WorkloadRecord,
     pub pods: Option<Vec<Pod>>,
     pub namespace: NamespacePolicy,
@@ -85,7 +85,7 @@ impl<'a> Subject<'a> {
             Some("lull runs with --webhook-url, and so restarts nothing".into())
         } else if !settings.scope.workloads.contains(&kind) {
             Some(format!("lull's flags leave out every {kind}"))
-        } else if let Some(exemption) = self.workload.exemption {
+        } else if let Some(exemption) = self.workload.exemption.filter(|_| !self.interest.is_opted_in()) {
             Some(exemption.to_string())
         } else if !self.interest.is_opted_in() {
             let auto = &settings.keys.auto;

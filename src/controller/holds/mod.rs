@@ -72,6 +72,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(STALE, rollout::paused, &[&rollout::PAUSED]),
     rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &MANUAL]),
     rule(&[Begin, Continue], rollout::reverted, &[&rollout::UNDONE, &MANUAL]).yields(ToRequest),
+    rule(FIRST_WRITE, rollout::flagger_primary, &[&MANUAL]).yields(ToRequest),
     rule(FIRST_WRITE, freeze::namespace_unread, &[&RETRY]),
     rule(FIRST_WRITE, freeze::check, &[&freeze::FREEZE]),
     rule(FIRST_WRITE, policy::readable, &[&policy::BAD_ANNOTATION]).yields(ToRequest),

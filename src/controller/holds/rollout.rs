@@ -3,6 +3,7 @@
 use crate::controller::case::{Case, Ruling};
 use crate::model::{Hold, MANUAL, Outcome, ROLLOUT, Reason, Replacement, Reported, WaitsFor, Workload};
 use crate::policy::assess::Assessment;
+use crate::policy::flagger;
 use crate::policy::progress::Progress;
 use crate::policy::remedy::{Replacer, Standing};
 
@@ -84,6 +85,20 @@ pub(super) fn reverted(case: &Case<'_>) -> Ruling {
         }
         _ => Ruling::PASS,
     }
+}
+
+/// A restart of a primary would skip Flagger's analysis, and could fail one that is under way.
+pub(super) fn flagger_primary(case: &Case<'_>) -> Ruling {
+    let workload = &case.state.workload;
+    if !flagger::is_primary(workload) {
+        return Ruling::PASS;
+    }
+    let (name, namespace) = (workload.id.short(), &workload.id.namespace);
+    let detail = format!(
+        "it is a Flagger primary on config that Flagger does not track; promote a canary, or skip the analysis \
+         with: lull restart {name} -n {namespace}"
+    );
+    manual(case, &detail)
 }
 
 /// Whatever the remedy itself waits for, such as room under `maxUnavailable`.

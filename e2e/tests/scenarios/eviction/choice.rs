@@ -3,6 +3,7 @@
 use lull_e2e::process::scratch_path;
 
 use super::*;
+use crate::commands::cli::{assert_shown, run};
 
 /// A Secret, and the manifest of a Deployment that reads it.
 fn app(t: &Scenario) -> (Object, Manifest) {
@@ -59,17 +60,24 @@ fn null_annotations_are_evicted_if_the_selector_rules_out_a_label(scope: Scope) 
     assert_eq!(t.all_pods(&web).len(), 4);
 }
 
-fn a_flagger_primary_is_left_alone(scope: Scope) {
+/// As Flagger leaves the two after a promotion: the target has no pods, and the primary has no annotations.
+fn a_flagger_primary_on_untracked_config_is_reported_and_restarted_only_on_request(scope: Scope) {
     let t = Scenario::in_scope(scope);
-    let (db, web) = app(&t);
-    let primary = t.deploy(owned_by(web, "flagger.app/v1beta1", "Canary"));
+    let (db, target) = app(&t);
+    t.create(target.replicas(0));
+    let primary = deployment("web-primary").replicas(2).env_from(&db);
+    let primary = t.deploy(owned_by(primary, "flagger.app/v1beta1", "Canary"));
     let _lull = t.lull().start();
 
     t.set(&db, "password", "two");
-    t.barrier();
+    assert!(t.wait_event(&primary, "ManualRestartNeeded").message.contains("Flagger does not track"));
+    assert_shown(&t, &primary, "stale", Some("manual"));
     t.barrier();
     t.assert_no_writes();
     assert_eq!(t.stale_pods(&primary).len(), 2);
+
+    run(&t, "restart deployment/web-primary").expect(0, &[]);
+    assert_replaced_once(&t, &primary);
 }
 
 fn an_operators_pods_that_wait_to_be_deleted_are_reported_and_left(scope: Scope) {
@@ -131,7 +139,7 @@ in_both_scopes! {
     a_workload_that_an_operator_owns_is_evicted,
     a_workload_that_kapp_manages_is_evicted,
     null_annotations_are_evicted_if_the_selector_rules_out_a_label,
-    a_flagger_primary_is_left_alone,
+    a_flagger_primary_on_untracked_config_is_reported_and_restarted_only_on_request,
     an_operators_pods_that_wait_to_be_deleted_are_reported_and_left,
     an_operator_that_reverts_every_template_change_is_not_fought,
     a_template_strategy_that_is_reverted_twice_is_given_up_and_reported,
