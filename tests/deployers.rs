@@ -55,7 +55,7 @@ fn a_chart_that_is_never_built_does_not_hide_the_kustomization_that_applies_its_
         json!({"kustomize.toolkit.fluxcd.io/name": "app", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
     let applying = json!({"type": "Reconciling", "status": "True", "reason": "Progressing", "message": "Detecting drift for revision c"});
     let cluster = Cluster(json!({
-        "helmreleases": {"metadata": {"labels": labels}, "status": {"helmChart": "flux/web"}},
+        "helmreleases": {"metadata": {"labels": labels}, "status": {"helmChart": "flux/web", "lastAttemptedRevision": "0.1.0"}},
         "helmcharts": {
             "spec": {"sourceRef": {"kind": "GitRepository", "namespace": "flux", "name": "charts"}},
             "status": {"artifact": {"revision": "0.1.0"}, "observedSourceArtifactRevision": "a"},
@@ -67,6 +67,84 @@ fn a_chart_that_is_never_built_does_not_hide_the_kustomization_that_applies_its_
     let stage_after = |time| stage(&owner, &cluster, &Scope::default(), Time::default() + time);
     assert_eq!(stage_after(Duration::ZERO), Some(Stage::Ended { quiet_at: Time::default() + CHART_BUILD }));
     assert_eq!(stage_after(CHART_BUILD), Some(Stage::Writing));
+}
+
+/// Whether a HelmRelease waits to be upgraded to a chart that came in second 100. Its status was last `written` then.
+fn awaits_chart(kind: &str, revision: &str, status: &Value, written: i64) -> bool {
+    let [came, written] = [100, written].map(|second| Time::from_seconds(second).to_string());
+    let chart = json!({
+        "spec": {"sourceRef": {"kind": "HelmRepository"}},
+        "status": {"artifact": {"revision": revision, "lastUpdateTime": came}},
+    });
+    let release = json!({
+        "metadata": {"namespace": "flux", "managedFields": [{"subresource": "status", "time": written}]},
+        "spec": {"chartRef": {"kind": kind, "name": "web"}},
+        "status": status,
+    });
+    let cluster = json!({"helmreleases": release, "ocirepositories": chart, "helmcharts": chart, "externalartifacts": chart});
+    let owner = DeployOwner::HelmRelease { at: Address::new("flux", "web"), release: None };
+    stage(&owner, &Cluster(cluster), &Scope::default(), NOW).is_some()
+}
+
+#[test]
+fn a_chart_with_a_digest_is_new_only_if_that_differs() {
+    for (revision, tried, expected) in [
+        ("latest@sha256:a", "latest@sha256:a", false),
+        ("latest@sha256:a", "sha256:a", false),
+        ("1.2.3@sha256:a", "sha256:a", false),
+        ("sha256:a", "sha256:a", false),
+        ("latest@sha256:b", "latest@sha256:a", true),
+        ("1.2.4@sha256:b", "sha256:a", true),
+        ("sha256:b", "sha256:a", true),
+    ] {
+        for kind in ["OCIRepository", "ExternalArtifact"] {
+            let status = json!({"lastAttemptedRevisionDigest": tried});
+            assert_eq!(awaits_chart(kind, revision, &status, 150), expected, "{revision} after {tried}");
+        }
+    }
+}
+
+#[test]
+fn a_chart_whose_tag_is_not_its_version_is_new_only_until_a_run_has_begun_after_it() {
+    let at = |second| Time::from_seconds(second).to_string();
+    let upgraded = |began, ended| {
+        json!({
+            "lastAttemptedRevision": "1.2.3",
+            "history": [{"lastDeployed": at(began)}],
+            "conditions": [{"type": "Released", "status": "True", "lastTransitionTime": at(ended)}],
+        })
+    };
+    for (status, written, expected) in [
+        (upgraded(10, 20), 90, true),
+        (upgraded(100, 150), 150, false),
+        // It came during the upgrade to the chart before.
+        (upgraded(90, 150), 151, true),
+        // A run has found nothing to do.
+        (upgraded(10, 20), 100, false),
+    ] {
+        for kind in ["HelmChart", "ExternalArtifact"] {
+            assert_eq!(awaits_chart(kind, "v1.2.3", &status, written), expected, "{status}, {written}");
+        }
+    }
+    let failing = |reason: &str| {
+        let ready =
+            json!({"type": "Ready", "status": "False", "reason": reason, "lastTransitionTime": at(50)});
+        let status = json!({"lastAttemptedRevisionDigest": "sha256:a", "conditions": [ready]});
+        awaits_chart("OCIRepository", "2.0.0@sha256:b", &status, 150)
+    };
+    assert_eq!((failing("ChartMutateError"), failing("DependencyNotReady")), (false, true));
+}
+
+#[test]
+fn a_helm_release_that_is_too_old_to_show_its_runs_is_judged_by_helm_s_record() {
+    let old = json!({"apiVersion": "helm.toolkit.fluxcd.io/v2beta1"});
+    let cluster =
+        Cluster(json!({"helmreleases": old, "secrets": record("web", 2, "pending-upgrade", BEGAN)}));
+    let owner = DeployOwner::HelmRelease {
+        at: Address::new("flux", "web"),
+        release: Some(Address::new("shop", "web")),
+    };
+    assert_eq!(stage(&owner, &cluster, &Scope::default(), NOW), Some(Stage::Opaque));
 }
 
 /// The second in which the operation on release `web` began.

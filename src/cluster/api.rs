@@ -1,10 +1,9 @@
 //! The one way to the API server. Every call has a deadline and none is retried here; no body is ever logged.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
 use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use kube::{Client, Config};
@@ -17,7 +16,6 @@ use super::outage::Outage;
 use super::paging::Page;
 use super::resources::{Path, api_version, is_optional};
 use super::{FIELD_MANAGER, connect, decode};
-use crate::deployers::{Found, Lookup, Query};
 use crate::model::{Time, span};
 use crate::protocol::{Failure, Resource};
 
@@ -116,6 +114,9 @@ pub struct Terms {
     pub urgent: bool,
 }
 
+/// For a deploy tool's resource, by its usual API and its plural: the API in which this cluster serves it.
+type Versions = BTreeMap<(&'static str, &'static str), String>;
+
 struct Shared {
     config: Config,
     /// The client, and how often it has been replaced.
@@ -125,6 +126,7 @@ struct Shared {
     restored: Notify,
     /// Whether each API has a resource, and when that was found. Every namespace's watch asks the same.
     discovered: tokio::sync::Mutex<BTreeMap<String, (bool, Instant)>>,
+    versions: Mutex<Versions>,
     observer: Box<dyn Observer>,
 }
 
@@ -137,9 +139,17 @@ pub struct Api {
 impl Api {
     pub fn new(config: Config, observer: impl Observer) -> Result<Self, connect::Error> {
         let client = Mutex::new((connect::client(&config)?, 0));
-        let (clock, outage, restored, discovered) = Default::default();
-        let shared =
-            Shared { config, client, clock, outage, restored, discovered, observer: Box::new(observer) };
+        let (clock, outage, restored, discovered, versions) = Default::default();
+        let shared = Shared {
+            config,
+            client,
+            clock,
+            outage,
+            restored,
+            discovered,
+            versions,
+            observer: Box::new(observer),
+        };
         Ok(Self { shared: Arc::new(shared), terms: None })
     }
 
@@ -319,6 +329,10 @@ impl Api {
         self.call(method, &path, (header::CONTENT_TYPE, content_type), body.to_string()).await
     }
 
+    pub(super) fn versions(&self) -> MutexGuard<'_, Versions> {
+        self.shared.versions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Whether the cluster has a resource that lull watches.
     pub async fn has(&self, resource: Resource) -> Result<bool, Error> {
         Ok(!is_optional(resource) || self.serves(api_version(resource), &resource.to_string()).await?)
@@ -343,24 +357,4 @@ async fn refusal(response: Response<Body>, deadline: Duration) -> Error {
     let asked = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     let bytes = timeout(deadline, body.collect_bytes()).await.ok().and_then(Result::ok).unwrap_or_default();
     Error::from_status(head.status, &serde_json::from_slice(&bytes).unwrap_or_default(), asked)
-}
-
-impl Lookup for Api {
-    fn find(&self, query: Query) -> BoxFuture<'_, Result<Found, Failure>> {
-        Box::pin(async move {
-            let path = Path::collection(query.api, query.plural, query.namespace.as_deref());
-            let list = path.with_some("labelSelector", query.labels.as_deref());
-            let list = list.with_some("fieldSelector", query.fields.as_deref());
-            let result = match &query.name {
-                Some(name) => self.get_value(&path.join(name)).await.map(|object| vec![object]),
-                None => self.list_values(&list, query.metadata_only).await,
-            };
-            match result {
-                Ok(objects) => Ok(Found::Objects(objects)),
-                Err(error) if error.code() == Some(403) => Ok(Found::Forbidden(error.to_string())),
-                Err(error) if matches!(error.code(), Some(400 | 404)) => Ok(Found::Nothing),
-                Err(error) => Err(error.into()),
-            }
-        })
-    }
 }

@@ -9,6 +9,7 @@ pub(crate) mod inspect;
 pub(crate) mod lease;
 pub mod ledger;
 pub(crate) mod location;
+mod lookup;
 pub(crate) mod outage;
 mod paging;
 pub(crate) mod resources;

@@ -15,6 +15,12 @@ const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io/v1", "kustomizations")
 const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io/v2", "helmreleases");
 const SOURCE_API: &str = "source.toolkit.fluxcd.io/v1";
 const HEALTH_STAGE: &str = "Running health checks";
+/// The status of these does not show a run, so they count as out of sight.
+const SILENT_APIS: [&str; 3] = [
+    "helm.toolkit.fluxcd.io/v2beta1",
+    "kustomize.toolkit.fluxcd.io/v1beta1",
+    "kustomize.toolkit.fluxcd.io/v1beta2",
+];
 /// The most objects read along `dependsOn`.
 const MOST_DEPENDENCIES: usize = 16;
 /// How long a HelmChart is given to follow its source.
@@ -38,7 +44,8 @@ struct Object(Value);
 
 impl Object {
     async fn get(reader: &Reader<'_>, kind: Kind, at: &Address) -> Result<Option<Self>, Failure> {
-        Ok(reader.get(kind, &at.namespace, &at.name).await?.map(Self))
+        let found = reader.get(kind, &at.namespace, &at.name).await?;
+        Ok(found.filter(|it| !SILENT_APIS.contains(&text(it, "/apiVersion"))).map(Self))
     }
 
     fn text(&self, pointer: &str) -> &str {
@@ -247,13 +254,7 @@ async fn new_chart(reader: &Reader<'_>, object: &Object) -> Result<Activity, Fai
         Some((namespace, name)) => artifact(reader, "HelmChart", &Address::new(namespace, name)).await?,
         None => artifact_of(reader, object, "chartRef").await?,
     };
-    let is_new = |chart: &&Artifact| match chart.revision.rsplit_once('@') {
-        Some((_, digest)) => !["", digest].contains(&object.text("/status/lastAttemptedRevisionDigest")),
-        None => {
-            chart.source.text("/kind") == "HelmChart"
-                && chart.revision != object.text("/status/lastAttemptedRevision")
-        }
-    };
+    let is_new = |chart: &&Artifact| is_untried(object, chart);
     let activity = queued(reader, HELM_RELEASE, object, chart.as_ref().filter(is_new)).await?;
     let Some(chart) = chart.filter(|_| activity == Activity::Idle) else { return Ok(activity) };
     let upstream = artifact_of(reader, &chart.source, "sourceRef").await?;
@@ -265,6 +266,40 @@ async fn new_chart(reader: &Reader<'_>, object: &Object) -> Result<Activity, Fai
         let stage = Stage::Ended { quiet_at: upstream.at + CHART_BUILD };
         object.busy(&upstream.revision, upstream.at, stage, "may get a new chart from its source")
     }))
+}
+
+/// Whether helm-controller has yet to run on this artifact.
+fn is_untried(release: &Object, chart: &Artifact) -> bool {
+    let (differs, may_differ_for_good) = if chart.revision.contains(':') {
+        // It records the digest alone under a tag that is a version, and the whole revision under any other.
+        let tried = release.text("/status/lastAttemptedRevisionDigest");
+        let differs = !tried.is_empty() && tried.rsplit('@').next() != chart.revision.rsplit('@').next();
+        // It refuses a tag that is another version than the chart's, and then records nothing.
+        (differs, release.failure().is_some())
+    } else {
+        // It records the version in Chart.yaml. A chart that Flux has not packaged itself is named by its tag instead.
+        let is_packaged = matches!(chart.source.text("/spec/sourceRef/kind"), "GitRepository" | "Bucket");
+        (chart.revision != release.text("/status/lastAttemptedRevision"), !is_packaged)
+    };
+    differs && !(may_differ_for_good && last_run_began(release) >= Some(chart.at))
+}
+
+/// When a HelmRelease's latest run began, if that has ended and got as far as its chart.
+fn last_run_began(release: &Object) -> Option<Time> {
+    if release.run().is_some() || release.failure() == Some("DependencyNotReady") {
+        return None;
+    }
+    let writes = items(&release.0, "/metadata/managedFields").iter();
+    let ended = writes.filter(|it| it["subresource"] == "status").filter_map(|it| time(it, "/time")).max()?;
+    let mut outcomes = items(&release.0, "/status/conditions")
+        .iter()
+        .filter(|it| matches!(text(it, "/type"), "Released" | "TestSuccess" | "Remediated"));
+    // A run with no action takes no time to speak of. An upgrade takes minutes, in which a new chart may have come.
+    if outcomes.any(|it| time(it, "/lastTransitionTime").map(Time::next_second) >= Some(ended)) {
+        time(&release.0, "/status/history/0/lastDeployed")
+    } else {
+        Some(ended)
+    }
 }
 
 /// The Kustomization that applies a HelmRelease may be about to change it.

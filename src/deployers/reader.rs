@@ -22,7 +22,7 @@ pub(super) type Kind = (&'static str, &'static str);
 /// One object by name, or a list.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Query {
-    /// `v1`, or `<group>/<version>`.
+    /// `v1`, or `<group>/<version>`. A cluster that lacks this version is asked in the one that it has.
     pub api: &'static str,
     pub plural: &'static str,
     /// `None` is all namespaces.

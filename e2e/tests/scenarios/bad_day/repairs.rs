@@ -155,6 +155,31 @@ fn helm_4_repairs_a_rollout_that_is_past_its_deadline() {
     under_helm_past_the_deadline(HelmVersion::V4);
 }
 
+#[test]
+fn a_helm_release_repairs_a_rollout_that_is_past_its_deadline() {
+    let f = Flux::new();
+    let release = install(&f, &helm_release(&f, &short_deadline("one")));
+    let _lull = f.start_lull();
+    let upgrade = |values: &Value| {
+        let next = f.t.get(&release)["metadata"]["generation"].as_i64().unwrap() + 1;
+        f.push(&[("app", &helm_release(&f, values))]);
+        let ended = eventually("Flux has ended", || {
+            Some(f.t.get(&release)).filter(|seen| seen["status"]["observedGeneration"] == next)
+        });
+        condition(&ended, "Released")["reason"].clone()
+    };
+    repair_past_the_deadline(&f.t, REWORDED, |values| assert_eq!(upgrade(values), "UpgradeSucceeded"));
+    assert_eq!(
+        f.home.list(SECRET, "owner=helm").len(),
+        3,
+        "an install and two upgrades, with no remediation"
+    );
+
+    // A deploy's own rollout keeps Kubernetes's reason, on which Flux gives up.
+    let bad_image = Manifest(short_deadline("two")).merge(json!({"image": "app:bad"}));
+    assert_eq!(upgrade(&bad_image.0), "UpgradeFailed");
+}
+
 /// Argo CD fails a sync that meets such a Deployment, but leaves the good value in place.
 #[test]
 fn argo_cd_repairs_a_rollout_that_is_past_its_deadline_and_its_next_sync_succeeds() {

@@ -1,6 +1,7 @@
 //! Never in Flux's way. The CRDs are Flux's own. The controllers are a stand-in, or the real ones if `LULL_E2E_FLUX`
 //! names a folder of their binaries.
 
+mod chart_refs;
 mod kustomizations;
 mod real;
 pub mod releases;
@@ -18,6 +19,8 @@ use lull_e2e::{api::Verb, *};
 use self::valve::Valve;
 
 const GIT_REPOSITORY: Kind = Kind::new("source.toolkit.fluxcd.io/v1", "GitRepository");
+const OCI_REPOSITORY: Kind = Kind::new("source.toolkit.fluxcd.io/v1", "OCIRepository");
+const HELM_CHART: Kind = Kind::new("source.toolkit.fluxcd.io/v1", "HelmChart");
 const KUSTOMIZATION: Kind = Kind::new("kustomize.toolkit.fluxcd.io/v1", "Kustomization");
 const HELM_RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io/v2", "HelmRelease");
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

@@ -72,3 +72,55 @@ fn a_crd_that_is_installed_forbidden_and_removed_is_followed_without_a_restart_o
     t.barrier();
     assert_eq!(reads(), total, "with nothing to restart, lull has no reason to ask");
 }
+
+/// Flux 2.3 to 2.5 serve OCIRepositories as `v1beta2`, beside GitRepositories as `v1`. No controller runs here.
+#[test]
+fn a_source_is_read_in_the_version_that_is_served_before_and_after_an_upgrade_of_flux() {
+    const BETA: Kind = Kind::new("source.toolkit.fluxcd.io/v1beta2", "OCIRepository");
+    let t = Scenario::private();
+    install_crds(&t, |kind| [KUSTOMIZATION.name, GIT_REPOSITORY.name].contains(&kind));
+    let serve = |kind: Kind, other: Kind| {
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let versions = [(kind, true), (other, false)].map(|(it, on)| {
+            json!({"name": it.api_version.rsplit('/').next(), "served": on, "storage": on, "schema": schema})
+        });
+        t.apply(manifest(CRD, "ocirepositories.source.toolkit.fluxcd.io").merge(json!({"spec": {
+            "group": "source.toolkit.fluxcd.io",
+            "scope": "Namespaced",
+            "names": {"kind": kind.name, "plural": "ocirepositories"},
+            "versions": versions,
+        }})));
+        let is_listed = |kind: Kind| {
+            let listed = t.try_request(Verb::Get, &format!("/apis/{}", kind.api_version), &Value::Null);
+            listed.is_ok_and(|it| items(&it["resources"]).iter().any(|it| it["kind"] == kind.name))
+        };
+        eventually("only that version is served", || is_listed(kind) && !is_listed(other));
+    };
+    serve(BETA, OCI_REPOSITORY);
+    let source = json!({"kind": "OCIRepository", "name": "source"});
+    let spec = json!({"spec": {"interval": "1h", "prune": false, "sourceRef": source}});
+    let app = t.create(manifest(KUSTOMIZATION, "app").merge(spec));
+    let attempt = |revision: &str| {
+        let status = json!({"status": {"observedGeneration": 1, "lastAttemptedRevision": revision}});
+        t.request(Verb::MergePatch, &format!("{}/status", app.path()), &status);
+    };
+    attempt("one");
+    let db = t.create(secret("db", &[("password", "one")]));
+    let web = deployment("web").auto().env_from(&db).label("kustomize.toolkit.fluxcd.io/name", "app");
+    let web = t.deploy(web.label("kustomize.toolkit.fluxcd.io/namespace", &t.namespace));
+    let lull = t.lull().start();
+
+    for (restarts, revision, kind, other) in
+        [(0, "two", BETA, OCI_REPOSITORY), (1, "three", OCI_REPOSITORY, BETA)]
+    {
+        serve(kind, other);
+        t.apply(manifest(kind, "source").merge(json!({"status": {"artifact": {"revision": revision}}})));
+        t.set(&db, "password", revision);
+        lull.wait_metric("lull_held_workloads", &[("hold", "flux")], 1.0);
+        t.barrier();
+        t.assert_restarts(&web, restarts);
+        attempt(revision);
+        t.wait_fresh(&web);
+    }
+}

@@ -1,41 +1,55 @@
-//! helm-controller's writes, for the chart `e2e/charts/app`. No action times out. An upgrade whose hook fails is
+//! helm-controller's writes, for the chart `e2e/charts/app`. No action times out. An upgrade that fails is
 //! rolled back and not tried again, as under `remediateLastFailure` with no retries.
 
 use lull_e2e::{helm::APP_CHART, process::scratch_path};
 
 use super::*;
 
-const HELM_CHART: Kind = Kind::new("source.toolkit.fluxcd.io/v1", "HelmChart");
-const CHART_VERSION: &str = "0.1.0";
+const CHART_VERSION: &str = "1.0.0";
 
 pub(super) fn reconcile(run: &mut Run<'_>) -> Option<()> {
     let spec = run.seen["spec"].clone();
     if condition(&run.seen, "Stalled")["observedGeneration"] == run.seen["metadata"]["generation"] {
         return Some(());
     }
-    build_chart(run);
+    if spec["chartRef"].is_null() {
+        build_chart(run);
+    }
+    let (version, digest) = attempt(run);
     run.remove("Stalled").progress("Fulfilling prerequisites").report()?;
-    if run.seen["status"]["lastAttemptedGeneration"] == run.seen["metadata"]["generation"] {
+    run.seen["status"]["lastAttemptedRevisionDigest"] = json!(digest);
+    let status = &run.seen["status"];
+    if status["lastAttemptedGeneration"] == run.seen["metadata"]["generation"]
+        && status["lastAttemptedRevision"] == version
+    {
         if spec["driftDetection"]["mode"] == "enabled" {
             run.apply_all(&render(run, &spec).1)?;
         }
-        return run.succeed("UpgradeSucceeded");
+        let reason = text(&condition(&run.seen, "Released")["reason"]).to_owned();
+        return run.succeed(&reason);
     }
 
     let deployed = records(run, ",status=deployed").pop();
     let action = if deployed.is_none() { "install" } else { "upgrade" };
     run.seen["status"]["lastAttemptedGeneration"] = run.seen["metadata"]["generation"].clone();
-    run.seen["status"]["lastAttemptedRevision"] = json!(CHART_VERSION);
+    run.seen["status"]["lastAttemptedRevision"] = json!(version);
     run.seen["status"]["storageNamespace"] = json!(run.object.namespace);
     run.progress(&running(action)).set("Ready", "Unknown", "Progressing", &running(action)).report()?;
-    if release(run, action, &spec)? {
-        return run.remove("Remediated").succeed(if deployed.is_none() {
-            "InstallSucceeded"
-        } else {
-            "UpgradeSucceeded"
-        });
+    let began = now();
+    let succeeded = release(run, action, &spec)?;
+    let (number, status) = (records(run, "").len(), if succeeded { "deployed" } else { "failed" });
+    run.seen["status"]["history"] = json!([{
+        "name": spec["releaseName"], "namespace": spec["targetNamespace"], "version": number, "status": status,
+        "chartName": "app", "chartVersion": version, "digest": "sha256:0", "configDigest": "sha256:0",
+        "firstDeployed": began, "lastDeployed": began,
+    }]);
+    let outcome = format!("Helm {action} of release v{number}");
+    if succeeded {
+        let reason = if deployed.is_none() { "InstallSucceeded" } else { "UpgradeSucceeded" };
+        return run.remove("Remediated").set("Released", "True", reason, &outcome).succeed(reason);
     }
 
+    run.set("Released", "False", "UpgradeFailed", &outcome);
     run.set("Ready", "False", "UpgradeFailed", "Helm upgrade failed").report()?;
     // Only an action that makes a release sets `Ready` to unknown.
     run.progress(&running("rollback")).report()?;
@@ -55,6 +69,16 @@ pub(super) fn reconcile(run: &mut Run<'_>) -> Option<()> {
     );
     run.seen["status"]["observedGeneration"] = run.seen["metadata"]["generation"].clone();
     run.report()
+}
+
+/// The chart's version and digest, as helm-controller records them. The version is the one in Chart.yaml, whatever the
+/// artifact is called.
+fn attempt(run: &Run<'_>) -> (String, Option<String>) {
+    let revision = run.world.chart_revision(&run.seen);
+    let Some((_, hex)) = revision.split_once(':') else { return (CHART_VERSION.into(), None) };
+    // A tag that is a version has to be the chart's, and is then left out. Any other tag stays.
+    let digest = revision.strip_prefix(&format!("{CHART_VERSION}@")).unwrap_or(&revision);
+    (format!("{CHART_VERSION}+{}", &hex[..12]), Some(digest.into()))
 }
 
 fn running(action: &str) -> String {
@@ -81,10 +105,8 @@ fn release(run: &Run<'_>, action: &str, spec: &Value) -> Option<bool> {
     let mut succeeded = run_hooks(run, &hooks, &format!("pre-{action}"))?;
     if succeeded {
         run.apply_all(&manifests)?;
-        if spec[action]["disableWait"] != true {
-            run.wait_healthy(&manifests)?;
-        }
-        succeeded = run_hooks(run, &hooks, &format!("post-{action}"))?;
+        succeeded = (spec[action]["disableWait"] == true || run.wait_healthy(&manifests)?)
+            && run_hooks(run, &hooks, &format!("post-{action}"))?;
     }
     if succeeded {
         for earlier in records(run, ",status=deployed") {

@@ -37,7 +37,12 @@ pub(super) fn reconcile(run: &mut Run<'_>) -> Option<Option<Duration>> {
     if spec["wait"] == true {
         let checking = stage("Running health checks");
         run.progress(&checking).set("Healthy", "Unknown", "Progressing", &checking).report()?;
-        run.wait_healthy(&manifests)?;
+        if !run.wait_healthy(&manifests)? {
+            run.set("Reconciling", "True", "ProgressingWithRetry", &checking);
+            run.set("Healthy", "False", "HealthCheckFailed", "health check failed");
+            run.set("Ready", "False", "HealthCheckFailed", "health check failed").report()?;
+            return Some(Some(RETRY));
+        }
         run.set("Healthy", "True", "Succeeded", "Health check passed").report()?;
     }
     run.seen["status"]["lastAppliedRevision"] = json!(revision);

@@ -95,7 +95,8 @@ impl World {
                 let trigger = json!([
                     seen["metadata"]["generation"],
                     seen["metadata"]["annotations"][REQUESTED_AT],
-                    revision
+                    revision,
+                    self.chart_revision(&seen)
                 ]);
                 let is_due = std::mem::replace(&mut handled, trigger) != handled
                     || retry.is_some_and(|at| at <= Instant::now());
@@ -109,6 +110,14 @@ impl World {
             };
             retry = again.map(|delay| Instant::now() + delay);
         }
+    }
+
+    /// The revision of the artifact that a HelmRelease's `chartRef` leads to, if it has one.
+    fn chart_revision(&self, release: &Value) -> String {
+        let reference = &release["spec"]["chartRef"];
+        let kind = [OCI_REPOSITORY, HELM_CHART].into_iter().find(|kind| reference["kind"] == kind.name);
+        let source = kind.and_then(|kind| self.api.find(&self.api.object(kind, text(&reference["name"]))));
+        text(&source.unwrap_or_default()["status"]["artifact"]["revision"]).to_owned()
     }
 
     fn head(&self) -> Commit {

@@ -90,7 +90,15 @@ impl<'a> Run<'a> {
             .try_for_each(|manifest| self.apply(manifest, false).map(|written| drop(written.unwrap())))
     }
 
-    pub fn wait_healthy(&self, manifests: &[Manifest]) -> Option<()> {
+    /// Says whether all turned healthy. Both controllers give up at the first object that kstatus calls failed.
+    pub fn wait_healthy(&self, manifests: &[Manifest]) -> Option<bool> {
+        let has_failed = |object: &Object| {
+            object.kind == DEPLOYMENT && {
+                let seen = self.world.api.get(object);
+                seen["status"]["observedGeneration"] == seen["metadata"]["generation"]
+                    && condition(&seen, "Progressing")["reason"] == "ProgressDeadlineExceeded"
+            }
+        };
         let is_healthy = |object: &Object| match object.kind {
             DEPLOYMENT => {
                 let seen = self.world.api.get(object);
@@ -114,6 +122,12 @@ impl<'a> Run<'a> {
             HELM_RELEASE => is_ready(&self.world.api.get(object)),
             _ => true,
         };
-        self.world.until(|| manifests.iter().all(|manifest| is_healthy(&Object::of(&manifest.0))))
+        let objects: Vec<_> = manifests.iter().map(|manifest| Object::of(&manifest.0)).collect();
+        let mut failed = false;
+        self.world.until(|| {
+            failed = objects.iter().any(has_failed);
+            failed || objects.iter().all(is_healthy)
+        })?;
+        Some(!failed)
     }
 }
