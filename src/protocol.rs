@@ -87,6 +87,9 @@ pub enum Failure {
     /// A disruption budget forbids an eviction for now.
     #[error("{0}")]
     Blocked(String),
+    /// A Job's or CronJob's earlier run has to end first.
+    #[error("{0}")]
+    Running(String),
     /// RBAC, admission or validation: trying again soon will not help.
     #[error("{0}")]
     Refused(String),
@@ -127,6 +130,18 @@ pub enum Marker {
     },
 }
 
+/// One run of a CronJob.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// The Job's name, which is the same for every attempt at one change.
+    pub job: String,
+    pub marker: Marker,
+    /// A Job that was created in a later second reads today's config.
+    pub fresh_after: Time,
+    /// lull may read and delete Jobs, not only create them.
+    pub manages_jobs: bool,
+}
+
 /// One write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -147,11 +162,8 @@ pub enum Action {
     CopyJob(Marker),
     /// Delete the Job and create the copy. It can be repeated after any failure.
     ReplaceJob(JobRecord),
-    /// Create a Job from the CronJob. The name is the same for every attempt at one change.
-    RunCronJob {
-        job: String,
-        marker: Marker,
-    },
+    /// Create a Job from the CronJob, as its `concurrencyPolicy` allows.
+    RunCronJob(Run),
     /// Take a used approval, request or cause off the workload, if the annotation still has this value.
     ClearAnnotation {
         key: &'static str,
@@ -181,6 +193,8 @@ pub enum Done {
     },
     /// The Job to create, as JSON.
     Copied(Name),
+    /// Nothing was written, since the CronJob has begun a run on today's config by itself.
+    AlreadyRun,
     Other,
 }
 
@@ -220,7 +234,7 @@ impl WriteFailure {
             Failure::Conflict => Some(Self::Conflict),
             Failure::Refused(_) => Some(Self::Refused),
             Failure::Unavailable { .. } => Some(Self::Unavailable),
-            Failure::Gone | Failure::Blocked(_) | Failure::Expired => None,
+            Failure::Gone | Failure::Blocked(_) | Failure::Running(_) | Failure::Expired => None,
         }
     }
 }

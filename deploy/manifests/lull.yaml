@@ -66,10 +66,14 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete, patch]
-  # Learn which config a CronJob reads. It is never written.
+  # Learn which config a CronJob reads. Its spec is never written.
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [get, list, watch]
+  # Optional. List lull's run of a CronJob as active, so that scheduled runs obey its concurrencyPolicy.
+  - apiGroups: [batch]
+    resources: [cronjobs/status]
+    verbs: [patch]
   # Report restarts, holds and failures on the workload.
   - apiGroups: [""]
     resources: [events]

@@ -4,7 +4,9 @@ use super::apply::{Applier, Effects};
 use super::case::Warning;
 use super::episode::{Basis, Confirmed, Inspected, Intent, Phase, PodSnapshot};
 use super::notices;
-use crate::model::{BUDGET, JobRecord, Outcome, RETRY, Reason, Restart, WaitsFor, list, purpose};
+use crate::model::{
+    BUDGET, EARLIER_RUN, JobRecord, Outcome, RETRY, Reason, Restart, VerifiedFresh, WaitsFor, list, purpose,
+};
 use crate::policy::remedy::template;
 use crate::policy::{pacing, reverts};
 use crate::protocol::{Action, Done, Failure, Tally, Ticket, WriteFailure};
@@ -44,9 +46,13 @@ impl Applier<'_, '_> {
     pub fn written(&mut self, Intent { action, begins }: Intent, done: Done) -> Phase {
         let episode = self.episode();
         (episode.attempts, episode.unanswered) = (Default::default(), None);
-        if let Some((mut restart, announcement)) = begins {
-            template::accepted(&mut restart, &done, &self.state.workload);
-            self.begin((restart, announcement));
+        match begins {
+            Some((restart, _)) if done == Done::AlreadyRun => self.already_run(restart),
+            Some((mut restart, announcement)) => {
+                template::accepted(&mut restart, &done, &self.state.workload);
+                self.begin((restart, announcement));
+            }
+            None => {}
         }
         if matches!(done, Done::Marked { kept: false, .. }) {
             self.state.record.reverts = reverts::STRIPPED;
@@ -64,6 +70,16 @@ impl Applier<'_, '_> {
             });
         }
         Phase::Waiting(None)
+    }
+
+    /// A CronJob's own run has made lull's needless. Only `lull restart` waits to be told of one.
+    fn already_run(&mut self, restart: Restart) {
+        if self.state.record.has_unserved_request() {
+            self.begin((restart, "The CronJob has begun a run since `lull restart` asked for one".into()));
+        } else {
+            let Restart { seq, read_set_digest, .. } = restart;
+            self.state.record.verified = Some(VerifiedFresh { seq, read_set_digest });
+        }
     }
 
     /// Records a restart whose first write has been accepted.
@@ -112,7 +128,11 @@ impl Applier<'_, '_> {
         if let Some(warning) = notices::failure(what, failure) {
             self.effects.out.warn(self.state, warning);
         }
-        let hold = if matches!(failure, Failure::Blocked(_)) { &BUDGET } else { &RETRY };
+        let hold = match failure {
+            Failure::Blocked(_) => &BUDGET,
+            Failure::Running(_) => &EARLIER_RUN,
+            _ => &RETRY,
+        };
         Phase::BackingOff(hold.because(failure.to_string()).until(until))
     }
 }

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::deploy_cache::DeployCache;
 use super::episode::{Confirmed, Intent};
+use super::jobs::Jobs;
 use super::rollout_queue::RolloutQueue;
 use super::sources::SourceIndex;
 use super::state::WorkloadState;
@@ -34,8 +35,8 @@ pub(super) struct Context<'a> {
     pub namespace: Option<&'a NamespacePolicy>,
     /// The freeze of the whole instance.
     pub freeze: &'a Freeze,
-    /// The workload is a Job that lull is about to delete and create again.
-    pub replacing_job: bool,
+    /// The Jobs that lull is about to delete and create again.
+    pub jobs: &'a Jobs,
     pub now: Time,
 }
 
@@ -80,6 +81,7 @@ impl Case<'_> {
         (choice.remedy.next)(&Order {
             choice: *choice,
             key: self.context.key,
+            scope: &self.context.settings.scope,
             workload,
             template_holder: lender
                 .as_ref()

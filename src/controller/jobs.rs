@@ -20,6 +20,14 @@ struct Entry {
     phase: Phase,
     attempts: Attempts,
     told: bool,
+    /// What is left of the old Job, in words, as of the last attempt.
+    earlier_run: Option<String>,
+}
+
+impl Entry {
+    fn new(record: JobRecord, phase: Phase) -> Self {
+        Self { record, phase, attempts: Attempts::default(), told: false, earlier_run: None }
+    }
 }
 
 #[derive(Default)]
@@ -33,17 +41,17 @@ impl Jobs {
         self.entries.contains_key(id)
     }
 
+    pub fn earlier_run(&self, id: &WorkloadId) -> Option<&str> {
+        self.entries.get(id)?.earlier_run.as_deref()
+    }
+
     pub fn add(&mut self, id: WorkloadId, record: JobRecord) {
-        self.entries.insert(
-            id.clone(),
-            Entry { record, phase: Phase::Unsaved, attempts: Attempts::default(), told: false },
-        );
+        self.entries.insert(id.clone(), Entry::new(record, Phase::Unsaved));
         self.dirty.insert(id);
     }
 
     pub fn inherit(&mut self, stored: BTreeMap<WorkloadId, JobRecord>, now: Time) {
-        let entry =
-            |record| Entry { record, phase: Phase::Due(now), attempts: Attempts::default(), told: false };
+        let entry = |record| Entry::new(record, Phase::Due(now));
         *self = Self {
             entries: stored.into_iter().map(|(id, record)| (id, entry(record))).collect(),
             ..Self::default()
@@ -109,6 +117,9 @@ impl Jobs {
         match failure.filter(|failure| **failure != Failure::Gone) {
             Some(failure) => {
                 entry.phase = Phase::Due(now + entry.attempts.next_delay(failure, ticket));
+                if let Failure::Running(detail) = failure {
+                    entry.earlier_run = Some(detail.clone());
+                }
                 if matches!(failure, Failure::Refused(_)) && !std::mem::replace(&mut entry.told, true) {
                     out.tally(Tally::WriteFailed(id.clone(), WriteFailure::Refused));
                     let message = format!(

@@ -248,7 +248,7 @@ impl Controller {
             queue,
             namespace,
             freeze: &self.freeze,
-            replacing_job: jobs.contains(id),
+            jobs,
             now,
         }
     }

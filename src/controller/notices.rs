@@ -185,7 +185,7 @@ pub(super) fn failure(what: &str, failure: &Failure) -> Option<Warning> {
         }
         Failure::Refused(why) => Some(Warning::new(Reason::ReloadFail, why, retried())),
         Failure::Unavailable { .. } => Some(Warning::new(Reason::ReloadFail, (), retried())),
-        Failure::Conflict | Failure::Gone | Failure::Expired => None,
+        Failure::Conflict | Failure::Gone | Failure::Running(_) | Failure::Expired => None,
     }
 }
 

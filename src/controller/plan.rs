@@ -23,7 +23,7 @@ pub(super) struct Plan {
 pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Assessment<'_>) -> Plan {
     let mut findings = Vec::new();
     let verified_now = || assessment.fresh_as_of(context.sources.seq());
-    if !assessment.has_doubt() && !context.replacing_job {
+    if !assessment.has_doubt() && !context.jobs.contains(state.id()) {
         return Plan { next: Next::Fresh(None), findings };
     }
     let verdict =

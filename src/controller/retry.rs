@@ -16,6 +16,7 @@ impl Attempts {
         let (first, most) = match failure {
             Failure::Conflict | Failure::Gone | Failure::Expired => (20, 2_000),
             Failure::Blocked(_) => (1_000, 5_000),
+            Failure::Running(_) => (250, 5_000),
             Failure::Unavailable { .. } => (500, 30_000),
             Failure::Refused(_) => (5_000, 300_000),
         };

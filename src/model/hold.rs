@@ -59,6 +59,12 @@ pub(crate) const BUDGET: Hold = Hold::new(
     Reported::Never,
     "lull goes on when the disruption budget allows an eviction",
 );
+pub(crate) const EARLIER_RUN: Hold = Hold::new(
+    "earlier-run",
+    WaitsFor::Event,
+    Reported::IfLong,
+    "lull runs it when the earlier run has ended",
+);
 
 impl Hold {
     pub(crate) const fn new(

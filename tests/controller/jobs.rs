@@ -1,5 +1,7 @@
 //! Jobs and CronJobs have no pods to be judged by, so only lull's own record keeps them to one run for a change.
 
+use lull::protocol::Failure;
+
 use crate::kit::*;
 
 #[track_caller]
@@ -58,5 +60,20 @@ fn an_outage_of_long_ago_does_not_repeat_the_run_for_a_removed_key() {
     kit.outage(15);
     kit.pass(HOUR);
     kit.patch(db, json!({"data": {"hint": null}}));
+    expect_one_run(&mut kit, nightly);
+}
+
+#[test]
+fn a_wait_for_an_earlier_run_is_a_hold_and_no_failure() {
+    let (mut kit, db, [nightly]) = started(no_hold_events(), [workload("CronJob", "nightly")]);
+    kit.set(db, "password", "two");
+    for _ in 0..3 {
+        kit.fail_next_write(Failure::Running("Job nightly-1 has not ended".into()));
+        kit.pass_until_write();
+        kit.expect_write(nightly, "failed run-cron-job");
+        kit.expect_hold(nightly, "earlier-run");
+    }
+    assert_eq!(kit.tallies, [""; 0]);
+    kit.restart();
     expect_one_run(&mut kit, nightly);
 }

@@ -69,11 +69,18 @@
   group: batch
   resources: [jobs]
   writes: [create]
-- why: Learn which config a CronJob reads. It is never written.
+- why: Learn which config a CronJob reads. Its spec is never written.
   when: [cronjobs]
   group: batch
   resources: [cronjobs]
   verbs: [get, list, watch]
+- why: List lull's run of a CronJob as active, so that scheduled runs obey its concurrencyPolicy.
+  when: [cronjobs]
+  group: batch
+  resources: [cronjobs/status]
+  writes: [patch]
+  optional: true
+  without: a CronJob's scheduled run may overlap one of lull's, whatever its concurrencyPolicy
 - why: Restart Argo Rollouts. A custom resource's lists cannot be merged by a patch, hence update.
   when: [rollouts]
   group: argoproj.io

@@ -1,9 +1,9 @@
-//! Running a Job again, and a CronJob once.
+//! Running a Job again.
 
 use http::Method;
 use serde_json::{Value, json};
 
-use super::template::{child, put_marker};
+use super::template::put_marker;
 use crate::cluster::FIELD_MANAGER;
 use crate::cluster::api::{Api, Error, JSON, MERGE_PATCH, found};
 use crate::cluster::resources::Path;
@@ -15,17 +15,34 @@ use crate::protocol::{Failure, Marker};
 const GENERATED_LABELS: [&str; 4] =
     ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
 
-fn jobs(id: &WorkloadId) -> Path {
+pub(super) fn jobs(id: &WorkloadId) -> Path {
     Path::collection("batch/v1", "jobs", Some(&id.namespace))
 }
 
-async fn read(api: &Api, id: &WorkloadId, uid: &str) -> Result<Value, Failure> {
+pub(super) async fn read(api: &Api, id: &WorkloadId, uid: &str) -> Result<Value, Failure> {
     let object = api.get_value(&Path::workload(id)).await?;
     if object["metadata"]["uid"] == uid && object["metadata"]["deletionTimestamp"].is_null() {
         Ok(object)
     } else {
         Err(Failure::Gone)
     }
+}
+
+/// Whether a Job may still have a pod that runs. Like Kubernetes, this counts one that is suspended or has yet to start.
+pub(super) fn is_active(job: &Value) -> bool {
+    let ends = |it: &Value| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True";
+    let status = &job["status"];
+    // Before Kubernetes 1.31 a Job fails while its pods are still stopping.
+    !status["conditions"].as_array().is_some_and(|all| all.iter().any(ends))
+        || status["terminating"].as_u64() > Some(0)
+}
+
+/// Deletes a Job. An active one stays until its pods have gone, so its absence shows that they have.
+pub(super) async fn delete(api: &Api, path: &Path, uid: &str, is_active: bool) -> Result<(), Failure> {
+    let policy = if is_active { "Foreground" } else { "Background" };
+    let options = json!({ "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy, "preconditions": { "uid": uid } });
+    found(api.write(Method::DELETE, path, JSON, &options).await)?;
+    Ok(())
 }
 
 fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
@@ -35,7 +52,7 @@ fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
 }
 
 /// A Job named `name`, from the labels, annotations and spec of `from`.
-fn job(name: &str, from: &Value, owners: &Value, marker: &Marker) -> Value {
+pub(super) fn job(name: &str, from: &Value, owners: &Value, marker: &Marker) -> Value {
     let metadata = &from["metadata"];
     let metadata = json!({ "name": name, "labels": metadata["labels"], "annotations": metadata["annotations"], "ownerReferences": owners });
     let mut job =
@@ -77,17 +94,23 @@ pub(super) async fn copy(api: &Api, id: &WorkloadId, uid: &str, marker: &Marker)
 pub(super) async fn replace(api: &Api, id: &WorkloadId, record: &JobRecord) -> Result<(), Failure> {
     let path = Path::workload(id);
     let manifest = serde_json::from_str(&record.manifest).map_err(Error::from)?;
+    let stopping = || Failure::Running("the old Job's pods are still stopping".into());
     match found(api.get_value(&path).await)? {
         Some(standing) if standing["metadata"]["uid"] != *record.uid => {
             return hand_back(api, &path, &standing, &manifest).await;
         }
         Some(standing) if !standing["metadata"]["deletionTimestamp"].is_null() => {
-            return Err(Failure::Conflict);
+            let finalizers = standing["metadata"]["finalizers"].as_array().into_iter().flatten();
+            return Err(match finalizers.filter_map(Value::as_str).find(|it| *it != "foregroundDeletion") {
+                Some(finalizer) => Failure::Running(format!("the old Job has the finalizer {finalizer}")),
+                None => stopping(),
+            });
         }
-        Some(_) => {
-            let options = json!({ "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", "preconditions": { "uid": record.uid } });
-            found(api.write(Method::DELETE, &path, JSON, &options).await)?;
+        Some(standing) if is_active(&standing) => {
+            delete(api, &path, &record.uid, true).await?;
+            return Err(stopping());
         }
+        Some(_) => delete(api, &path, &record.uid, false).await?,
         None => {}
     }
     // A 409 is the original, still held by a finalizer, or the copy from an earlier attempt; the next attempt tells.
@@ -111,28 +134,5 @@ async fn hand_back(api: &Api, path: &Path, job: &Value, manifest: &Value) -> Res
             Ok(())
         }
         other => other.map(drop),
-    }
-}
-
-pub(super) async fn run_cron_job(
-    api: &Api,
-    id: &WorkloadId,
-    uid: &str,
-    name: &str,
-    marker: &Marker,
-) -> Result<(), Failure> {
-    let cron_job = read(api, id, uid).await?;
-    if cron_job["spec"]["suspend"] == true {
-        return Err(Failure::Conflict);
-    }
-    let owners = json!([{ "apiVersion": "batch/v1", "kind": "CronJob", "name": id.name, "uid": uid, "controller": true }]);
-    let mut run = job(name, &cron_job["spec"]["jobTemplate"], &owners, marker);
-    if let Some(annotations) = child(&mut run["metadata"], "annotations").and_then(Value::as_object_mut) {
-        annotations.entry("cronjob.kubernetes.io/instantiate").or_insert("manual".into());
-    }
-    match api.write(Method::POST, &jobs(id), JSON, &run).await {
-        // A Job of that name is this change's run, from an attempt whose answer was lost.
-        Err(error) if error.code() != Some(409) => Err(error.into()),
-        _ => Ok(()),
     }
 }

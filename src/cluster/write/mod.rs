@@ -1,6 +1,7 @@
 //! Every write to a workload or a pod. Each carries a precondition, so none lands on an object that has moved on.
 
 mod claims;
+mod cron_jobs;
 mod jobs;
 mod mark;
 mod revisions;
@@ -34,8 +35,8 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
         Action::Pod(step) => take_step(api, id, uid, step).await?,
         Action::CopyJob(marker) => return jobs::copy(api, id, uid, marker).await.map(Done::Copied),
         Action::ReplaceJob(record) => jobs::replace(api, id, record).await?,
-        Action::RunCronJob { job, marker } => jobs::run_cron_job(api, id, uid, job, marker).await?,
         Action::DisownContainers => claims::disown(api, id).await?,
+        Action::RunCronJob(run) => return cron_jobs::run(api, id, uid, run).await,
         Action::LabelRevision { selector, hash, cause } => {
             revisions::label(api, id, uid, selector, hash, cause).await?
         }

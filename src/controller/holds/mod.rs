@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use self::Yields::{ToCorrection, ToRequest};
 use super::case::Goal::{self, *};
 use super::case::{Case, Ruling};
-use crate::model::{BUDGET, Hold, MANUAL, RETRY, ROLLOUT};
+use crate::model::{BUDGET, EARLIER_RUN, Hold, MANUAL, RETRY, ROLLOUT};
 
 pub(super) struct Rule {
     /// It applies while lull has one of these goals.
@@ -61,8 +61,8 @@ const ANY_WRITE: &[Goal] = &[Begin, Continue, Unblock, UnblockOwn];
 const FIRST_WRITE: &[Goal] = &[Begin, Unblock];
 
 pub(super) const RULES: &[Rule] = &[
-    rule(ALWAYS, requests::job_copy, &[&requests::LEDGER]),
-    rule(ALWAYS, requests::backoff, &[&RETRY, &BUDGET]),
+    rule(ALWAYS, requests::job_copy, &[&requests::LEDGER, &EARLIER_RUN]),
+    rule(ALWAYS, requests::backoff, &[&RETRY, &BUDGET, &EARLIER_RUN]),
     rule(ALWAYS, debounce::quiet_period, &[&debounce::DEBOUNCE]).yields(ToRequest),
     rule(ALWAYS, rollout::new_template, &[&ROLLOUT]),
     rule(&[Confirm], rollout::replacements, &[&ROLLOUT]),

@@ -2,7 +2,7 @@
 
 use crate::controller::case::{Case, Goal, Ruling};
 use crate::controller::episode::Phase;
-use crate::model::{Hold, Reported, WaitsFor};
+use crate::model::{EARLIER_RUN, Hold, Reported, WaitsFor};
 
 pub(super) const LEDGER: Hold =
     Hold::new("ledger", WaitsFor::Event, Reported::IfLong, "lull tries again shortly");
@@ -11,7 +11,9 @@ pub(super) const DRY_RUN: Hold =
 
 pub(super) fn job_copy(case: &Case<'_>) -> Ruling {
     let detail = "the Job is deleted once its copy is safe in the ledger";
-    Ruling::wait(case.context.replacing_job.then(|| LEDGER.because(detail)))
+    let (jobs, id) = (case.context.jobs, case.state.id());
+    let earlier_run = jobs.earlier_run(id).map(|detail| EARLIER_RUN.because(detail));
+    Ruling::wait(earlier_run.or_else(|| jobs.contains(id).then(|| LEDGER.because(detail))))
 }
 
 pub(super) fn backoff(case: &Case<'_>) -> Ruling {

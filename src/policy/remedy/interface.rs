@@ -1,7 +1,7 @@
 //! What a remedy is given, and what it has to answer.
 
 use crate::model::{
-    Cause, Key, Name, Outcome, Patch, Pod, Restart, Strategy, TemplateStamp, Time, Wait, Workload,
+    Cause, Key, Name, Outcome, Patch, Pod, Restart, Scope, Strategy, TemplateStamp, Time, Wait, Workload,
     WorkloadId, count, list,
 };
 use crate::policy::intervals::StaleInterval;
@@ -78,6 +78,7 @@ impl Choice {
 pub(crate) struct Order<'a> {
     pub choice: Choice,
     pub key: &'a Key,
+    pub scope: &'a Scope,
     pub workload: &'a Workload,
     /// The object that holds the template, with its resourceVersion: the workload, or a Deployment that lends it one.
     pub template_holder: (&'a WorkloadId, &'a Name),

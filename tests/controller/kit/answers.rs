@@ -90,7 +90,7 @@ impl Kit {
             Action::Pod(Step::Delete(_)) => "delete",
             Action::CopyJob(_) => "copy-job",
             Action::ReplaceJob(_) => "replace-job",
-            Action::RunCronJob { .. } => "run-cron-job",
+            Action::RunCronJob(_) => "run-cron-job",
             Action::ClearAnnotation { key: "lull.dev/approved", .. } => "clear-approval",
             Action::ClearAnnotation { .. } => "clear-request",
             Action::DisownContainers => "disown",

@@ -147,7 +147,7 @@ impl Cluster {
                 self.create(Manifest { id, json: serde_json::from_str(&record.manifest).unwrap() }, "lull");
             }
             // The Job belongs to the CronJob, so lull would take no notice of it.
-            Action::RunCronJob { .. } | Action::LabelRevision { .. } => {}
+            Action::RunCronJob(_) | Action::LabelRevision { .. } => {}
             Action::RewordTimeout { version } => {
                 require(&self.objects[&id], version)?;
                 self.write(id, "lull-status", |object| {

@@ -6,7 +6,7 @@ use axum::extract::Request;
 use lull_e2e::*;
 
 /// The password that each of a Job's or CronJob's pods has read, oldest first.
-fn runs(t: &Scenario, workload: &Object) -> Vec<String> {
+pub fn runs(t: &Scenario, workload: &Object) -> Vec<String> {
     let is_own = |pod: &&Pod| pod.metadata["labels"]["app"] == workload.name;
     let pods = t.cluster.kubelet.pods(&workload.namespace);
     pods.iter().filter(is_own).map(|pod| pod.value("password").unwrap_or_default().to_owned()).collect()

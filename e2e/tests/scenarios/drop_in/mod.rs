@@ -6,6 +6,7 @@ pub mod batch;
 mod csi;
 mod custom_kinds;
 mod markers;
+mod overlaps;
 mod scope;
 pub mod sink;
 mod stand_ins;
