@@ -7,8 +7,8 @@ use serde_json::Value;
 use strum::{Display, VariantArray};
 
 use crate::model::{
-    Annotations, DeployOwner, JobRecord, Ledger, Name, Notice, Outcome, Pod, PodsAtWrite, Reading, Refused,
-    Source, SourceAnnotations, SourceId, SourceKind, Step, Time, Workload, WorkloadId, WorkloadKind,
+    Annotations, DeployOwner, JobRecord, Ledger, Mount, Name, Notice, Outcome, Pod, PodsAtWrite, Reading,
+    Refused, Source, SourceAnnotations, SourceId, SourceKind, Step, Time, Workload, WorkloadId, WorkloadKind,
 };
 
 /// What a watch is on.
@@ -41,10 +41,10 @@ impl WatchId {
 #[derive(Clone, Debug)]
 pub enum Object {
     Source(Box<Source>),
-    /// A SecretProviderClass, which has annotations and no data of its own.
-    Class(SourceId, SourceAnnotations),
-    /// A pod's mount of a class, named after its status object, as a sighting of that class.
-    Mount(Name, Box<Source>),
+    /// A SecretProviderClass, which has annotations and no data of its own, with the Secrets that the driver makes from it.
+    Class(SourceId, SourceAnnotations, Vec<Name>),
+    /// A pod's mount of a class, named after its status object.
+    Mount(Name, Box<Mount>),
     Workload(Box<Workload>),
     Namespace(Name, Annotations),
     DetachedPod(Name, WorkloadId),

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::deploy_cache::DeployCache;
 use super::episode::{Confirmed, Intent};
 use super::jobs::Jobs;
+use super::mounts::Mounts;
 use super::rollout_queue::RolloutQueue;
 use super::sources::SourceIndex;
 use super::state::WorkloadState;
@@ -28,6 +29,7 @@ pub(super) struct Context<'a> {
     pub key: &'a Key,
     pub watches: &'a WatchHealth,
     pub sources: &'a SourceIndex,
+    pub mounts: &'a Mounts,
     pub workloads: &'a Workloads,
     pub deploys: &'a DeployCache,
     pub queue: &'a RolloutQueue,

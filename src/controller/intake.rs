@@ -60,12 +60,12 @@ impl Controller {
                 }
                 self.spread(&id, news, live);
             }
-            Object::Class(id, annotations) => {
-                self.mounts.set_class(id.clone(), Some(annotations), epoch, &mut self.sources);
+            Object::Class(id, annotations, synced) => {
+                self.mounts.set_class(id.clone(), Some((annotations, synced)), epoch, &mut self.sources);
                 self.spread(&id, News::Listing, live);
             }
             Object::Mount(name, mount) if live => {
-                let id = mount.id.clone();
+                let id = mount.source.id.clone();
                 let news = self.mounts.applied(name, *mount, epoch, &mut self.sources, now);
                 self.spread(&id, news, live);
             }

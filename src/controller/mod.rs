@@ -243,6 +243,7 @@ impl Controller {
             key,
             watches,
             sources,
+            mounts: &self.mounts,
             workloads,
             deploys,
             queue,

@@ -4,42 +4,61 @@ use std::collections::BTreeMap;
 
 use super::sources::{News, SourceIndex};
 use super::watch_health::Epoch;
-use crate::model::{ManagerTime, Name, Source, SourceAnnotations, SourceId, Time, Watermark};
+use crate::model::{ManagerTime, Mount, Name, Source, SourceAnnotations, SourceId, Time, Watermark, limits};
 use crate::policy::recording::Sighting;
 use crate::policy::subscription::Sources;
 use crate::protocol::WatchId;
 
+struct Class {
+    annotations: SourceAnnotations,
+    /// The Secrets that the driver makes when a pod mounts it.
+    synced: Vec<Name>,
+    epoch: Epoch,
+}
+
 #[derive(Default)]
 pub(super) struct Mounts {
-    classes: BTreeMap<SourceId, (SourceAnnotations, Epoch)>,
+    classes: BTreeMap<SourceId, Class>,
     /// By namespace and the status object's name.
-    statuses: BTreeMap<(Name, Name), (Source, Epoch)>,
+    statuses: BTreeMap<(Name, Name), (Mount, Epoch)>,
 }
 
 impl Mounts {
     pub fn set_class(
         &mut self,
         id: SourceId,
-        annotations: Option<SourceAnnotations>,
+        class: Option<(SourceAnnotations, Vec<Name>)>,
         epoch: Epoch,
         index: &mut SourceIndex,
     ) {
-        index.set_annotations(&id, annotations.clone().unwrap_or_default());
-        match annotations {
-            Some(annotations) => self.classes.insert(id, (annotations, epoch)),
+        index.set_annotations(&id, class.as_ref().map(|(it, _)| it.clone()).unwrap_or_default());
+        match class {
+            Some((annotations, synced)) => self.classes.insert(id, Class { annotations, synced, epoch }),
             None => self.classes.remove(&id),
         };
     }
 
+    /// Whether the driver makes this Secret from this class. `None` if lull does not see the class.
+    pub fn syncs(&self, class: &SourceId, secret: &Name) -> Option<bool> {
+        self.classes.get(class).map(|class| class.synced.contains(secret))
+    }
+
     pub fn unseen_classes(&self, watch: &WatchId, epoch: Epoch) -> Vec<SourceId> {
-        let unseen =
-            self.classes.iter().filter(|(id, (_, seen))| watch.covers(&id.namespace) && *seen < epoch);
+        let unseen = self.classes.iter().filter(|(id, it)| watch.covers(&id.namespace) && it.epoch < epoch);
         unseen.map(|(id, _)| id.clone()).collect()
     }
 
-    /// Stores a status, and returns the one that it replaces.
-    pub fn put(&mut self, name: Name, mount: Source, epoch: Epoch) -> Option<Source> {
-        self.statuses.insert((mount.id.namespace.clone(), name), (mount, epoch)).map(|(old, _)| old)
+    /// Stores a status, and returns what the same pod had before.
+    pub fn put(&mut self, name: Name, mut mount: Mount, epoch: Epoch) -> Option<Source> {
+        let key = (mount.source.id.namespace.clone(), name);
+        let before = self.statuses.remove(&key).map(|(old, _)| old).filter(|old| old.pod == mount.pod);
+        if let Some(old) = before.as_ref().filter(|old| old.source.uid == mount.source.uid) {
+            mount.source.created = old.source.created;
+            mount.is_first |= old.is_first
+                && (&old.source.data, old.source.written) == (&mount.source.data, mount.source.written);
+        }
+        self.statuses.insert(key, (mount, epoch));
+        before.map(|old| old.source)
     }
 
     pub fn remove(&mut self, namespace: Name, name: Name) {
@@ -50,35 +69,64 @@ impl Mounts {
         self.statuses.retain(|(namespace, _), (_, seen)| !watch.covers(namespace) || *seen >= epoch);
     }
 
-    pub fn of(&self, class: &SourceId) -> impl Iterator<Item = &Source> {
+    pub fn of(&self, class: &SourceId) -> impl Iterator<Item = &Mount> {
         let from = self.statuses.range((class.namespace.clone(), Name::from(""))..);
         let in_namespace = from.take_while(|((namespace, _), _)| *namespace == class.namespace);
         in_namespace
             .map(|(_, (mount, _))| mount)
-            .filter(move |mount| mount.id == *class && has_objects(mount))
+            .filter(move |mount| mount.source.id == *class && has_objects(&mount.source))
     }
 
     /// Takes in a watch event. A new pod's status is no rotation: that pod has what it mounted.
     pub fn applied(
         &mut self,
         name: Name,
-        mount: Source,
+        mut mount: Mount,
         epoch: Epoch,
         index: &mut SourceIndex,
         now: Time,
     ) -> News {
-        let before = self.put(name, mount.clone(), epoch).filter(has_objects);
-        match before {
-            _ if !has_objects(&mount) => News::Nothing,
-            None => self.adopt(&mount, index, now),
-            Some(old) if old.data == mount.data || catches_up(&mount, index) => News::Nothing,
+        let stored = self.statuses.get(&(mount.source.id.namespace.clone(), name.clone()));
+        match stored.map(|(old, _)| old) {
+            // A StatefulSet's new pod has the old one's name, and takes over its status if that is still there.
+            Some(old) if old.pod != mount.pod => {
+                (mount.source.created, mount.is_first) = (mount.source.written.earliest_commit(), true);
+            }
+            Some(old) if old.source.uid == mount.source.uid => mount.source.created = old.source.created,
+            _ => {}
+        }
+        let source = mount.source.clone();
+        match self.put(name, mount, epoch).filter(has_objects) {
+            _ if !has_objects(&source) => News::Nothing,
+            None => self.adopt(&source, index, now),
+            Some(old) if old.data == source.data || catches_up(&source, index) => News::Nothing,
             Some(old) => {
                 // What this pod had is the version before the change, whatever other pods have.
                 self.adopt(&old, index, now);
                 index.rebase(&old);
-                index.observe(self.with_annotations(&mount), Sighting::Live, epoch, now)
+                self.rotate(&source, Sighting::Live, epoch, index, now)
             }
         }
+    }
+
+    /// Records a rotation, with the pods that have never had anything else than its versions.
+    fn rotate(
+        &self,
+        to: &Source,
+        sighting: Sighting,
+        epoch: Epoch,
+        index: &mut SourceIndex,
+        now: Time,
+    ) -> News {
+        let news = index.observe(self.with_annotations(to), sighting, epoch, now);
+        if news == News::Change {
+            let ahead = self.of(&to.id).filter(|it| it.is_first && it.source.data == to.data);
+            index.set_pods_ahead(
+                &to.id,
+                ahead.filter_map(|it| it.pod.clone()).take(limits::PODS_AHEAD).collect(),
+            );
+        }
+        news
     }
 
     /// Compares the mounts of every class in a watch's reach with the book, after a gap. Returns those that rotated.
@@ -89,25 +137,29 @@ impl Mounts {
         index: &mut SourceIndex,
         now: Time,
     ) -> Vec<SourceId> {
-        let mut latest: BTreeMap<&SourceId, &Source> = BTreeMap::new();
-        let rotated = |mount: &Source, index: &SourceIndex| {
+        let mut latest: BTreeMap<&SourceId, &Mount> = BTreeMap::new();
+        let rotated = |Mount { source: mount, is_first, .. }: &Mount, index: &SourceIndex| {
             let own = index.find(&mount.id).and_then(|record| record.history.unwatched_since);
             let since = own.into_iter().chain(gap.map(|gap| gap.at)).min();
-            mount.written > ManagerTime(mount.created)
+            !is_first
+                && mount.written > ManagerTime(mount.created)
                 && since.is_some_and(|since| mount.written.latest_commit() >= since.floor())
         };
         let mounts = self.statuses.values().map(|(mount, _)| mount);
-        for mount in mounts.filter(|mount| watch.covers(&mount.id.namespace) && has_objects(mount)) {
-            let best = latest.entry(&mount.id).or_insert(mount);
-            if (rotated(mount, index), mount.written) > (rotated(best, index), best.written) {
+        for mount in
+            mounts.filter(|mount| watch.covers(&mount.source.id.namespace) && has_objects(&mount.source))
+        {
+            let best = latest.entry(&mount.source.id).or_insert(mount);
+            if (rotated(mount, index), mount.source.written) > (rotated(best, index), best.source.written) {
                 *best = mount;
             }
         }
         let mut changed = Vec::new();
-        for (id, mount) in latest {
-            if rotated(mount, index) && index.find(id).is_some_and(|record| record.history.data != mount.data)
+        for (id, latest @ Mount { source: mount, .. }) in latest {
+            if rotated(latest, index)
+                && index.find(id).is_some_and(|record| record.history.data != mount.data)
             {
-                index.observe(self.with_annotations(mount), Sighting::Listed(gap), 0, now);
+                self.rotate(mount, Sighting::Listed(gap), 0, index, now);
                 changed.push(id.clone());
             } else {
                 self.adopt(mount, index, now);
@@ -123,7 +175,7 @@ impl Mounts {
             return index.observe(self.with_annotations(mount), Sighting::Listed(None), 0, now);
         };
         if record.history.data != mount.data
-            && !self.of(&mount.id).any(|other| other.data == record.history.data)
+            && !self.of(&mount.id).any(|other| other.source.data == record.history.data)
         {
             index.rebase(mount);
         }
@@ -132,12 +184,12 @@ impl Mounts {
 
     fn with_annotations(&self, mount: &Source) -> Source {
         let annotations =
-            self.classes.get(&mount.id).map(|(annotations, _)| annotations.clone()).unwrap_or_default();
+            self.classes.get(&mount.id).map(|class| class.annotations.clone()).unwrap_or_default();
         Source { annotations, ..mount.clone() }
     }
 }
 
-/// The driver makes a status before it has mounted anything.
+/// A provider may report no versions.
 fn has_objects(mount: &Source) -> bool {
     mount.data.iter().next().is_some()
 }
@@ -159,7 +211,7 @@ mod tests {
     #[test]
     fn a_rotation_in_a_gap_that_the_watermark_has_passed_is_a_change() {
         let (at, id) = (Time::from_seconds, SourceId::new("shop", SourceKind::SecretProviderClass, "vault"));
-        let mount = |written, value| Source {
+        let source = |written, value| Source {
             id: id.clone(),
             uid: Digest(1),
             version: None,
@@ -171,6 +223,7 @@ mod tests {
             annotations: Default::default(),
             provenance: Default::default(),
         };
+        let mount = |written, value| Mount { source: source(written, value), pod: None, is_first: false };
         let watch = WatchId { resource: Resource::Mounts, namespace: Some("shop".into()) };
         let (mut mounts, mut index) = (Mounts::default(), SourceIndex::default());
         mounts.applied("web".into(), mount(10, 1), 1, &mut index, at(10));

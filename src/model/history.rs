@@ -95,6 +95,10 @@ pub struct Change {
     /// It replaced an immutable source, of which kubelets may keep their copy for as long as a pod uses it.
     #[serde(skip_serializing_if = "is_default")]
     pub replaced_immutable: bool,
+    /// The UIDs of pods that had the next version from their start. The CSI driver gives a new pod the latest version,
+    /// and rotates the running pods later.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pods_ahead: Box<[Name]>,
 }
 
 impl Change {

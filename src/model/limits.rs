@@ -16,6 +16,8 @@ pub const CHANGES_SHOWN: usize = 3;
 pub const CHANGES: usize = 32;
 /// Former key digests kept for one source, beside those of its latest change.
 pub const FORMER_KEYS: usize = 10_000;
+/// Pods of which one CSI rotation remembers that they had its versions already. Any further ones count as stale.
+pub const PODS_AHEAD: usize = 256;
 /// ConfigMaps in the ledger.
 pub const SHARDS: usize = 32;
 /// Bytes in one of them; the API server refuses more than 1 MiB.

@@ -72,6 +72,9 @@ pub struct SourceAnnotations {
     pub soak: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
     pub ignore_keys: Box<[Name]>,
+    /// It is a Secret with the label of the Secrets Store CSI driver, which makes it from what a pod mounts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub synced: bool,
     /// Near misses, told to the workloads that read the source.
     #[serde(skip)]
     pub problems: Box<[String]>,
@@ -93,4 +96,15 @@ pub struct Source {
     pub data: Data,
     pub annotations: SourceAnnotations,
     pub provenance: Provenance,
+}
+
+/// What the Secrets Store CSI driver reports that one pod has mounted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    /// A sighting of the class, whose data is the version of each mounted object.
+    pub source: Source,
+    /// The pod's UID.
+    pub pod: Option<Name>,
+    /// The pod is known to have had these versions from its start.
+    pub is_first: bool,
 }

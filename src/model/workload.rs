@@ -250,6 +250,13 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Whether it is a Job or CronJob whose pods mount a SecretProviderClass. The Secrets that the driver syncs from
+    /// that exist only while a run does.
+    pub(crate) fn mounts_for_each_run(&self) -> bool {
+        let is_class = |it: &Reference| it.kind == SourceKind::SecretProviderClass;
+        self.id.kind.pods.is_none() && self.template.references.iter().any(is_class)
+    }
+
     /// The resourceVersion as a number, where it is one.
     pub fn sequence(&self) -> Option<u64> {
         self.version.parse().ok()

@@ -12,8 +12,8 @@ use super::staleness::{Evidence, Verdict};
 use super::subscription::{Sources, Subscription, TooManySources};
 use super::{intervals, remedy, subscription};
 use crate::model::{
-    ChangeSeq, NodeTime, Outcome, Pod, Request, Restart, Settings, Symptom, TemplateStamp, Time, Trouble,
-    VerifiedFresh, Workload, WorkloadRecord,
+    ChangeSeq, NodeTime, Outcome, Pod, Request, Restart, Settings, SourceKind, Symptom, TemplateStamp, Time,
+    Trouble, VerifiedFresh, Workload, WorkloadRecord,
 };
 
 /// A request by `lull restart` that is older than this was put back by an undo or a backup, and nobody waits for it.
@@ -76,7 +76,17 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
     let (over_limit, subscriptions) = (found.as_ref().err().copied(), found.unwrap_or_default());
     let intervals_since = |verified| -> (ChangeSeq, Vec<_>) {
         let through = intervals::verified_through(verified, &subscriptions, workload.id.kind);
-        (through, subscriptions.iter().flat_map(|it| intervals::of(it, through, settings)).collect())
+        let of = |it: &Subscription<'_>| match it.annotations.synced && workload.mounts_for_each_run() {
+            true => intervals::of_edits(it, through),
+            false => intervals::of(it, through, settings),
+        };
+        let mut found: Vec<_> = subscriptions.iter().flat_map(of).collect();
+        for interval in found.iter_mut().filter(|it| !it.mounted_later.is_empty()) {
+            if may_read_old_sync(workload, &subscriptions, sources) {
+                interval.mounted_later.clear();
+            }
+        }
+        (through, found)
     };
     let (mut verified, (mut verified_through, mut intervals)) =
         (record.verified, intervals_since(record.verified));
@@ -144,6 +154,19 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         versions_agree,
         choice,
     }
+}
+
+/// The CSI driver updates a synced Secret after the mount, so a pod with the new files can start on the old Secret. If
+/// the workload does not follow that Secret, only the class's rotation will bring it the new one.
+fn may_read_old_sync(
+    workload: &Workload,
+    subscriptions: &[Subscription<'_>],
+    sources: &impl Sources,
+) -> bool {
+    let secrets = workload.template.references.iter().filter(|it| it.kind == SourceKind::Secret);
+    secrets.map(|it| workload.id.sibling(it.kind, it.name.clone())).any(|id| {
+        subscriptions.iter().all(|it| it.id != id) && sources.find(&id).is_none_or(|it| it.annotations.synced)
+    })
 }
 
 /// The latest request by `lull restart`: one in the workload's annotation that is news, or else the one on record.

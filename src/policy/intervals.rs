@@ -24,6 +24,10 @@ pub struct StaleInterval {
     /// A pod that was created and started in this time has this very content: it is known, no container starts without
     /// the source, and no node may have served an older copy.
     pub is_certain: bool,
+    /// The UIDs of pods whose times mislead, by what the CSI driver reports: those that mounted a later version from
+    /// their start, and those that mounted this one before it reached any running pod.
+    pub mounted_later: Vec<Name>,
+    pub mounted_early: Vec<Name>,
     /// The change that made this version differ from today's, and the keys in which it does.
     pub change: Change,
     pub keys: BTreeSet<Name>,
@@ -92,12 +96,42 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
                 is_certain: !keys.is_empty()
                     && uses.iter().all(|usage| usage.required)
                     && history.past[..index].last().is_none_or(|earlier| earlier.end.cached.is_none()),
+                mounted_later: pods_ahead(&history.past[index..]),
+                mounted_early: pods_ahead(&history.past[index.saturating_sub(1)..index]),
                 change: Change { seq: change.latest_seq().max(end.latest_seq()), ..change.clone() },
                 keys,
             });
         }
     }
     intervals
+}
+
+fn pods_ahead(versions: &[Version]) -> Vec<Name> {
+    versions.iter().flat_map(|version| &version.end.pods_ahead).cloned().collect()
+}
+
+/// The same as [`of`], for a Secret that the CSI driver makes for each run of a Job or CronJob, and that goes with the
+/// run. Its coming and going are no change, whatever it comes with, since each run has what it mounted. Only edits are.
+pub(crate) fn of_edits(subscription: &Subscription<'_>, verified: ChangeSeq) -> Vec<StaleInterval> {
+    let is_open = |(_, it): &(usize, &Version)| it.end.event == Event::Edit && it.end.latest_seq() > verified;
+    let interval = |(index, Version { content, end }): (usize, &Version)| {
+        let mut keys = subscription.history.changed_keys(index);
+        keys.retain(|key| subscription.reads_key(key));
+        (matches!(content, Content::Known(_)) && !keys.is_empty()).then(|| StaleInterval {
+            source: subscription.id.clone(),
+            from: None,
+            until: end.bounds,
+            cached_until: end.cached.map(|(until, _)| until),
+            immutable: false,
+            needs_start: false,
+            is_certain: false,
+            mounted_later: Vec::new(),
+            mounted_early: Vec::new(),
+            change: Change { seq: end.latest_seq(), ..end.clone() },
+            keys: keys.into_iter().cloned().collect(),
+        })
+    };
+    subscription.changes().filter(is_open).filter_map(interval).collect()
 }
 
 /// When a version began, for the pods that may hold it.

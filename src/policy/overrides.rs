@@ -177,6 +177,7 @@ pub fn of_source(annotations: &Annotations, keys: &AnnotationKeys) -> SourceAnno
         ignored: is_true(&keys.ignore),
         matched: is_true(&keys.matched),
         staged: is_true(STAGED),
+        synced: false,
         ignore_keys: items(annotations.get(IGNORE_KEYS).unwrap_or_default()).map(Name::from).collect(),
         problems: near_miss::on_source(annotations, keys).into_iter().chain(bad_soak).collect(),
     }

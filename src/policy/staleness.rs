@@ -15,6 +15,8 @@ pub enum Proof {
     StartedBefore,
     #[strum(to_string = "it was created after the change")]
     CreatedAfter,
+    #[strum(to_string = "it mounted the new version from its start")]
+    Mounted,
     // The rest decide a tie, where the clocks cannot.
     #[strum(to_string = "it was last written before the change")]
     WrittenBefore,
@@ -44,8 +46,12 @@ pub struct Evidence<'a> {
 impl Evidence<'_> {
     /// `None` means that the pod may have read the version of the interval.
     pub fn clears(&self, pod: &Pod, interval: &StaleInterval) -> Option<Proof> {
+        if interval.mounted_later.contains(&pod.uid) {
+            return Some(Proof::Mounted);
+        }
         interval
             .from
+            .filter(|_| !interval.mounted_early.contains(&pod.uid))
             .and_then(|from| self.started_before(pod, from))
             .or_else(|| self.created_after(pod, interval))
     }

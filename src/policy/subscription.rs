@@ -143,21 +143,25 @@ pub fn subscriptions<'a>(
 }
 
 /// The required sources and keys that do not exist, each as a phrase. New pods could not start.
+/// `comes_with_pod` tells the sources that a new pod brings into being.
 pub fn missing(
     workload: &WorkloadId,
     template: &Template,
     sources: &impl Sources,
     scope: &Scope,
+    comes_with_pod: impl Fn(&SourceId) -> bool,
 ) -> Vec<String> {
     let mut missing = BTreeSet::new();
     for reference in &template.references {
         let (kind, name) = (reference.kind, &reference.name);
-        match sources.find(&workload.sibling(kind, name.clone())).filter(|record| !record.history.deleted) {
+        let id = workload.sibling(kind, name.clone());
+        match sources.find(&id).filter(|record| !record.history.deleted) {
             Some(record) => {
                 let needs = reference.uses.iter().flat_map(|usage| &usage.needs);
                 let absent = needs.filter(|key| record.history.data.get(key).is_none());
                 missing.extend(absent.map(|key| format!("key {key} of {kind} {name}")));
             }
+            None if comes_with_pod(&id) => {}
             None if scope.sees_all(kind, name) && reference.uses.iter().any(|usage| usage.required) => {
                 missing.insert(format!("{kind} {name}"));
             }

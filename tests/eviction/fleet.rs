@@ -180,6 +180,8 @@ impl Fleet {
             immutable: false,
             needs_start: false,
             is_certain: true,
+            mounted_later: Vec::new(),
+            mounted_early: Vec::new(),
             change: Change { seq: lull::model::ChangeSeq(1), ..Change::default() },
             keys: ["password".into()].into(),
         };

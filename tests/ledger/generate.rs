@@ -39,11 +39,12 @@ prop_compose! {
         (seq, after, by, untimed, replaced_immutable) in any::<(u64, Option<u64>, Option<u64>, bool, bool)>(),
         (earliest, latest, written) in (time(), time(), time().prop_map(ManagerTime)),
         writer in option::of(text()),
+        pods_ahead in proptest::collection::vec(text(), 0..3),
         event in select(&[Event::Edit, Event::Creation, Event::Deletion][..]),
         cached in option::of((time(), any::<u64>().prop_map(ChangeSeq))),
     ) -> Change {
         let bounds = Bounds { earliest, latest, after, by };
-        Change { seq: ChangeSeq(seq), event, bounds, written, untimed, writer, cached, replaced_immutable }
+        Change { seq: ChangeSeq(seq), event, bounds, written, untimed, writer, cached, replaced_immutable, pods_ahead: pods_ahead.into() }
     }
 }
 

@@ -130,6 +130,10 @@ impl Meta<'_> {
         Some((due - Duration::from_secs(grace.unwrap_or(0)), due))
     }
 
+    pub fn owner(&self, kind: &str) -> Option<&OwnerReference> {
+        self.owner_references.iter().flatten().find(|owner| owner.kind == kind)
+    }
+
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
     }

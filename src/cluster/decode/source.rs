@@ -3,14 +3,21 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::decoder::{Decoder, Error};
 use super::meta::{self, Fields, Meta, Owns, TextMap, entries};
+use super::template::{items, text};
 use crate::cluster::location::INSTANCE_LABEL;
 use crate::deployers::Labelled;
-use crate::model::{Data, Digest, HELM_RECORD_PREFIX, ManagerTime, Name, Source, SourceId, SourceKind, Time};
+use crate::model::{
+    Data, Digest, HELM_RECORD_PREFIX, ManagerTime, Mount, Name, Source, SourceId, SourceKind, Time,
+};
 use crate::policy::overrides;
 use crate::protocol::Object;
+
+/// The label that the CSI driver puts on the Secrets that it makes.
+const SYNCED_LABEL: &str = "secrets-store.csi.k8s.io/managed";
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -62,14 +69,19 @@ impl Decoder {
         let text = entries(&data).map(|(key, value)| digest(key, value.as_bytes()));
         let binary = entries(&binary_data)
             .map(|(key, value)| digest(key, &STANDARD.decode(value).unwrap_or_else(|_| value.into())));
-        let source = self.sighting(id, &metadata, text.chain(binary).collect(), Fields::has_data, now);
+        let mut source = self.sighting(id, &metadata, text.chain(binary).collect(), Fields::has_data, now);
+        source.annotations.synced =
+            kind == SourceKind::Secret && metadata.label(SYNCED_LABEL) == Some("true");
         Ok(Some(Source { immutable: immutable == Some(true), ..source }))
     }
 
     pub(super) fn class(&self, json: &str) -> Result<Object, Error> {
         let (meta, keys) = (meta::of(json)?, &self.settings.keys);
         let id = SourceId::new(meta.namespace(), SourceKind::SecretProviderClass, meta.name());
-        Ok(Object::Class(id, overrides::of_source(&meta.annotations(keys), keys)))
+        let class: Value = serde_json::from_str(json)?;
+        let synced =
+            items(&class["spec"]["secretObjects"]).iter().map(|it| text(&it["secretName"]).trim().into());
+        Ok(Object::Class(id, overrides::of_source(&meta.annotations(keys), keys), synced.collect()))
     }
 
     pub(super) fn mount(&self, json: &str, now: Time) -> Result<Option<Object>, Error> {
@@ -82,7 +94,10 @@ impl Decoder {
         let digest = self.digester(&id);
         let data = status.objects.iter().flatten().map(|it| digest(&it.id, it.version.as_bytes())).collect();
         let source = self.sighting(id, &metadata, data, Fields::has_status, now);
-        Ok(Some(Object::Mount(metadata.name().into(), Box::new(source))))
+        let pod = metadata.owner("Pod").map(|pod| pod.uid.as_str().into());
+        // The status is no subresource, so any change of it raises the generation.
+        let mount = Mount { source, pod, is_first: metadata.generation == Some(1) };
+        Ok(Some(Object::Mount(metadata.name().into(), Box::new(mount))))
     }
 
     fn sighting(&self, id: SourceId, meta: &Meta<'_>, data: Data, owns: Owns, now: Time) -> Source {

@@ -68,8 +68,16 @@ pub(super) fn source(json: &str) -> Option<SourceRecord> {
             event
         };
         let untimed = bounds.latest != written.earliest_commit();
-        let end =
-            Change { seq: serial, event, bounds, written, untimed, writer, cached: None, replaced_immutable };
+        let end = Change {
+            seq: serial,
+            event,
+            bounds,
+            written,
+            untimed,
+            writer,
+            replaced_immutable,
+            ..Change::default()
+        };
         history.past.insert(0, Version { content, end });
         history.first = Some(serial);
     }

@@ -1,8 +1,8 @@
 //! Holds for sources with which a restart would do no good.
 
 use crate::controller::case::{Case, Finding, Goal, Ruling};
-use crate::model::{Hold, Reason, Reported, SourceId, Time, WaitsFor, Workload, list};
-use crate::policy::subscription;
+use crate::model::{Hold, Reason, Reference, Reported, SourceId, SourceKind, Time, WaitsFor, Workload, list};
+use crate::policy::subscription::{self, Sources};
 
 pub(super) const MISSING: Hold = Hold::new(
     "missing-source",
@@ -37,7 +37,8 @@ pub(super) fn outage(&Case { context, assessment, goal, .. }: &Case<'_>) -> Ruli
 /// Nothing restarts while new pods could not start.
 pub(super) fn missing(case: &Case<'_>) -> Ruling {
     let (Workload { id, template, .. }, context) = (&case.state.workload, case.context);
-    let missing = subscription::missing(id, template, context.sources, &context.settings.scope);
+    let is_synced = |source: &SourceId| is_synced_by_its_runs(case, source);
+    let missing = subscription::missing(id, template, context.sources, &context.settings.scope, is_synced);
     if missing.is_empty() {
         return Ruling::PASS;
     }
@@ -45,6 +46,20 @@ pub(super) fn missing(case: &Case<'_>) -> Ruling {
     let message =
         format!("Not restarting for {changes}: {detail}. Restore what is missing, or make it optional");
     Ruling::wait(MISSING.because(&detail)).warn(Reason::SourceMissing, detail, message)
+}
+
+/// Whether the CSI driver makes this Secret when a pod of a Job or CronJob mounts its class. Where lull does not see the
+/// class, it goes by the label that the Secret had. One that it has never seen may well be such a Secret.
+fn is_synced_by_its_runs(&Case { context, state, .. }: &Case<'_>, source: &SourceId) -> bool {
+    let had_label = || context.sources.find(source).is_none_or(|record| record.annotations.synced);
+    let syncs = |class: &Reference| {
+        let class = state.id().sibling(class.kind, class.name.clone());
+        context.mounts.syncs(&class, &source.name).unwrap_or_else(had_label)
+    };
+    let references = state.workload.template.references.iter();
+    source.kind == SourceKind::Secret
+        && state.workload.mounts_for_each_run()
+        && references.filter(|it| it.kind == SourceKind::SecretProviderClass).any(syncs)
 }
 
 /// An immutable source was created again. The old pods are replaced once, and the new ones are never called fresh.

@@ -181,6 +181,15 @@ impl SourceIndex {
         self.edit(&source.id, |record| record.history.data = source.data.clone());
     }
 
+    /// Notes which pods had a class's latest change from their start.
+    pub fn set_pods_ahead(&mut self, id: &SourceId, pods: Box<[Name]>) {
+        self.edit(id, |record| {
+            if let Some(last) = record.history.past.last_mut() {
+                last.end.pods_ahead = pods;
+            }
+        });
+    }
+
     pub fn set_annotations(&mut self, id: &SourceId, annotations: SourceAnnotations) {
         self.edit(id, |record| record.annotations = annotations);
     }

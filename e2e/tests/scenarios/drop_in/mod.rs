@@ -4,6 +4,7 @@ mod alerts;
 mod annotations;
 pub mod batch;
 mod csi;
+mod csi_driver;
 mod custom_kinds;
 mod markers;
 mod overlaps;

@@ -107,13 +107,3 @@ pub fn mounting(workload: Manifest, class: &Object) -> Manifest {
     let attributes = json!({"secretProviderClass": class.name});
     workload.mount(json!({"csi": {"driver": "secrets-store.csi.k8s.io", "volumeAttributes": attributes}}))
 }
-
-/// Says, as the driver does, which version of its secret a pod has mounted.
-pub fn report_mount(t: &Scenario, pod: &Pod, class: &Object, version: &str) -> Object {
-    t.apply(manifest(MOUNT, &format!("{}-{}", pod.object.name, class.name)).merge(json!({"status": {
-        "podName": pod.object.name,
-        "secretProviderClassName": class.name,
-        "mounted": true,
-        "objects": [{"id": "secret/db", "version": version}],
-    }})))
-}

@@ -2,6 +2,7 @@
 
 use lull_e2e::*;
 
+use super::csi_driver::report_mount;
 use super::{
     alerts::restart_text,
     app, deploy_all,
