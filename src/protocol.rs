@@ -8,7 +8,8 @@ use strum::{Display, VariantArray};
 
 use crate::model::{
     Annotations, DeployOwner, JobRecord, Ledger, Mount, Name, Notice, Outcome, Pod, PodsAtWrite, Reading,
-    Refused, Source, SourceAnnotations, SourceId, SourceKind, Step, Time, Workload, WorkloadId, WorkloadKind,
+    Refused, Source, SourceAnnotations, SourceId, SourceKind, Step, Template, Time, Workload, WorkloadId,
+    WorkloadKind,
 };
 
 /// What a watch is on.
@@ -104,6 +105,8 @@ pub enum Failure {
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
     pub pods: Vec<Pod>,
+    /// What they read, for a workload whose template lull has no other way to know.
+    pub template: Option<Template>,
     /// The workload as read after the pods, if that was asked for.
     pub workload: Option<Box<Workload>>,
     /// The namespace's annotations, where namespaces are not watched.
@@ -151,6 +154,12 @@ pub enum Action {
         version: Name,
         marker: Marker,
         hash: Name,
+    },
+    /// Give `target`'s template the markers of the workload's `stable` revision, or with none take its markers off.
+    Unmark {
+        target: WorkloadId,
+        version: Name,
+        stable: Option<Name>,
     },
     /// A JSON merge patch on the workload, if it still has this resourceVersion.
     Merge {

@@ -6,7 +6,9 @@ use super::api::{Api, Error};
 use super::decode::{self, Decoder, OwnedPod};
 use super::resources::Path;
 use super::shared_pod_list::SharedPodList;
-use crate::model::{CurrentRevision, Name, Parent, Pod, PodsAtWrite, PodsRow, Workload, WorkloadId};
+use crate::model::{
+    CurrentRevision, Name, Parent, Pod, PodsAtWrite, PodsRow, Template, Workload, WorkloadId,
+};
 use crate::protocol::{Inspection, Object, Resource};
 
 /// With `reread`, that object is read last, so that its resourceVersion is as young as it can be.
@@ -32,21 +34,25 @@ pub async fn inspect(
         }
     };
     let pods = async {
+        if workload.template.from_pods {
+            return survey(api, decoder, workload).await.map(|(pods, template)| (pods, Some(template)));
+        }
         let picked = match shared {
             Some(shared) => pick(workload, shared.pods(api).await?),
             None => None,
         };
-        if let Some(pods) = picked { Ok(pods) } else { pods(api, workload).await }
+        Ok((if let Some(pods) = picked { pods } else { pods(api, workload).await? }, None))
     };
     let earlier = futures::future::try_join_all(as_of.iter().map(|version| pods_at(api, workload, *version)));
-    let (pods, (namespace, namespace_refused), earlier_pods) = futures::try_join!(pods, namespace, earlier)?;
+    let ((pods, template), (namespace, namespace_refused), earlier_pods) =
+        futures::try_join!(pods, namespace, earlier)?;
     let workload = match reread {
         Some(id) => {
             Some(Box::new(decoder.workload(id.kind, &api.get(&Path::workload(id)).await?, api.now())?))
         }
         None => None,
     };
-    Ok(Inspection { pods, workload, namespace, namespace_refused, earlier_pods })
+    Ok(Inspection { pods, template, workload, namespace, namespace_refused, earlier_pods })
 }
 
 /// The workload's pods that have not finished. Jobs and CronJobs are judged without any.
@@ -65,6 +71,27 @@ pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
         };
     }
     Ok(own_pods(workload, found, &revisions))
+}
+
+/// The pods of a workload that holds no template, and what they read between them.
+pub async fn survey(
+    api: &Api,
+    decoder: &Decoder,
+    workload: &Workload,
+) -> Result<(Vec<Pod>, Template), Error> {
+    let own = |json: &str| {
+        let found = decode::pod(workload.id.kind, json)?.filter(|found| belongs(workload, found, &[]));
+        found.map(|found| Ok((found, decoder.pod_template(json)?))).transpose()
+    };
+    let (found, templates): (Vec<_>, Vec<_>) =
+        api.list(&selected(workload, "v1", "pods"), false, own).await?.into_iter().unzip();
+    let revisions = Revisions { owned: Vec::new(), current: workload.status.revision.clone() };
+    let pods = own_pods(workload, found, &revisions);
+    let newest = pods.iter().zip(&templates).max_by_key(|(pod, _)| (pod.current, pod.created));
+    let annotations = newest.map(|(_, template)| template.annotations.clone()).unwrap_or_default();
+    let mut all = Template { annotations, references: Vec::new(), ..workload.template.clone() };
+    templates.iter().for_each(|template| all.read_also(&template.references));
+    Ok((pods, all))
 }
 
 /// The pods that existed as of a resourceVersion. A Job or CronJob is judged by its own creation, so it is listed itself.

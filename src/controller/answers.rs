@@ -61,6 +61,15 @@ impl Applier<'_, '_> {
         if let Done::Copied(manifest) = done {
             jobs.add(state.id().clone(), JobRecord { uid: state.workload.uid.clone(), manifest });
         }
+        if let (Action::Unmark { .. }, Some(restart)) = (&action, &mut state.record.restart) {
+            (restart.outcome, restart.patch) = (Some(Outcome::Superseded), None);
+            out.tally(Tally::Ended(Outcome::Superseded));
+            let text = format!(
+                "Took back the aborted restart for {}: the config is again what the running pods have",
+                state.restart_purpose()
+            );
+            out.tell(state, Reason::RestartWithdrawn, text, None);
+        }
         if let Action::Pod(step) = action {
             out.tell_step(state, &step);
             // Each pod that goes is progress, so the deadline starts afresh.
@@ -112,6 +121,9 @@ impl Applier<'_, '_> {
         let requested = self.state.record.request.is_some_and(|request| !request.done);
         let what = match &begins {
             Some((restart, _)) => format!("The restart for {} failed", purpose(&restart.causes, requested)),
+            None if matches!(action, Action::Unmark { .. }) => {
+                "Its aborted restart could not be taken back".into()
+            }
             None => "A stale pod could not be removed".into(),
         };
         let episode = self.episode();

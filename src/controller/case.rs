@@ -57,6 +57,8 @@ pub(super) enum Goal {
     /// Remove an unready stale pod that blocks a StatefulSet's rollout: someone else's, or lull's own.
     Unblock,
     UnblockOwn,
+    /// Take back an aborted restart, since the config is again what the running pods have.
+    Withdraw,
     /// Nothing: the stale pods are none that a restart would replace.
     LeaveAlone,
 }
@@ -78,16 +80,13 @@ pub(super) struct Case<'a> {
 impl Case<'_> {
     /// The remedy's next write.
     pub fn write(&self) -> Result<Write, Wait> {
-        let WorkloadState { workload, lender, .. } = self.state;
         let Assessment { choice, subscriptions, intervals, .. } = self.assessment;
         (choice.remedy.next)(&Order {
             choice: *choice,
             key: self.context.key,
             scope: &self.context.settings.scope,
-            workload,
-            template_holder: lender
-                .as_ref()
-                .map_or((&workload.id, &workload.version), |it| (&it.id, &it.version)),
+            workload: &self.state.workload,
+            template_holder: self.state.template_holder(),
             subscriptions,
             intervals,
             verdict: self.verdict,

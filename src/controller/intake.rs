@@ -130,6 +130,9 @@ impl Controller {
         result: Result<Inspection, Failure>,
         now: Time,
     ) {
+        if self.scheduler.surveyed(id, ticket, &result) {
+            return;
+        }
         if self
             .scheduler
             .workloads
@@ -154,7 +157,7 @@ impl Controller {
             Ok(inspection) if inspection.workload.as_deref().is_some_and(is_ahead) => {
                 (Err(Failure::Conflict), None)
             }
-            Ok(Inspection { pods, workload, namespace, namespace_refused, earlier_pods }) => {
+            Ok(Inspection { pods, workload, namespace, namespace_refused, earlier_pods, .. }) => {
                 pods.iter().for_each(|pod| self.watches.check_order(pod.created, pod.version));
                 let namespace =
                     namespace.map(|it| NamespacePolicy::parse(&id.namespace, &it, &self.settings.keys));

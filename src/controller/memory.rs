@@ -81,7 +81,13 @@ impl Controller {
     pub(super) fn sweep(&mut self, now: Time) {
         self.next_sweep = now + SWEEP_INTERVAL;
         let behind: Vec<_> = self.behind(now).cloned().collect();
-        let in_sight = |namespace: &str| !behind.iter().any(|watch| watch.covers(namespace));
+        // A workload claims its sources only once its pods have shown them.
+        let unread =
+            self.scheduler.workloads.within(None).filter(|state| self.leading && state.awaits_survey());
+        let unread: BTreeSet<_> = unread.map(|state| state.id().namespace.clone()).collect();
+        let in_sight = |namespace: &str| {
+            !unread.contains(namespace) && !behind.iter().any(|watch| watch.covers(namespace))
+        };
         let mut followers = BTreeSet::new();
         for source in self.sources.long_gone(now).iter().filter(|it| in_sight(&it.namespace)) {
             if self.leading && self.is_only_matched(source) {

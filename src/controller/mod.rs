@@ -21,6 +21,7 @@ mod jobs;
 mod memory;
 mod mounts;
 mod notices;
+mod old_pods;
 mod outbox;
 mod plan;
 mod retry;
@@ -28,6 +29,7 @@ mod rollout_queue;
 mod scheduler;
 mod sources;
 mod state;
+mod survey;
 mod watch_health;
 mod workloads;
 
@@ -139,8 +141,13 @@ impl Controller {
         loop {
             // All are marked before any is planned, so a hold that looks at other workloads finds them pending.
             let mut due = std::mem::take(&mut self.scheduler.due);
+            let lacks_template = |id: &&WorkloadId| {
+                self.scheduler.workloads.get(id).is_some_and(|it| it.workload.template.from_pods)
+            };
+            let surveyed: Vec<_> = due.iter().filter(lacks_template).cloned().collect();
             due.retain(|id| self.mark(id, now));
             due.iter().for_each(|id| self.plan(id, now));
+            surveyed.iter().for_each(|id| self.scheduler.survey(id, now));
             let Scheduler { queue, due, .. } = &mut self.scheduler;
             // Before every kind is listed, nobody knows how many rollouts are under way.
             if due.is_empty() && self.settings.max_concurrent > 0 && self.watches.is_warm() {
@@ -159,7 +166,7 @@ impl Controller {
         else {
             return false;
         };
-        if !self.sees_everything(state) {
+        if !self.sees_everything(state) || state.awaits_survey() {
             // The sources that are in sight still have to be stored, or a crash would lose their changes.
             let found =
                 assess(&self.facts(state, now), &self.sources).subscriptions.into_iter().map(|it| it.id);

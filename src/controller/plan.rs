@@ -3,8 +3,9 @@
 use super::case::{Case, Context, Finding, Goal, Next, Read};
 use super::episode::{Intent, Phase};
 use super::holds::{self, Yields};
+use super::old_pods;
 use super::state::WorkloadState;
-use crate::model::{Pod, Restart, Step, Time, VerifiedFresh, Workload};
+use crate::model::{Pod, Restart, Step, Time, VerifiedFresh};
 use crate::policy::assess::Assessment;
 use crate::policy::intervals;
 use crate::policy::remedy::{Replacer, Write, evict};
@@ -34,7 +35,7 @@ pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Ass
         None => (Goal::ReadPods, Vec::new()),
         Some(_) if surplus.is_some() => (Goal::RemoveSurplus, Vec::new()),
         Some(verdict) if !verdict.open_ties.is_empty() => (Goal::ReadPods, Vec::new()),
-        Some(verdict) => goal(&state.workload, assessment, verdict, context.now),
+        Some(verdict) => goal(state, assessment, verdict, context.now),
     };
     let unread = Verdict::default();
     let verdict = verdict.unwrap_or(&unread);
@@ -67,6 +68,11 @@ pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Ass
         (Goal::RemoveSurplus | Goal::Unblock | Goal::UnblockOwn, Phase::Checking(..), Some(step)) => {
             Next::Act(Box::new(Intent { action: Action::Pod(step), begins: None }))
         }
+        (Goal::Withdraw, Phase::Checking(..), _) => {
+            let ((target, version), stable) = (state.template_holder(), state.workload.status.stable.clone());
+            let action = Action::Unmark { target: target.clone(), version: version.clone(), stable };
+            Next::Act(Box::new(Intent { action, begins: None }))
+        }
         // A write rests only on pods that were read since the last wait.
         _ => Next::Read(read_pods(&case)),
     };
@@ -74,26 +80,15 @@ pub(super) fn plan(context: Context<'_>, state: &WorkloadState, assessment: &Ass
 }
 
 fn goal<'a>(
-    workload: &Workload,
+    state: &WorkloadState,
     assessment: &Assessment<'_>,
     verdict: &'a Verdict,
     now: Time,
 ) -> (Goal, Vec<&'a Pod>) {
-    let Workload { spec, status, template, .. } = workload;
-    let covering = assessment.covering().map(|progress| progress.remedy.replacer);
-    // The workload's controller has been asked already, by lull or through `restartAt`, to replace these pods.
-    let asked = covering.is_some_and(|replacer| replacer != Replacer::Lull)
-        || spec.restart_at.is_some_and(|at| {
-            at <= now
-                && assessment.requested() < Some(at)
-                && verdict.intervals.iter().all(|it| it.until.latest < at)
-        });
-    // Pods of older revisions are on their way out, unless the rollout that would replace them was aborted. Someone
-    // else's aborted deploy is tried again only for a change that came after it.
-    let retries = status.aborted
-        && (template.marked >= Some(template.written)
-            || assessment.requested().is_some()
-            || verdict.intervals.iter().any(|it| it.change.at() > template.written));
+    let (workload, covering) =
+        (&state.workload, assessment.covering().map(|progress| progress.remedy.replacer));
+    let asked = old_pods::is_asked(state, assessment, verdict, now);
+    let retries = old_pods::are_left_behind(state, assessment);
     let is_target = |pod: &&Pod| match pod.detached {
         Some(_) => false,
         None if workload.pins(pod) => assessment.choice.evicts_by_name(),
@@ -101,6 +96,7 @@ fn goal<'a>(
     };
     let targets: Vec<_> = verdict.stale().filter(is_target).collect();
     match evict::blocker(workload, verdict) {
+        _ if old_pods::are_fresh_again(assessment, verdict) => (Goal::Withdraw, Vec::new()),
         _ if verdict.stale().next().is_none() => (Goal::Confirm, targets),
         _ if !targets.is_empty() && covering == Some(Replacer::Lull) => (Goal::Continue, targets),
         _ if !targets.is_empty() => (Goal::Begin, targets),
@@ -129,6 +125,7 @@ fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFres
             causes,
             patch,
             template,
+            canonical: case.state.workload.template.canonical,
             undone,
             ..Restart::default()
         };

@@ -43,7 +43,10 @@ impl Scheduler {
         apply(state, transition, &mut Effects { settings, out, queue, deploys, jobs, saved: *saved, now });
         state.wake = state.wake.map(|at| at.max(now + Duration::from_millis(1)));
         timers.extend(state.wake.map(|at| (at, id.clone())));
-        queue.set_running(id, state.record.restart.as_ref().is_some_and(Restart::is_running));
+        // A rollout can wait for its promotion for days, and disturbs nothing meanwhile.
+        let is_moving =
+            |it: &Restart| it.is_running() && (it.patch.is_none() || state.workload.status.waiting.is_none());
+        queue.set_running(id, state.record.restart.as_ref().is_some_and(is_moving));
         if state.record != before {
             self.dirty.insert(id.clone());
         }

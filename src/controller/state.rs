@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::checkups::Checkups;
 use super::episode::{Episode, Phase, PodSnapshot};
+use super::survey::Survey;
 use super::watch_health::Epoch;
 use crate::model::{
     Annotations, ChangeSeq, Digest, Held, Hold, Name, Settings, SourceId, TemplateStamp, Time, Workload,
@@ -43,6 +44,8 @@ pub(super) struct WorkloadState {
     pub checkups: Option<Box<Checkups>>,
     /// While a small write has yet to take effect: when to make it again, and the pause after that.
     pub errand_retry: Option<(Time, Duration)>,
+    /// `None` unless its pods have to show what it reads.
+    pub survey: Option<Box<Survey>>,
     /// Since when it has had no pod available.
     pub down_since: Option<Time>,
     pub wake: Option<Time>,
@@ -66,6 +69,7 @@ impl WorkloadState {
             episode: None,
             checkups: None,
             errand_retry: None,
+            survey: None,
             down_since: None,
             wake: None,
             told_problems: Vec::new(),
@@ -78,7 +82,12 @@ impl WorkloadState {
     }
 
     /// Takes in a newer sighting of the same object.
-    pub fn update(&mut self, workload: Workload, live: bool, settings: &Settings) {
+    pub fn update(&mut self, mut workload: Workload, live: bool, settings: &Settings) {
+        if workload.template.from_pods && self.workload.template.from_pods {
+            workload.template = self.workload.template.clone();
+        } else {
+            self.survey = None;
+        }
         let old = std::mem::replace(&mut self.workload, workload);
         let new = &self.workload;
         // Across a gap the template may have changed and changed back, which only its write time shows.
@@ -117,14 +126,24 @@ impl WorkloadState {
         self.read_annotations(settings);
     }
 
-    fn read_annotations(&mut self, settings: &Settings) {
+    /// The object that holds its template, with that object's resourceVersion.
+    pub fn template_holder(&self) -> (&WorkloadId, &Name) {
+        self.lender.as_ref().map_or((&self.workload.id, &self.workload.version), |it| (&it.id, &it.version))
+    }
+
+    /// Whether only its pods can show what it reads, and they have yet to.
+    pub fn awaits_survey(&self) -> bool {
+        self.workload.template.from_pods && !self.survey.as_ref().is_some_and(|survey| survey.has_answer)
+    }
+
+    pub fn read_annotations(&mut self, settings: &Settings) {
         let lender = self.lender.as_ref().map(|lender| &lender.annotations);
         self.interest = Interest::of_workload(&self.workload, lender, settings);
     }
 
     /// Starts over from what the ledger knows of this workload.
     pub fn inherit(&mut self, record: WorkloadRecord) {
-        (self.episode, self.checkups, self.settled_through) = Default::default();
+        (self.episode, self.checkups, self.survey, self.settled_through) = Default::default();
         if record.uid != self.workload.uid {
             self.record = record.successor(&self.workload.uid);
             return;

@@ -26,6 +26,8 @@ pub enum Symptom {
     NotReady,
     /// No pod of the new revision shows a fault, as when a quota keeps them from being created.
     NoProgress,
+    /// The workload's controller has given the rollout up, and gone back to the pods from before.
+    Aborted,
 }
 
 impl Symptom {
@@ -63,7 +65,10 @@ impl Trouble {
 /// `container app of pod web-5d4f-x2k9 is in CrashLoopBackOff`.
 impl fmt::Display for Trouble {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(pod) = &self.pod else { return f.write_str("its rollout has made no progress") };
+        let Some(pod) = &self.pod else {
+            let what = if self.is(Symptom::Aborted) { "was aborted" } else { "has made no progress" };
+            return write!(f, "its rollout {what}");
+        };
         if let Some(container) = &self.container {
             write!(f, "container {container} of ")?;
         }

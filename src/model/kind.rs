@@ -25,8 +25,10 @@ pub struct KindRow {
     pub failed: Option<&'static str>,
     /// A `Progressing` condition that is false says the same.
     pub fails_by_condition: bool,
-    /// The list in `status` that has entries while a rollout waits on purpose.
-    pub waits: Option<&'static str>,
+    /// Its rollouts go through Argo's steps, and the last revision that passed them runs until the next one has.
+    pub has_steps: bool,
+    /// The field manager of a controller that writes the template back in its own spelling.
+    pub rewriter: Option<&'static str>,
     /// A remedy that only this kind offers, by name.
     pub own_remedy: Option<&'static str>,
     /// `None` is a kind that runs to completion. It is judged by its own creation, and its pods are never read.
@@ -99,7 +101,8 @@ impl KindRow {
         paused: "/paused",
         failed: None,
         fails_by_condition: false,
-        waits: None,
+        has_steps: false,
+        rewriter: None,
         own_remedy: None,
         pods: Some(PodsRow::USUAL),
     };
@@ -180,13 +183,15 @@ const BUILT_IN: &[KindRow] = &[
         plural: "rollouts",
         by_default: false,
         failed: Some("/abort"),
-        waits: Some("pauseConditions"),
+        has_steps: true,
+        rewriter: Some("rollouts-controller"),
         own_remedy: Some("restart-at"),
         pods: Some(PodsRow {
             exact_status: false,
             parent: Parent::ReplicaSet,
             revision_label: "rollouts-pod-template-hash",
             current_revision: CurrentRevision::Status("currentPodHash"),
+            replacement: Replacement::Ordered,
             default_unavailable: "25%",
             ..PodsRow::USUAL
         }),

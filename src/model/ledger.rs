@@ -118,6 +118,9 @@ pub struct Restart {
     /// The template that it restarted, without markers. Another one shows a deploy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub template: Option<Digest>,
+    /// The same template, whatever its spelling, for a kind whose controller changes that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub canonical: Option<Digest>,
     /// How often the marker for its changes has been taken off with no sign of who did it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub undone: u32,

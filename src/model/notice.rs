@@ -32,12 +32,20 @@ pub enum Reason {
     LimitExceeded,
     Recovered,
     RestartUndone,
+    RestartWithdrawn,
     NamespaceUnreadable,
 }
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Reloaded | Self::RestartHeld | Self::StalePodRemoved | Self::Recovered)
+        !matches!(
+            self,
+            Self::Reloaded
+                | Self::RestartHeld
+                | Self::StalePodRemoved
+                | Self::Recovered
+                | Self::RestartWithdrawn
+        )
     }
 
     /// Whether it also goes to the alert sink: a restart, how a bad one goes on, or something that waits for a person.

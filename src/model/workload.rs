@@ -90,6 +90,8 @@ pub struct Template {
     pub digest: Digest,
     /// The same, leaving out lull's and Reloader's markers.
     pub base: Digest,
+    /// The same, whatever the spelling, for a kind whose controller changes that.
+    pub canonical: Option<Digest>,
     /// The hashes in those markers.
     pub markers: Vec<Name>,
     /// The latest write by a field manager that owns part of it.
@@ -100,9 +102,26 @@ pub struct Template {
     pub needs_label: bool,
     /// lull's field manager owns a container, or the list of them, which can fail a server-side apply.
     pub claimed: bool,
+    /// The workload holds no template that lull can read or mark. Its pods give the annotations and the references.
+    pub from_pods: bool,
 }
 
 impl Template {
+    /// Adds what another pod of the same workload reads.
+    pub(crate) fn read_also(&mut self, references: &[Reference]) {
+        for other in references {
+            match self.references.binary_search_by(|it| (it.kind, &it.name).cmp(&(other.kind, &other.name))) {
+                Ok(place) => {
+                    let uses = &mut self.references[place].uses;
+                    let further: Vec<_> =
+                        other.uses.iter().filter(|it| !uses.contains(it)).cloned().collect();
+                    uses.extend(further);
+                }
+                Err(place) => self.references.insert(place, other.clone()),
+            }
+        }
+    }
+
     pub(crate) fn reference(&self, source: &SourceId) -> Option<&Reference> {
         self.references.iter().find(|it| it.kind == source.kind && it.name == source.name)
     }
@@ -196,10 +215,39 @@ pub struct Status {
     pub pods_refused: bool,
     /// It is a Deployment that its controller has marked `ProgressDeadlineExceeded`.
     pub timed_out: bool,
-    /// Its rollout stands at a step that waits for a time or a person.
-    pub waiting: bool,
+    /// What its rollout waits for on purpose.
+    pub waiting: Option<Pause>,
+    /// The last revision of an Argo Rollout that has passed its steps.
+    pub stable: Option<Name>,
+    /// The `restartAt` that an Argo Rollout's controller is done with.
+    pub restarted_at: Option<Time>,
     /// An Argo Rollout or a DeploymentConfig has given up its current revision, and gone back to the pods of the one before.
     pub aborted: bool,
+}
+
+impl Status {
+    /// Whether its current revision has yet to pass its steps.
+    pub(crate) fn is_unpromoted(&self) -> bool {
+        self.stable.is_some() && self.stable != self.revision
+    }
+
+    /// Whether a pod that it has, of whichever revision, does not count as available.
+    pub(crate) fn has_unavailable_pods(&self) -> bool {
+        self.available < self.total
+    }
+}
+
+/// What a rollout that is well can stand still for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+pub enum Pause {
+    #[strum(to_string = "its rollout waits for a person to promote it")]
+    Person,
+    #[strum(to_string = "its rollout waits for a pause to end")]
+    Timer,
+    #[strum(to_string = "its rollout waits for an analysis")]
+    Analysis,
+    #[strum(to_string = "its old pods are kept until the scale-down delay is over")]
+    ScaleDown,
 }
 
 /// Why a workload's template must not be touched.
@@ -327,6 +375,7 @@ impl Workload {
         status.observed >= generation
             && status.updated >= expected
             && status.total <= spec.replicas
+            && !status.is_unpromoted()
             && self.is_available()
     }
 }

@@ -271,6 +271,7 @@ impl Assessment<'_> {
             self.progress.as_ref().zip(self.trouble.as_ref())?;
         let is_behind = |verdict: &Verdict| verdict.stale().any(|pod| pod.current);
         let correction_is_due = self.unserved_request().is_some()
+            || self.has_changed_since_abort()
             || (restart.seq < self.latest && self.verdict.as_ref().is_none_or(is_behind));
         // Someone has corrected the config and removed the pod by hand.
         let is_gone = |verdict: &Verdict| {
@@ -287,6 +288,11 @@ impl Assessment<'_> {
         let has_failed =
             restart.failed && matches!(restart.outcome, Some(Outcome::Stuck | Outcome::Reverted));
         (has_failed && !correction_is_due && !is_retried && soaks_until.is_none()).then_some(trouble)
+    }
+
+    /// Whether the config has changed since a restart of lull's that the workload's controller has given up.
+    pub fn has_changed_since_abort(&self) -> bool {
+        self.progress.as_ref().is_some_and(|it| it.is_aborted && it.restart.seq < self.latest)
     }
 
     /// The finding that every pod has all changes up to `seq`.

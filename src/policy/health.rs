@@ -30,7 +30,9 @@ pub(super) fn next_read_in_soak(since: Time, end: Time, last: Option<Checkup<'_>
 impl Checkup<'_> {
     /// The gravest fault among the pods that a restart has made.
     fn gravest(&self, restart: &Restart, fault: impl Fn(&Pod) -> Option<Fault>) -> Option<Trouble> {
-        let is_new = |pod: &&Pod| pod.current && !pod.terminating && pod.created >= restart.at.floor();
+        // A restart with no marker also replaces the stable pods beside a canary.
+        let is_own = |pod: &Pod| pod.current || (restart.patch.is_none() && pod.detached.is_none());
+        let is_new = |pod: &&Pod| is_own(pod) && !pod.terminating && pod.created >= restart.at.floor();
         let faults = self.pods.iter().filter(is_new).filter_map(|pod| Some((fault(pod)?, &pod.name)));
         let (Fault { symptom, container }, pod) = faults.min()?;
         Some(Trouble {
@@ -39,6 +41,13 @@ impl Checkup<'_> {
             container,
             reason: symptom.to_string().into(),
         })
+    }
+
+    /// How many pods have come since a restart began, and are ready.
+    pub(super) fn replaced(&self, restart: &Restart) -> u32 {
+        let new =
+            self.pods.iter().filter(|pod| pod.created >= restart.at.floor() && pod.ready_since.is_some());
+        new.count().try_into().unwrap_or(u32::MAX - 1)
     }
 
     /// A new pod that crash-loops or cannot be configured.

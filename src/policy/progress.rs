@@ -40,6 +40,8 @@ pub(crate) struct Progress {
     pub trouble: Option<Trouble>,
     /// It is the deadline that has made it stuck.
     pub is_overdue: bool,
+    /// The workload's controller has given up the revision that lull's marker made.
+    pub is_aborted: bool,
     /// When to look again if no event comes first, and when to read the pods.
     pub check_at: Option<Time>,
     pub read_at: Option<Time>,
@@ -58,6 +60,9 @@ impl Progress {
         let mut restart =
             template::unrecorded(recorded, observed, terms.deadline).or_else(|| recorded.cloned())?;
         let remedy = remedy::find(&restart.method)?;
+        if keyed {
+            adopt_spelling(&mut restart, workload);
+        }
         let standing = (remedy.follow)(&restart, observed);
         let redeployed =
             keyed && *restart.template.get_or_insert(workload.template.base) != workload.template.base;
@@ -71,6 +76,7 @@ impl Progress {
         let (ended, trouble, is_overdue, check_at, read_at, soaks_until, has_stayed_up) = Default::default();
         let mut this = Self {
             must_soak: false,
+            is_aborted: false,
             restart,
             reverts,
             remedy,
@@ -143,6 +149,21 @@ impl Progress {
         restart.up_since = restart.up_since.or(is_up.then_some(now));
         let relapse = || checkup?.relapse(restart, restart.up_since?);
         self.trouble = checkup.and_then(|it| it.fatal(restart)).or_else(relapse);
+        let status = &workload.status;
+        self.is_aborted =
+            status.aborted && restart.patch.as_ref().is_some_and(|it| status.observed >= it.generation);
+        if self.is_aborted {
+            // The new pods go with the abort, so what they have shown until now is all that will be known.
+            let aborted = Trouble {
+                since: now,
+                pod: None,
+                container: None,
+                reason: Symptom::Aborted.to_string().into(),
+            };
+            let known = known.filter(|_| restart.outcome.is_some()).cloned();
+            self.trouble = self.trouble.take().or(known).or(Some(aborted));
+            return;
+        }
         self.soaks_until = restart.up_since.map(|since| since + soak);
         if let Some((since, end)) = restart.up_since.zip(self.soaks_until).filter(|_| is_up) {
             if checkup.is_some_and(|it| it.at >= end) {
@@ -152,17 +173,26 @@ impl Progress {
             }
             return;
         }
-        if workload.spec.paused || workload.status.waiting {
+        // Pods are replaced in place whatever step a rollout stands at.
+        let by_steps = self.remedy.replacer == Replacer::NewTemplate;
+        if workload.spec.paused || (by_steps && status.waiting.is_some()) {
             // It waits on purpose, for as long as that takes. Any pod that is up afterwards counts as progress.
             restart.progress = None;
-            self.read_at = (!workload.is_available() && restart.is_running())
-                .then(|| health::next_read(restart.at, checkup));
+            let may_fail =
+                !workload.is_available() || (status.is_unpromoted() && status.has_unavailable_pods());
+            self.read_at = (may_fail && restart.is_running()).then(|| health::next_read(restart.at, checkup));
             return;
         }
+        let score = match self.standing {
+            // No count in the status tells the replaced pods from the others.
+            _ if self.remedy.replacer == Replacer::Controller => {
+                1 + checkup.map_or(0, |it| it.replaced(restart))
+            }
+            Standing::Going { score } => score,
+            _ => 0,
+        };
         let (best, since) = restart.progress.get_or_insert((0, restart.at));
-        if let Standing::Going { score } = self.standing
-            && score > *best
-        {
+        if score > *best {
             (*best, *since) = (score, now);
         }
         let (since, due) = (*since, self.soaks_until.unwrap_or_default().max(*since) + deadline);
@@ -235,6 +265,16 @@ impl Progress {
         let has_held =
             self.ended == Some(Outcome::Succeeded) && self.remedy.replacer == Replacer::NewTemplate;
         if has_held && workload.is_only_helms() { 0 } else { self.reverts }
+    }
+}
+
+/// A controller that writes the template back in its own spelling has made no deploy, so the restart goes on with that.
+fn adopt_spelling(restart: &mut Restart, Workload { template, .. }: &Workload) {
+    if restart.template.is_none_or(|base| base == template.base) {
+        restart.canonical = template.canonical;
+    } else if restart.canonical.is_some() && restart.canonical == template.canonical {
+        restart.template = Some(template.base);
+        restart.patch.iter_mut().for_each(|patch| patch.base = template.base);
     }
 }
 

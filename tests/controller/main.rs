@@ -23,6 +23,7 @@ mod order;
 mod outages;
 mod placement;
 mod requests;
+mod rollouts;
 mod soak;
 mod staged;
 mod timeouts;

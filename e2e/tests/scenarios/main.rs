@@ -15,6 +15,7 @@ mod flux;
 mod harness;
 mod helm;
 mod interference;
+mod kinds;
 mod lifecycle;
 mod markers;
 mod monitoring;

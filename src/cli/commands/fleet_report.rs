@@ -203,7 +203,10 @@ async fn reports_on(api: &Api, all: &[Instance], raw: &Raw, depth: Depth) -> Res
 
 async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Result<Report, api::Error> {
     let decoder = instance.decoder();
-    let workload = decoder.workload(raw.id.kind, &raw.json, api.now())?;
+    let mut workload = decoder.workload(raw.id.kind, &raw.json, api.now())?;
+    if workload.template.from_pods {
+        (_, workload.template) = inspect::survey(api, &decoder, &workload).await?;
+    }
     let mut lender = None;
     if let Some(name) = &workload.spec.template_from {
         let id = raw.id.sibling(WorkloadKind::DEPLOYMENT, name.clone());

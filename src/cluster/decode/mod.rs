@@ -2,11 +2,13 @@
 //! know are skipped, so a newer cluster cannot break it.
 
 mod authors;
+mod canonical;
 mod decoder;
 mod fields;
 mod meta;
 mod pod;
 mod source;
+mod steps;
 mod template;
 mod workload;
 

@@ -11,6 +11,7 @@ use super::authors;
 use super::decoder::{Decoder, Error};
 use super::meta::{self, Fields, Meta};
 use super::template::{items, text};
+use super::{canonical, steps};
 use crate::cluster::FIELD_MANAGER;
 use crate::model::{
     CurrentRevision, Digest, Exemption, PodsRow, Replacement, Sequence, Spec, Status, Template, Time,
@@ -41,7 +42,11 @@ fn generation(value: &Value) -> Option<i64> {
 impl Decoder {
     pub fn workload(&self, kind: WorkloadKind, json: &str, now: Time) -> Result<Workload, Error> {
         let Wire { metadata: meta, mut spec, status } = serde_json::from_str(json)?;
-        let (written, _) = meta.last_write(Fields::has_template, now);
+        // A new spelling is no new template.
+        let writers =
+            meta.managers(Fields::has_template).filter(|manager| Some(manager.name()) != kind.rewriter);
+        let written = writers.filter_map(|manager| manager.time(now)).fold(meta.created(), Time::max);
+        let own = spec.pointer_mut(kind.template).map(Value::take).unwrap_or_default();
         let by_lull = meta.managers(Fields::has_template).filter(|manager| manager.name() == FIELD_MANAGER);
         let (fragility, needs_label) = authors::fragility(&meta, &spec["selector"]);
         let mut template = Template {
@@ -49,13 +54,21 @@ impl Decoder {
             needs_label: needs_label && kind.pods.is_some(),
             claimed: authors::lull_claims_containers(&meta),
             marked: by_lull.filter_map(|manager| manager.time(now)).max(),
-            ..self.template(spec.pointer_mut(kind.template).map(Value::take).unwrap_or_default())
+            canonical: kind.rewriter.map(|_| self.template(canonical::of(&own)).base),
+            ..self.template(own)
         };
+        // Only Deployments are watched, so the template of any other lender shows in the pods alone.
+        if spec["workloadRef"]["kind"].as_str().is_some_and(|kind| kind != "Deployment") {
+            template = Template { written: meta.created(), from_pods: true, ..Template::default() };
+        }
         if kind.pods.is_none() {
             // A Job or CronJob is judged by its creation, so later writes to its template count for nothing.
             (template.written, template.digest, template.marked) = (meta.created(), Digest::default(), None);
         }
         let generation = meta.generation.unwrap_or_default();
+        let (wanted, usual) =
+            (read_spec(kind, &spec, &status), read_status(kind, meta.name(), generation, &status));
+        let status = if kind.has_steps { steps::read(usual, wanted.replicas, &spec, &status) } else { usual };
         Ok(Workload {
             id: WorkloadId::new(meta.namespace(), kind, meta.name()),
             uid: meta::text(&meta.uid).into(),
@@ -67,9 +80,19 @@ impl Decoder {
             fragility,
             exemption: exemption(&meta),
             template,
-            spec: read_spec(kind, &spec, &status),
-            status: read_status(kind, meta.name(), generation, &status),
+            spec: wanted,
+            status,
         })
+    }
+
+    /// A pod as the template that it was made from.
+    pub fn pod_template(&self, json: &str) -> Result<Template, Error> {
+        let mut pod: Value = serde_json::from_str(json)?;
+        // Admission gives every pod this volume, with the cluster's CA. Clients read that again by themselves.
+        if let Some(volumes) = pod.pointer_mut("/spec/volumes").and_then(Value::as_array_mut) {
+            volumes.retain(|volume| !text(&volume["name"]).starts_with("kube-api-access-"));
+        }
+        Ok(self.template(pod))
     }
 }
 
@@ -141,7 +164,11 @@ fn read_spec(kind: WorkloadKind, spec: &Value, status: &Value) -> Spec {
         progress_deadline: seconds(&spec["progressDeadlineSeconds"])
             .filter(|deadline| deadline.as_secs() < i32::MAX as u64),
         paused: is_on(spec, kind.paused),
-        selector: selector(&spec["selector"]),
+        selector: match &spec["selector"] {
+            // The selector is the lender's. Every pod of a Rollout has this label, and its owner tells whose it is.
+            Value::Null if lender["kind"] == "ReplicaSet" => row.revision_label.into(),
+            own => selector(own),
+        },
         restart_at: Time::parse(text(&spec["restartAt"])),
         template_from: (lender["kind"] == "Deployment").then(|| text(&lender["name"]).into()),
     }
@@ -191,8 +218,8 @@ fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Val
         timed_out: kind == WorkloadKind::DEPLOYMENT
             && items(&status["conditions"]).iter().any(|it| it["reason"] == "ProgressDeadlineExceeded"),
         pods_refused: has_condition("ReplicaFailure", "True"),
-        waiting: kind.waits.is_some_and(|field| !items(&status[field]).is_empty()),
         aborted: kind.failed.is_some_and(|pointer| is_on(status, pointer))
             || (kind.fails_by_condition && has_condition("Progressing", "False")),
+        ..Status::default()
     }
 }

@@ -7,6 +7,7 @@ mod mark;
 mod revisions;
 mod template;
 mod timeout;
+mod unmark;
 
 use http::Method;
 use serde_json::json;
@@ -24,6 +25,10 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
             let written = mark(api, target, (target == id).then_some(uid), version, marker).await?;
             let generation = Identity::of(&written).map_err(Error::from)?.generation;
             return Ok(Done::Marked { generation, kept: written.contains(&**hash) });
+        }
+        Action::Unmark { target, version, stable } => {
+            let stable = unmark::revision(api, id, uid, stable.as_deref()).await?;
+            unmark::write(api, target, version, &stable).await?
         }
         Action::Merge { version, patch } => {
             let mut patch = patch.clone();

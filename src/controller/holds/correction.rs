@@ -31,7 +31,8 @@ pub(in crate::controller) fn from(
     {
         return Some(context.now);
     }
-    let own = open.filter(|_| !has_rolled_out && names_a_pod != Some(false) && !workload.status.waiting);
+    let own =
+        open.filter(|_| !has_rolled_out && names_a_pod != Some(false) && workload.status.waiting.is_none());
     let own = own.map(|restart| restart.progress.map_or(restart.at, |(_, at)| at));
     // A pod that is unready on the same config as ready ones, as on a dead node, is no reason to hurry a workload at rest.
     let is_rolling = workload.has_old_pods();

@@ -53,28 +53,31 @@ impl Rule {
     }
 }
 
-const ALWAYS: &[Goal] = &[ReadPods, RemoveSurplus, Confirm, Begin, Continue, Unblock, UnblockOwn, LeaveAlone];
+const ALWAYS: &[Goal] =
+    &[ReadPods, RemoveSurplus, Confirm, Begin, Continue, Unblock, UnblockOwn, Withdraw, LeaveAlone];
 const JUDGED: &[Goal] = &[Confirm, Begin, Continue, Unblock, UnblockOwn, LeaveAlone];
-const STALE: &[Goal] = &[Begin, Continue, Unblock, UnblockOwn, LeaveAlone];
-const ANY_WRITE: &[Goal] = &[Begin, Continue, Unblock, UnblockOwn];
+const STALE: &[Goal] = &[Begin, Continue, Unblock, UnblockOwn, Withdraw, LeaveAlone];
+const ANY_WRITE: &[Goal] = &[Begin, Continue, Unblock, UnblockOwn, Withdraw];
 /// lull is about to disturb a workload for a change for the first time.
 const FIRST_WRITE: &[Goal] = &[Begin, Unblock];
+/// That, or a write which can make its controller replace pods.
+const FREEZABLE: &[Goal] = &[Begin, Unblock, Withdraw];
 
 pub(super) const RULES: &[Rule] = &[
     rule(ALWAYS, requests::job_copy, &[&requests::LEDGER, &EARLIER_RUN]),
     rule(ALWAYS, requests::backoff, &[&RETRY, &BUDGET, &EARLIER_RUN]),
     rule(ALWAYS, debounce::quiet_period, &[&debounce::DEBOUNCE]).yields(ToRequest),
-    rule(ALWAYS, rollout::new_template, &[&ROLLOUT]),
+    rule(ALWAYS, rollout::new_template, &[&ROLLOUT, &rollout::PROMOTION]),
     rule(&[Confirm], rollout::replacements, &[&ROLLOUT]),
     rule(JUDGED, sources::immutable, &[&sources::IMMUTABLE]),
-    rule(&[Confirm, Begin, Continue, Unblock, UnblockOwn], sources::outage, &[&sources::OUTAGE]),
+    rule(&[Confirm, Begin, Continue, Unblock, UnblockOwn, Withdraw], sources::outage, &[&sources::OUTAGE]),
     rule(STALE, sources::missing, &[&sources::MISSING]),
     rule(STALE, rollout::paused, &[&rollout::PAUSED]),
-    rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &MANUAL]),
+    rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &rollout::PROMOTION, &MANUAL]),
     rule(&[Begin, Continue], rollout::reverted, &[&rollout::UNDONE, &MANUAL]).yields(ToRequest),
     rule(FIRST_WRITE, rollout::flagger_primary, &[&MANUAL]).yields(ToRequest),
-    rule(FIRST_WRITE, freeze::namespace_unread, &[&RETRY]),
-    rule(FIRST_WRITE, freeze::check, &[&freeze::FREEZE]),
+    rule(FREEZABLE, freeze::namespace_unread, &[&RETRY]),
+    rule(FREEZABLE, freeze::check, &[&freeze::FREEZE]),
     rule(FIRST_WRITE, policy::readable, &[&policy::BAD_ANNOTATION]).yields(ToRequest),
     rule(FIRST_WRITE, policy::mode, &[&policy::NOTIFY, &policy::APPROVAL]).yields(ToRequest),
     rule(FIRST_WRITE, policy::pause_period, &[&policy::PAUSE_PERIOD]).yields(ToCorrection),

@@ -25,6 +25,7 @@ pub(super) fn backoff(case: &Case<'_>) -> Ruling {
 
 pub(super) fn dry_run(case: &Case<'_>) -> Ruling {
     let what = || match (case.goal, case.targets.first()) {
+        (Goal::Withdraw, _) => "take back its aborted restart".into(),
         (Goal::Unblock | Goal::UnblockOwn, Some(pod)) => format!("remove pod {}", pod.name),
         _ => format!("restart it by {}", case.assessment.choice.remedy.name),
     };

@@ -15,6 +15,12 @@ pub(super) const UNDONE: Hold = Hold::new(
     Reported::Never,
     "nothing, until the config changes again or someone runs `lull restart`",
 );
+pub(super) const PROMOTION: Hold = Hold::new(
+    "promotion",
+    WaitsFor::Event,
+    Reported::Never,
+    "it is fresh when its rollout has gone through its steps",
+);
 const ROLLING_OUT: &str = "its controller is replacing the pods";
 
 /// While a new template is on its way, the pods have nothing to tell, and are not read.
@@ -25,16 +31,20 @@ pub(super) fn new_template(&Case { state, assessment, .. }: &Case<'_>) -> Ruling
     let rolling = assessment
         .covering()
         .is_some_and(|it| it.remedy.replacer == Replacer::NewTemplate && it.restart.is_running());
-    // A StatefulSet's rollout may be blocked by a stale pod, which only its pods show.
-    let may_be_blocked = workload.id.kind.replaces(Replacement::Ordered) && !workload.is_available();
+    // A StatefulSet's rollout or a canary may be blocked by a stale pod, which only its pods show.
+    let status = &workload.status;
+    let lacks_pods = !workload.is_available() || (status.is_unpromoted() && status.has_unavailable_pods());
+    let may_be_blocked = workload.id.kind.replaces(Replacement::Ordered) && lacks_pods;
     if assessment.has_detached {
         Ruling::PASS
     } else if let Some(end) = assessment.covering().and_then(|it| it.soaks_until).filter(|_| rolling) {
         Ruling::wait(ROLLOUT.because(format!("its new pods have to stay ready until {end}")))
+    } else if let Some(pause) = status.waiting.filter(|_| rolling && !unseen) {
+        Ruling::wait(PROMOTION.because(pause.to_string()))
     } else if unseen || (rolling && !may_be_blocked) {
         Ruling::wait(ROLLOUT.because(ROLLING_OUT))
     } else {
-        let unobserved = workload.status.observed < state.stamp.generation;
+        let unobserved = status.observed < state.stamp.generation;
         Ruling::wait(unobserved.then(|| ROLLOUT.because("its controller has not seen its template yet")))
     }
 }
@@ -50,15 +60,24 @@ pub(super) fn replacements(case: &Case<'_>) -> Ruling {
 }
 
 pub(super) fn paused(case: &Case<'_>) -> Ruling {
-    let Workload { id, spec, .. } = &case.state.workload;
-    Ruling::wait(spec.paused.then(|| PAUSED.because(format!("the {} is paused", id.kind))))
+    let Workload { id, spec, status, .. } = &case.state.workload;
+    // Pausing a canary stops its steps. Its controller still obeys `restartAt`, which leaves the canary where it is.
+    let is_obeyed = status.is_unpromoted() && case.assessment.choice.remedy.replacer == Replacer::Controller;
+    Ruling::wait((spec.paused && !is_obeyed).then(|| PAUSED.because(format!("the {} is paused", id.kind))))
 }
 
 /// The stale pods are on their way out already, or the workload's updates never replace them.
 pub(super) fn old_pods(case: &Case<'_>) -> Ruling {
     let workload = &case.state.workload;
     if !case.verdict.stale().all(|pod| workload.pins(pod)) {
-        return Ruling::wait(ROLLOUT.because(ROLLING_OUT));
+        let in_place = case.assessment.covering().is_some_and(Progress::awaits_pods);
+        return Ruling::wait(match workload.status.waiting {
+            _ if in_place => ROLLOUT.because(ROLLING_OUT),
+            Some(pause) => PROMOTION.because(pause.to_string()),
+            None if workload.status.aborted => ROLLOUT
+                .because("its rollout was aborted; correct the config or the template, or run lull restart"),
+            None => ROLLOUT.because(ROLLING_OUT),
+        });
     }
     let why = match workload.spec.partition {
         0 => "its update strategy replaces no pod",

@@ -152,7 +152,9 @@ pub(crate) enum Standing {
 }
 
 /// Follows a restart that leaves no mark on the workload, so that only its pods can tell.
-pub(super) fn by_pods(_: &Restart, observed: &Observed<'_>) -> Standing {
-    let rolled_out = observed.workload.has_rolled_out(observed.stamp.generation);
+pub(super) fn by_pods(_: &Restart, &Observed { workload, stamp, .. }: &Observed<'_>) -> Standing {
+    // Someone's canary may wait, or stay aborted, long after every pod is fresh.
+    let is_held_up = workload.status.is_unpromoted() || workload.status.aborted;
+    let rolled_out = workload.has_rolled_out(stamp.generation) || (is_held_up && workload.is_available());
     if rolled_out { Standing::RolledOut } else { Standing::Going { score: 0 } }
 }

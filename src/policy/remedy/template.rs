@@ -87,5 +87,7 @@ pub fn unrecorded(
     };
     // It claims to bring in no change, so the pods will be read.
     let restart = Restart { at, method: REMEDY.name.into(), patch: Some(patch), ..Restart::default() };
-    (!is_recorded && !workload.has_rolled_out(stamp.generation)).then_some(restart)
+    // A Deployment with no pods that has a new marker only lends its template, and the restart is an Argo Rollout's.
+    (!is_recorded && workload.spec.replicas > 0 && !workload.has_rolled_out(stamp.generation))
+        .then_some(restart)
 }

@@ -64,6 +64,7 @@ impl Kit {
         let read = |id: Ref| self.decode(id, &self.cluster.objects[&id]);
         let inspection = Inspection {
             pods: pods.collect(),
+            template: workload.template.from_pods.then(|| self.template_of_pods(id)),
             workload: match reread.and_then(|id| read(self.cluster.find(&id)?)) {
                 Some(Object::Workload(workload)) => Some(workload),
                 _ => None,
@@ -84,6 +85,7 @@ impl Kit {
     fn write(&mut self, id: Ref, action: &Action) -> Result<Done, Failure> {
         let what = match action {
             Action::Mark { .. } => "patch",
+            Action::Unmark { .. } => "unmark",
             Action::Merge { .. } => "merge",
             Action::Pod(Step::Detach(..)) => "detach",
             Action::Pod(Step::Evict(_)) => "evict",

@@ -129,6 +129,12 @@ impl Cluster {
                 let generation = self.objects[&target]["metadata"]["generation"].as_i64().unwrap();
                 return Ok(Done::Marked { generation, kept });
             }
+            Action::Unmark { target, version, .. } => {
+                let target = self.find(target).ok_or(Failure::Gone)?;
+                require(&self.objects[&target], version)?;
+                let stable = self.pods[&id].templates[self.pods[&id].stable]["metadata"].clone();
+                self.update(target, "lull", |object| template(target, object)["metadata"] = stable);
+            }
             Action::Merge { version, patch } => {
                 require(&self.objects[&id], version)?;
                 self.update(id, "lull", |object| merge(object, patch.clone()));

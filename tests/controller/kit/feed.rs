@@ -13,7 +13,7 @@ use super::{Fault, Kit, seconds};
 impl Kit {
     /// Makes a change, and lets the controller react. What came before must have been expected by now.
     #[track_caller]
-    fn change<T>(&mut self, change: impl FnOnce(&mut Cluster) -> T) -> T {
+    pub(super) fn change<T>(&mut self, change: impl FnOnce(&mut Cluster) -> T) -> T {
         self.expect_nothing();
         let result = change(&mut self.cluster);
         self.deliver_changes();

@@ -21,6 +21,7 @@
 //! and the clock. Objects reach the controller as JSON through lull's own decoder.
 
 mod answers;
+mod canary;
 mod cluster;
 mod expect;
 mod feed;

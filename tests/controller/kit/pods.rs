@@ -15,8 +15,11 @@ use super::{MINUTE, seconds};
 pub(super) struct Pods {
     pub all: Vec<Pod>,
     /// Every template that the workload has had. A revision is a position in this list.
-    templates: Vec<Value>,
-    revision: usize,
+    pub templates: Vec<Value>,
+    pub revision: usize,
+    /// The last revision that was rolled out, and one that the controller has given up.
+    pub stable: usize,
+    pub aborted: Option<usize>,
     /// The creation time and UID of each pod that existed, from each of these resourceVersions on.
     lists: BTreeMap<u64, Vec<(Time, Name)>>,
 }
@@ -25,7 +28,7 @@ pub(super) struct Pod {
     pub json: Value,
     /// The data of each source in its namespace when its container last started.
     pub read: BTreeMap<Ref, Value>,
-    revision: usize,
+    pub revision: usize,
     pub ready: bool,
     detached: bool,
 }
@@ -73,10 +76,14 @@ impl Cluster {
         }
         let revision = pods.templates.iter().position(|it| *it == spec["template"]).unwrap();
         pods.revision = revision;
+        pods.aborted.take_if(|aborted| *aborted != revision);
+        if finish {
+            (pods.stable, pods.aborted) = (revision, None);
+        }
 
         let is_old = |pod: &Pod| pod.revision != revision && !pod.detached;
         let mut surge = 0;
-        if spec["paused"] == true || style == Some("OnDelete") {
+        if spec["paused"] == true || pods.aborted.is_some() || style == Some("OnDelete") {
             // No pod is replaced.
         } else if finish || style == Some("Recreate") {
             pods.all.retain(|pod| !is_old(pod));
@@ -88,7 +95,9 @@ impl Cluster {
             }
             pods.all.retain(|pod| waits || pod.ready || !is_old(pod));
         } else {
-            pods.all.retain(|pod| pod.ready || !is_old(pod));
+            // A canary leaves the stable pods alone, ready or not.
+            let is_stable = |pod: &Pod| id.kind().name == "Rollout" && pod.revision == pods.stable;
+            pods.all.retain(|pod| pod.ready || !is_old(pod) || is_stable(pod));
             surge = usize::from(pods.count(is_old) > 0);
         }
         pods.all.retain(|_| wanted > 0);
@@ -131,12 +140,12 @@ impl Cluster {
             "DeploymentConfig" => status["latestVersion"] = (pods.revision + 1).into(),
             _ => {}
         }
-        status["pauseConditions"] = self.objects[&id]["status"]["pauseConditions"].clone();
+        self.add_steps(id, pods, &mut status);
         status["observedGeneration"] = self.objects[&id]["metadata"]["generation"].clone();
         self.write(id, "kube-controller-manager", |object| object["status"] = status);
     }
 
-    fn new_pod(&mut self, id: Ref, pods: &Pods) -> Pod {
+    pub fn new_pod(&mut self, id: Ref, pods: &Pods) -> Pod {
         let (version, now) = (self.next_version(), self.now.to_string());
         let first = if id.kind().name == "StatefulSet" { 0 } else { version };
         let mut names = (first..).map(|number| format!("{}-{number}", id.name));
@@ -208,6 +217,6 @@ fn detached_ref(owner: Ref, pod: &Pod) -> Ref {
     Ref { resource: Resource::DetachedPods, name: pod.name().to_owned().leak(), ..owner }
 }
 
-fn revision_name(id: Ref, revision: usize) -> String {
+pub(super) fn revision_name(id: Ref, revision: usize) -> String {
     format!("{}-{}", id.name, revision + 1)
 }

@@ -1,6 +1,5 @@
 //! Never in Argo CD's way, with no `ignoreDifferences`.
 
-mod rollouts;
 pub mod server;
 
 use lull_e2e::{api::Verb, git::Repository, *};

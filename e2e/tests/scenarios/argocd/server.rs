@@ -111,7 +111,7 @@ fn configure(api: &Api) {
 }
 
 /// Passes each connection on to the API server.
-fn relay(listener: UnixListener, address: String) -> Task {
+pub fn relay(listener: UnixListener, address: String) -> Task {
     Task::spawn(async move {
         while let Ok((mut inside, _)) = listener.accept().await {
             let address = address.clone();

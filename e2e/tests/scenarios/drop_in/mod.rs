@@ -5,12 +5,11 @@ mod annotations;
 pub mod batch;
 mod csi;
 mod csi_driver;
-mod custom_kinds;
 mod markers;
 mod overlaps;
 mod scope;
 pub mod sink;
-mod stand_ins;
+pub mod stand_ins;
 mod trial;
 mod values_files;
 

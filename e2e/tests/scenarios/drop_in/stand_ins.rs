@@ -1,8 +1,8 @@
 //! The kinds whose controllers do not run here: a schemaless CRD for each, and what those controllers would do.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use lull_e2e::{api::Verb, *};
+
+use crate::kinds::{argo, is_settled, openshift};
 
 pub const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout");
 pub const DEPLOYMENT_CONFIG: Kind = Kind::new("apps.openshift.io/v1", "DeploymentConfig");
@@ -42,64 +42,11 @@ pub fn deployment_config(name: &str) -> Manifest {
 /// Acts as the controller of a Rollout or DeploymentConfig until all its pods are ready and fresh.
 #[track_caller]
 pub fn run_until_fresh(t: &Scenario, workload: &Object) {
+    let reconcile = if workload.kind == ROLLOUT { argo::reconcile } else { openshift::reconcile };
     eventually(&format!("{workload} is fresh and ready"), || {
-        let at_rest = reconcile(t, workload);
-        let pods = t.pods(workload);
-        at_rest && pods.len() == 1 && pods[0].ready && t.stale_pods(workload).is_empty()
+        let _ = reconcile(t, &t.get(workload));
+        is_settled(t, workload)
     });
-}
-
-/// One pass: a set of pods for each template, of which the old ones go when the new one is ready. Says whether
-/// nothing is left to do.
-fn reconcile(t: &Scenario, workload: &Object) -> bool {
-    let (object, name) = (t.get(workload), &workload.name);
-    let lender =
-        object["spec"]["workloadRef"]["name"].as_str().map(|name| t.get(&t.object(DEPLOYMENT, name)));
-    let lender = lender.as_ref().unwrap_or(&object);
-    let mut template = lender["spec"]["template"].clone();
-    let mut hasher = DefaultHasher::new();
-    template.to_string().hash(&mut hasher);
-    let hash = format!("{:08x}", hasher.finish() as u32);
-    let latest = object["status"]["latestVersion"].as_u64().unwrap_or(0)
-        + u64::from(object["status"]["currentPodHash"] != hash);
-
-    let generation = &object["metadata"]["generation"];
-    let (kind, set, observed) = if workload.kind == ROLLOUT {
-        template["metadata"]["labels"]["rollouts-pod-template-hash"] = json!(hash);
-        (REPLICA_SET, format!("{name}-{hash}"), json!(generation.to_string()))
-    } else {
-        template["metadata"]["labels"]["deployment"] = json!(format!("{name}-{latest}"));
-        (Kind::new("v1", "ReplicationController"), format!("{name}-{latest}"), generation.clone())
-    };
-    let sets = t.list(kind, &format!("stand-in-for={name}"));
-    let (current, old): (Vec<_>, Vec<_>) = sets.iter().partition(|it| it["metadata"]["name"] == set);
-    let ready = current.iter().any(|it| it["status"]["readyReplicas"] == 1);
-    if current.is_empty() {
-        let labels = &template["metadata"]["labels"];
-        let selector = if kind == REPLICA_SET { json!({"matchLabels": labels}) } else { labels.clone() };
-        let spec = json!({"replicas": 1, "selector": selector, "template": template});
-        t.create(manifest(kind, &set).label("stand-in-for", name).merge(json!({"spec": spec})));
-    }
-    old.iter().filter(|_| ready).for_each(|it| t.delete(&Object::of(it)));
-
-    let restart_at = text(&object["spec"]["restartAt"]).parse::<Timestamp>().ok();
-    for pod in t.list(POD, &format!("app={name}")) {
-        if text(&pod["metadata"]["creationTimestamp"]).parse().ok() < restart_at {
-            t.delete(&Object::of(&pod));
-        }
-    }
-    let pods = t.pods(workload);
-    let status = json!({"status": {
-        "observedGeneration": observed,
-        "workloadObservedGeneration": lender["metadata"]["generation"].to_string(),
-        "currentPodHash": hash,
-        "latestVersion": latest,
-        "replicas": pods.len(),
-        "updatedReplicas": current.len(),
-        "availableReplicas": pods.iter().filter(|pod| pod.ready).count(),
-    }});
-    t.request(Verb::MergePatch, &format!("{}/status", workload.path()), &status);
-    ready && old.is_empty() && pods.len() == 1
 }
 
 /// Mounts a class through the Secrets Store CSI driver.
