@@ -274,7 +274,7 @@ pub enum Output {
         ticket: Ticket,
         workload: WorkloadId,
         uid: Name,
-        action: Action,
+        action: Box<Action>,
         expires: Time,
     },
     Notice(Notice),

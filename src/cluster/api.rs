@@ -27,6 +27,7 @@ pub const DISCOVERY_INTERVAL: Duration = Duration::from_secs(15);
 const PAGE: usize = 250;
 const LONGEST_MESSAGE: usize = 600;
 const LONGEST_RETRY_AFTER: u64 = 300;
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 type Header = (header::HeaderName, &'static str);
@@ -276,6 +277,13 @@ impl Api {
 
     pub async fn get_value(&self, path: &Path) -> Result<Value, Error> {
         Ok(serde_json::from_str(&self.get(path).await?)?)
+    }
+
+    /// An object with nothing but its `metadata`.
+    pub async fn get_metadata(&self, path: &Path) -> Result<Value, Error> {
+        Ok(serde_json::from_str(
+            &self.call(Method::GET, path, (header::ACCEPT, METADATA), String::new()).await?,
+        )?)
     }
 
     /// Lists page by page, and keeps only what `keep` makes of each item's JSON.

@@ -31,7 +31,13 @@ impl Outbox {
 
     pub fn act(&mut self, workload: &WorkloadId, uid: &Name, action: Action, now: Time) -> Ticket {
         let (ticket, expires) = (self.ticket(), now + DECISION_LIFETIME);
-        self.push(Output::Act { ticket, workload: workload.clone(), uid: uid.clone(), action, expires });
+        self.push(Output::Act {
+            ticket,
+            workload: workload.clone(),
+            uid: uid.clone(),
+            action: Box::new(action),
+            expires,
+        });
         ticket
     }
 

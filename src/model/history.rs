@@ -175,11 +175,28 @@ pub struct History {
     /// The first change that lull saw, whether or not it is still in `past`.
     #[serde(skip_serializing_if = "is_default")]
     pub first: Option<ChangeSeq>,
+    /// Read it through [`Self::known_from`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub known_from: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     pub past: Vec<Version>,
 }
 
 impl History {
+    /// A container that started before this time may hold a value of which the history says nothing, since the source
+    /// was written before lull first saw it. `None` if lull saw its creation.
+    pub fn known_from(&self) -> Option<Time> {
+        // A ledger without the field still has the time of that write, for as long as no change has followed it.
+        self.known_from.or(self.first.is_none().then_some(self.written.earliest_commit()))
+    }
+
+    /// Drops the versions that ended before `seq`. Pods that may hold one become unknown.
+    pub fn forget_before(&mut self, seq: ChangeSeq) {
+        let dropped = self.past.extract_if(.., |version| version.end.seq < seq);
+        let last = dropped.map(|Version { end, .. }| end.written.settled(end.event == Event::Creation)).max();
+        self.known_from = self.known_from.max(last);
+    }
+
     /// The latest change, or the default.
     pub fn seq(&self) -> ChangeSeq {
         self.past.iter().map(|version| version.end.latest_seq()).max().unwrap_or_default()

@@ -27,6 +27,8 @@ pub struct Pod {
     pub uid: Name,
     pub version: Option<u64>,
     pub created: Time,
+    /// When its node took it on.
+    pub accepted: Option<NodeTime>,
     /// The first start of one of its containers that its status still shows.
     pub first_start: Option<NodeTime>,
     /// The latest start of one of its containers; `None` while one has yet to start.
@@ -114,6 +116,15 @@ impl Pod {
         let is_before =
             |start: NodeTime| start.at_face_value() < time || self.reported.is_some_and(|at| at < time);
         self.created < time && self.first_start.is_some_and(is_before)
+    }
+
+    /// Whether a container of it has started, and nothing shows that this was at `time` or later.
+    pub fn may_have_started_before(&self, time: Time) -> bool {
+        /// The sum below has three times, each cut to the second.
+        const ROUNDING: Duration = Duration::from_secs(2);
+        // A fast clock makes a start look late. How long the pod waited on its node is right on any clock.
+        let waited = self.first_start.zip(self.accepted).map(|(start, accepted)| start.0.since(accepted.0));
+        self.claims_start_before(time) || waited.is_some_and(|waited| self.created + waited + ROUNDING < time)
     }
 
     /// Whether something that its status dates at `time` came after `since`. The report of it must have, too, so a

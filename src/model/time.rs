@@ -52,6 +52,12 @@ impl ManagerTime {
         self.0
     }
 
+    /// From when a container that starts is taken to have this write, if nothing but this time is known of it. One
+    /// that starts in the same second may precede an edit. It cannot precede the creation of a source that it waits for.
+    pub fn settled(self, is_creation: bool) -> Time {
+        if is_creation { self.0 } else { self.0.next_second() }
+    }
+
     /// The last second in which the write can have taken effect.
     pub fn latest_commit(self) -> Time {
         self.0 + Self::WRITE_LIMIT

@@ -254,6 +254,15 @@ impl Assessment<'_> {
         !self.intervals.is_empty() || self.has_detached || self.requested().is_some()
     }
 
+    /// A pod that started before this time is unknown: it may have missed a write of which lull has no history. That
+    /// causes no restart.
+    pub fn known_from(&self) -> Option<Time> {
+        let existing = self.subscriptions.iter().filter(|it| !it.history.deleted);
+        // The CSI driver's versions are rewritten by each pod that mounts them, so their time says nothing.
+        let dated = existing.filter(|it| it.id.kind != SourceKind::SecretProviderClass);
+        dated.filter_map(|it| it.history.known_from()).max()
+    }
+
     /// When lull saw a request by `lull restart` whose pods have not all been replaced.
     pub fn requested(&self) -> Option<Time> {
         self.request.filter(|request| !request.done).map(|request| request.at)

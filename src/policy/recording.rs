@@ -36,9 +36,13 @@ impl Recording {
         let uid = self.selective.then_some(source.uid);
         let mut history =
             History { data: source.data.clone(), uid, written, version, immutable, ..History::default() };
+        let is_labelled_late = self.selective && written.latest_commit() < self.now;
+        if self.sighting != Sighting::Live || is_labelled_late {
+            history.known_from = Some(written.settled(written == ManagerTime(created)));
+        }
         match self.sighting {
             // It has only got its label now, so the time and order of this event are not those of its creation.
-            Sighting::Live if self.selective && written.latest_commit() < self.now => {
+            Sighting::Live if is_labelled_late => {
                 let creation =
                     Self { sighting: Sighting::Listed(None), ..*self }.change(source, written, false);
                 history.push(Content::Absent, Change { event: Event::Creation, ..creation });
@@ -65,6 +69,7 @@ impl Recording {
     /// Takes in a newer sighting. Returns whether it added a change.
     pub fn observe(&self, history: &mut History, source: &Source) -> bool {
         forget_lost_versions(history, source);
+        history.known_from = history.known_from();
         let returns = std::mem::take(&mut history.deleted);
         let is_same_object = (returns && never_left(history, source)) || history.uid == Some(source.uid);
         history.uid = self.selective.then_some(source.uid);
@@ -125,6 +130,7 @@ impl Recording {
         if std::mem::replace(&mut history.deleted, true) {
             return false;
         }
+        history.known_from = history.known_from();
         let History { written, summarised, .. } = *history;
         let bounds = self.bounds(written, version, true);
         let end = Change {

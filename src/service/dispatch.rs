@@ -84,7 +84,7 @@ impl<'a> Dispatcher<'a> {
                     }
                     let result = write::perform(&api, &workload, &uid, &action).await;
                     // The controller waits for none of these, so nothing else tells of a failure.
-                    match (&action, &result) {
+                    match (&*action, &result) {
                         (Action::LabelRevision { .. }, Err(error)) => {
                             tracing::debug!(%workload, %error, "the revision could not be given its cause");
                         }

@@ -61,11 +61,11 @@ prop_compose! {
         [deleted, immutable, summarised, ignored, matched, staged] in any::<[bool; 6]>(),
         data in vec((text(), digest()), 0..3),
         (written, first) in (time().prop_map(ManagerTime), option::of(any::<u64>().prop_map(ChangeSeq))),
-        (past, uid) in (vec(version(), 0..3), option::of(digest())),
+        (past, uid, known_from) in (vec(version(), 0..3), option::of(digest()), option::of(time())),
         (ignore_keys, soak) in (vec(text(), 0..2), any::<Option<Duration>>()),
     ) -> SourceRecord {
         let data = data.into_iter().collect();
-        let history = History { data, written, version: None, stored_version: None, unwatched_since: None, uid, deleted, immutable, summarised, first, past };
+        let history = History { data, written, version: None, stored_version: None, unwatched_since: None, uid, deleted, immutable, summarised, first, known_from, past };
         let annotations = SourceAnnotations { ignored, matched, staged, soak, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
         SourceRecord { history, annotations }
     }

@@ -165,3 +165,22 @@ fn pods_that_were_passed_while_a_source_was_away_are_judged_again_after_any_numb
         assert_eq!(history.held_since(ChangeSeq(version(250))), 0, "after second {second}");
     }
 }
+
+#[test]
+fn a_history_remembers_the_last_write_from_before_it_began() {
+    let data = [("password", 1)];
+    let listed = |second| recording(Sighting::Listed(None), 900).first(&secret(second, &data));
+    // A container cannot start before a source that it needs, but it can in the second of an edit.
+    assert_eq!([listed(100).known_from(), listed(500).known_from()], [Some(at(100)), Some(at(501))]);
+    assert_eq!(watched(&[(100, &data), (500, &[("password", 2)])]).known_from(), None);
+
+    let released = History { known_from: None, ..listed(500) };
+    for (mut history, from) in [(listed(500), 501), (released, 500)] {
+        live(1000).observe(&mut history, &secret(1000, &data));
+        live(1100).observe(&mut history, &secret(1100, &[("password", 2)]));
+        let stored = history.stored(|_| false, ChangeSeq(u64::MAX));
+        assert_eq!([stored.known_from(), stored.summary().known_from()], [Some(at(from)); 2]);
+        history.forget_before(ChangeSeq(u64::MAX));
+        assert_eq!(history.known_from(), Some(at(1101)));
+    }
+}

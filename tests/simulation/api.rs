@@ -188,6 +188,7 @@ impl Cluster {
             uid: pod.number.to_string().into(),
             version: Some(pod.version),
             created: pod.created.time.floor(),
+            accepted: None,
             first_start: pod.first.map(|start| NodeTime(self.node_time(pod, start.at.time))),
             last_start: pod.last.map(|start| NodeTime(self.node_time(pod, start.at.time))),
             ready_since: if let Phase::Ready(since) = pod.phase { Some(NodeTime(since)) } else { None },

@@ -226,10 +226,12 @@ impl World<'_> {
                 }
                 Output::ReadOwner(owner) => Chore::ReadOwner(owner),
                 // The model's ReplicaSets have no annotations, and no pod depends on this write.
-                Output::Act { action: Action::LabelRevision { .. }, .. } => continue,
+                Output::Act { ref action, .. } if matches!(**action, Action::LabelRevision { .. }) => {
+                    continue;
+                }
                 Output::Act { ticket, workload, action, .. } => {
                     let grounds = Box::new(self.processes[process].grounds.clone());
-                    Chore::Write { ticket, workload, action: Box::new(action), grounds }
+                    Chore::Write { ticket, workload, action, grounds }
                 }
                 Output::Notice(notice) => {
                     let app = number(&notice.workload.name);

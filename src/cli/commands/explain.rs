@@ -2,9 +2,10 @@
 
 use super::fleet_report::{Depth, FleetReport};
 use super::page::{self, Cell, Format, Page, Warnings};
-use super::report::{Moment, Read, Report, State};
-use super::selection::Selection;
+use super::report::{Moment, PodState, Read, Report, State};
+use super::selection::{Filter, Selection};
 use super::session::{Error, Exit, Session};
+use super::source::{self, Narrowing, Wanted};
 use crate::controller::holds;
 use crate::model::{ROLLOUT, Time, count, list};
 
@@ -13,16 +14,25 @@ const PODS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Such as deployment/web
-    #[arg(value_name = "WORKLOAD", required = true)]
+    /// Such as deployment/web, secret/db or configmap/flags
+    #[arg(value_name = "NAME", required = true)]
     workloads: Vec<String>,
+    /// With a source: take its name in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    #[command(flatten)]
+    narrowing: Narrowing,
     /// A document for programs
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
-    let selection = Selection::new(session, &options.workloads, None)?;
+    let filter = Filter { all_namespaces: options.all_namespaces, selector: None };
+    if let Some(wanted) = Wanted::new(session, &options.workloads, &filter, options.narrowing)? {
+        return source::explain(session, &wanted, options.output).await;
+    }
+    let selection = Selection::new(session, &options.workloads, Some(filter))?;
     let (fleet, _) = FleetReport::first(session, &selection, Depth::Full).await?;
     Warnings::default().set(fleet.warnings());
     if fleet.reports.is_empty() {
@@ -112,15 +122,21 @@ fn render_pods(page: &mut Page, report: &Report, now: Time) {
     page.line("");
     page.line("Pods:");
     let mut pods: Vec<_> = report.pods.iter().collect();
-    pods.sort_by_key(|pod| (!pod.stale, pod.ready));
+    pods.sort_by_key(|pod| (!pod.stale, !pod.unknown, pod.ready));
     let rows = pods.iter().take(PODS).map(|pod| {
-        let state = if pod.stale { State::Stale } else { State::Fresh };
+        let (state, why) = match pod {
+            PodState { stale: true, .. } => (State::Stale, ""),
+            PodState { unknown: true, .. } => {
+                (State::Unknown, "it started before a write of which lull has no history")
+            }
+            _ => (State::Fresh, pod.proof.as_deref().unwrap_or_default()),
+        };
         vec![
             Cell::plain(&pod.name),
             Cell::new(state, state.tone()),
             Cell::plain(if pod.ready { "ready" } else { "not ready" }),
             Cell::plain(page::age(now.since(pod.created.0))),
-            Cell::plain(if pod.current { pod.proof.as_deref().unwrap_or_default() } else { "old revision" }),
+            Cell::plain(if pod.current { why } else { "old revision" }),
         ]
     });
     page.table(2, &rows.collect::<Vec<_>>());
@@ -136,7 +152,11 @@ pub fn summary(report: &Report) -> String {
         0 => String::new(),
         stale => format!("{stale} of {} on old config, ", count(counts.total, "pod")),
     };
-    format!("{} ({stale}{}/{} ready)", report.state, counts.ready, counts.desired)
+    let unknown = match counts.unknown {
+        0 => String::new(),
+        unknown => format!("{unknown} of {} unknown, ", count(counts.total, "pod")),
+    };
+    format!("{} ({stale}{unknown}{}/{} ready)", report.state, counts.ready, counts.desired)
 }
 
 fn describe(source: &Read) -> String {
@@ -153,6 +173,9 @@ fn next(report: &Report) -> Option<String> {
     let text = match (report.state, report.hold.as_ref().and_then(|hold| holds::find(&hold.name))) {
         (State::Ignored, _) => return None,
         (State::Fresh, _) => "nothing, until a key that it follows changes",
+        (State::Unknown, _) => {
+            "nothing, until a key that it follows changes; lull restart replaces the unknown pods"
+        }
         (State::Stuck, Some(hold)) if *hold != ROLLOUT => hold.next,
         (State::Stuck, _) => "look at the new pods; lull restarts it again when the config is corrected",
         (_, None) if report.state == State::Restarting => "the restart ends when the new pods are ready",

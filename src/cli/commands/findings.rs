@@ -6,7 +6,7 @@ use strum::{Display, VariantArray};
 use super::instance::{Instance, Liveness};
 use super::namespaces::Namespaces;
 use super::report::{Report, State};
-use crate::model::{Time, list};
+use crate::model::{Time, count, list};
 
 /// The most rows for one kind of finding.
 const ROWS: usize = 20;
@@ -51,6 +51,14 @@ pub fn of_workloads(reports: &[Report]) -> Vec<Finding> {
         Some(format!("{} {state}: {}; see lull explain", report.id(), report.failure.as_ref()?))
     });
     findings.extend(warnings("workloads", failing));
+    let unknown: usize = reports.iter().filter_map(|report| report.counts).map(|counts| counts.unknown).sum();
+    if unknown > 0 {
+        let doubts: Vec<_> = reports.iter().filter_map(Report::doubt).collect();
+        let (pods, workloads) = (count(unknown, "pod"), count(doubts.len(), "workload"));
+        let total = format!("{pods} in {workloads} may have missed a change from before lull was watching");
+        findings.push(finding("unknown pods", Grade::Warning, total));
+        findings.extend(warnings("unknown pods", doubts.into_iter()));
+    }
     findings.extend(of_mistakes(reports));
     let shared: Vec<_> =
         reports.windows(2).filter(|pair| pair[0].id() == pair[1].id()).map(|pair| pair[0].id()).collect();

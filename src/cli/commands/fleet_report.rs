@@ -22,7 +22,7 @@ use crate::protocol::Resource;
 /// How much is read about each workload.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// Pods only where one could be stale, so that a quiet fleet costs a few requests.
+    /// Pods only where one could be stale or unknown, so that a quiet fleet costs a few requests.
     Needed,
     /// All pods, and the namespace's freeze, mode and window.
     Full,

@@ -1,4 +1,4 @@
-//! The commands. They work through the Kubernetes API with the user's own rights, and never read a source.
+//! The commands. They work through the Kubernetes API with the user's own rights, and never read a source's data.
 //!
 //! ```text
 //! instance (ledger, Lease) --+--> survey --> report (pure) --> status, explain, wait, approve, restart, doctor --> page
@@ -17,12 +17,14 @@ mod namespaces;
 #[cfg(test)]
 mod output_tests;
 mod page;
+mod patience;
 mod report;
 mod restart;
 mod rights;
 mod rules;
 mod selection;
 mod session;
+mod source;
 mod status;
 mod subject;
 mod wait;
@@ -45,9 +47,9 @@ pub struct Client {
 enum Command {
     /// List workloads: fresh or stale, since when, and what each waits for
     Status(status::Options),
-    /// Show what a workload reads, what changed, and what happens next
+    /// Show what a workload reads and what happens next, or every pod that reads a source
     Explain(explain::Options),
-    /// Block until workloads are fresh and ready
+    /// Block until workloads are fresh and ready, or no pod holds a source's old value
     Wait(wait::Options),
     /// Allow the restart of workloads in approve mode
     Approve(approve::Options),

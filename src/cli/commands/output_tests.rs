@@ -13,7 +13,7 @@ use super::page::{Format, Page};
 use super::report::{Report, State};
 use super::status::Columns;
 use super::subject::Subject;
-use super::{doctor, explain, restart, wait};
+use super::{doctor, explain, patience, restart, wait};
 use crate::cluster::decode::Decoder;
 use crate::cluster::lease::Behind;
 use crate::cluster::location::StateLocation;
@@ -245,9 +245,9 @@ fn the_pods_overrule_a_ledger_that_lags_behind_them() {
 
 #[test]
 fn wait_outlasts_the_deadline_of_a_restart_under_way_and_of_nothing_else() {
-    let left = |state| wait::time_to_verdict(&[in_state(state)], NOW);
+    let left = |state| patience::time_to_verdict(&[in_state(state)], NOW);
     // It began a minute ago, and has ten.
-    assert_eq!(left("restarting"), Some(Duration::from_secs(9 * 60) + wait::VERDICT));
+    assert_eq!(left("restarting"), Some(Duration::from_secs(9 * 60) + patience::VERDICT));
     assert_eq!([left("fresh"), left("window"), left("crashing")], [None; 3]);
 }
 

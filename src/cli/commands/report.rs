@@ -7,13 +7,15 @@ use strum::Display;
 
 use super::freezable::Frozen;
 use super::page::Tone;
-use crate::model::{Cause, Mode, Name, Outcome, Time, Trouble, WorkloadId, WorkloadKind};
+use crate::model::{Cause, Mode, Name, Outcome, Time, Trouble, WorkloadId, WorkloadKind, count, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum State {
     Fresh,
+    /// Some pod started before a write of which lull has no history, and none is known to be stale.
+    Unknown,
     /// Some pod may have read old config, and no restart for that has begun.
     Stale,
     Restarting,
@@ -26,7 +28,7 @@ impl State {
     pub fn tone(self) -> Tone {
         match self {
             Self::Fresh => Tone::Good,
-            Self::Stale | Self::Restarting => Tone::Busy,
+            Self::Unknown | Self::Stale | Self::Restarting => Tone::Busy,
             Self::Stuck => Tone::Bad,
             Self::Ignored => Tone::Plain,
         }
@@ -86,6 +88,8 @@ pub struct Counts {
     pub desired: usize,
     pub ready: usize,
     pub stale: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unknown: usize,
     pub total: usize,
 }
 
@@ -178,6 +182,9 @@ pub struct Read {
 pub struct PodState {
     pub name: Name,
     pub stale: bool,
+    /// It is not stale, but started before a write of which lull has no history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unknown: bool,
     pub ready: bool,
     /// It was made from the present template.
     pub current: bool,
@@ -216,6 +223,23 @@ impl Report {
             pods: Vec::new(),
             problems: Vec::new(),
         }
+    }
+
+    /// Whether there is nothing left that lull would do, or wait for.
+    pub fn is_done(&self) -> bool {
+        matches!(self.state, State::Fresh | State::Unknown) && self.ready
+    }
+
+    /// What to tell of its unknown pods, if it has any.
+    pub fn doubt(&self) -> Option<String> {
+        let unknown = self.counts.map(|counts| counts.unknown).filter(|unknown| *unknown > 0)?;
+        Some(format!(
+            "{} has {} that started before a write of which lull has no history; to be sure, run: lull restart {} -n {}",
+            self.id(),
+            count(unknown, "pod"),
+            self.id().short(),
+            self.namespace
+        ))
     }
 
     pub fn id(&self) -> WorkloadId {

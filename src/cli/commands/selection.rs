@@ -23,12 +23,12 @@ pub struct Filter {
 pub struct Targets {
     /// Such as deployment/web
     #[arg(value_name = "WORKLOAD")]
-    workloads: Vec<String>,
+    pub workloads: Vec<String>,
     /// Every workload that lull watches
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    filter: Filter,
+    pub filter: Filter,
 }
 
 impl Targets {

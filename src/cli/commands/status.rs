@@ -8,10 +8,11 @@ use super::page::{self, Cell, Format, Page, Warnings};
 use super::report::{Report, State};
 use super::selection::{Filter, Selection};
 use super::session::{Error, Exit, Session};
+use super::source::{self, Narrowing, Wanted};
 use crate::model::{Time, list};
 
 /// The ledger is written no more often.
-const POLL: Duration = Duration::from_secs(2);
+pub const POLL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Output {
@@ -22,11 +23,13 @@ enum Output {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Such as deployment/web [default: all that lull watches]
-    #[arg(value_name = "WORKLOAD")]
+    /// Such as deployment/web or secret/db [default: all workloads that lull watches]
+    #[arg(value_name = "NAME")]
     workloads: Vec<String>,
     #[command(flatten)]
     filter: Filter,
+    #[command(flatten)]
+    narrowing: Narrowing,
     /// More columns, or a document for programs
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Output>,
@@ -36,6 +39,16 @@ pub struct Options {
     /// Print only the workloads' rows
     #[arg(long)]
     no_headers: bool,
+}
+
+/// How the output looks.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// `None` is a table.
+    pub format: Option<Format>,
+    pub wide: bool,
+    pub headers: bool,
+    pub watch: bool,
 }
 
 /// Which columns a table has.
@@ -94,14 +107,18 @@ impl Columns {
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
-    let selection = Selection::new(session, &options.workloads, Some(options.filter))?;
-    let columns =
-        Columns { namespace: selection.namespace().is_none(), wide: options.output == Some(Output::Wide) };
     let format = match options.output {
         Some(Output::Json) => Some(Format::Json),
         Some(Output::Yaml) => Some(Format::Yaml),
         Some(Output::Wide) | None => None,
     };
+    let wide = options.output == Some(Output::Wide);
+    if let Some(wanted) = Wanted::new(session, &options.workloads, &options.filter, options.narrowing)? {
+        let layout = Layout { format, wide, headers: !options.no_headers, watch: options.watch };
+        return source::status(session, &wanted, layout).await;
+    }
+    let selection = Selection::new(session, &options.workloads, Some(options.filter))?;
+    let columns = Columns { namespace: selection.namespace().is_none(), wide };
     let (mut fleet, locations) = FleetReport::first(session, &selection, Depth::Needed).await?;
     let (mut page, mut warnings) = (Page::for_stdout(), Warnings::default());
     warnings.set(fleet.warnings());

@@ -12,8 +12,8 @@ use super::report::{
 use crate::controller::holds::debounce::DEBOUNCE;
 use crate::controller::holds::policy::APPROVAL;
 use crate::model::{
-    Content, DeployOwner, Event, Name, Outcome, Pod, Reference, SourceAnnotations, SourceKind, TemplateStamp,
-    Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list, span,
+    Content, DeployOwner, Event, Name, Outcome, Pod, Reference, Restart, SourceAnnotations, SourceKind,
+    TemplateStamp, Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list, span,
 };
 use crate::policy::assess::{Assessment, Facts, assess};
 use crate::policy::health::Checkup;
@@ -68,14 +68,28 @@ impl<'a> Subject<'a> {
         assess(&facts, &instance.ledger.sources)
     }
 
-    /// Whether its pods have to be read: if it is watched, and `always` or if one of them could be stale.
+    /// Whether its pods have to be read: if it is watched, and `always` or if one of them could be stale or unknown.
     pub fn needs_pods(&self, always: bool, now: Time) -> bool {
         let assessment = self.assess(now);
         self.ignored(&assessment).is_none()
             && (always
                 || assessment.has_doubt()
+                || self.known_from(&assessment).is_some()
                 || self.record.pending.is_some()
                 || self.record.trouble.is_some())
+    }
+
+    /// The time before which a pod of it is unknown, unless it cannot have one that is so old.
+    fn known_from(&self, assessment: &Assessment<'_>) -> Option<Time> {
+        let Self { workload, record, .. } = self;
+        let replaced_all = |restart: &&Restart| {
+            restart.outcome == Some(Outcome::Succeeded)
+                && restart.patch.is_some()
+                && workload.rollouts_replace_every_pod()
+        };
+        let oldest =
+            record.restart.as_ref().filter(replaced_all).map_or(workload.created, |it| it.at.floor());
+        assessment.known_from().filter(|from| workload.id.kind.pods.is_some() && oldest < *from)
     }
 
     /// Why lull leaves it alone.
@@ -112,7 +126,7 @@ impl<'a> Subject<'a> {
             return base;
         }
         let verdict = assessment.verdict.clone().unwrap_or_default();
-        let pods = self.pod_states(&verdict, assessment.lingering(workload).is_some(), now);
+        let pods = self.pod_states(&verdict, &assessment, now);
         let counts = self.counts(&pods);
         let ready = counts.is_none_or(|counts| {
             counts.ready >= counts.desired && workload.has_rolled_out(workload.generation)
@@ -121,13 +135,15 @@ impl<'a> Subject<'a> {
         let covering =
             assessment.covering().map(|progress| &progress.restart).filter(|restart| restart.is_open());
         let soaks = assessment.progress.as_ref().is_some_and(|progress| progress.must_soak);
+        let is_settled = !stale && !soaks && (ready || covering.is_none());
         let state = match covering {
             _ if assessment.stuck().is_some() => State::Stuck,
-            _ if !stale && !soaks && (ready || covering.is_none()) => State::Fresh,
+            _ if is_settled && pods.iter().any(|pod| pod.unknown) => State::Unknown,
+            _ if is_settled => State::Fresh,
             None if stale => State::Stale,
             _ => State::Restarting,
         };
-        let unsettled = state != State::Fresh;
+        let unsettled = !matches!(state, State::Fresh | State::Unknown);
         let pending = record.pending.as_ref().filter(|_| unsettled);
         let mut causes = intervals::causes(&verdict.intervals);
         if causes.is_empty() {
@@ -181,14 +197,18 @@ impl<'a> Subject<'a> {
         followed.iter().filter_map(|it| it.annotations.soak).chain([own]).any(|soak| !soak.is_zero())
     }
 
-    /// With `doubt`, a node may still serve an immutable source's former data, even to a new pod.
-    fn pod_states(&self, verdict: &Verdict, doubt: bool, now: Time) -> Vec<PodState> {
-        let workload = &self.workload;
+    fn pod_states(&self, verdict: &Verdict, assessment: &Assessment<'_>, now: Time) -> Vec<PodState> {
+        let (workload, known_from) = (&self.workload, self.known_from(assessment));
+        // A node may still serve an immutable source's former data, even to a new pod.
+        let doubt = assessment.lingering(workload).is_some();
         let live =
             verdict.pods.iter().filter(|judged| !judged.pod.terminating && workload.id.kind.pods.is_some());
         live.map(|judged| PodState {
             name: judged.pod.name.clone(),
             stale: judged.stale || doubt,
+            unknown: !judged.stale
+                && !doubt
+                && known_from.is_some_and(|from| judged.pod.may_have_started_before(from)),
             ready: judged.pod.is_available(workload.spec.min_ready, now),
             current: judged.pod.current,
             proof: judged.proof.filter(|_| !doubt).map(|proof| proof.to_string()),
@@ -204,7 +224,14 @@ impl<'a> Subject<'a> {
             None => (status.available as usize, status.total as usize),
         };
         let stale = pods.iter().filter(|pod| pod.stale).count();
-        (id.kind.pods.is_some()).then_some(Counts { desired: spec.replicas as usize, ready, stale, total })
+        let unknown = pods.iter().filter(|pod| pod.unknown).count();
+        (id.kind.pods.is_some()).then_some(Counts {
+            desired: spec.replicas as usize,
+            ready,
+            stale,
+            unknown,
+            total,
+        })
     }
 
     fn plan(&self, choice: Choice, now: Time) -> Plan {

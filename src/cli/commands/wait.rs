@@ -1,34 +1,33 @@
 //! `lull wait`: tells a pipeline whether new config came up.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::explain;
 use super::fleet_report::{Depth, FleetReport};
 use super::freezable::MARGIN;
 use super::instance::{Instance, Liveness};
 use super::page::{self, Page, Warnings};
+use super::patience::{POLL, Patience};
 use super::report::{Report, State};
 use super::selection::{Selection, Targets};
 use super::session::{Error, Exit, Session};
-use crate::model::{Time, WorkloadId, list, span};
+use super::source::{self, Narrowing, Wanted};
+use crate::model::{Time, WorkloadId, list};
 use crate::policy::duration;
-
-const POLL: Duration = Duration::from_secs(1);
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-/// How long after a restart's deadline its outcome may take to show.
-pub const VERDICT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit codes: 0 fresh and ready, 1 error, 2 bad usage, 3 timed out, 4 a restart is stuck"
+    after_help = "With secret/NAME or configmap/NAME, it waits until no pod may hold an older value.\n\n\
+                  Exit codes: 0 fresh and ready, 1 error, 2 bad usage, 3 timed out, 4 a restart is stuck"
 )]
 pub struct Options {
     #[command(flatten)]
     targets: Targets,
+    #[command(flatten)]
+    narrowing: Narrowing,
     /// When to give up; 0 is never [default: 10m, but not before the deadline of a restart under way]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
@@ -46,48 +45,29 @@ struct Progress {
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
-    let selection = options.targets.select(session)?;
-    let mut progress = Progress { missing: "the API server".into(), ..Progress::default() };
-    let began = Instant::now();
-    let limit = Cell::new(
-        options.timeout.map_or(DEFAULT_TIMEOUT, |it| if it.is_zero() { Duration::MAX } else { it }),
-    );
-    let extend = |fleet: &FleetReport| {
-        if let Some(left) = time_to_verdict(&fleet.reports, fleet.now).filter(|_| options.timeout.is_none()) {
-            limit.set(limit.get().max(began.elapsed().saturating_add(left)));
-        }
-    };
-    let expiry = async {
-        while let Some(left) = limit.get().checked_sub(began.elapsed()) {
-            sleep(left).await;
-        }
-    };
-    tokio::select! {
-        result = poll(session, &selection, &mut progress, extend) => result,
-        () = expiry => {
-            page::tell("error", &format!("timed out after {} waiting for {}", span(limit.get()), progress.missing));
-            Ok(Exit::TimedOut)
-        }
+    let Options { targets, narrowing, timeout } = options;
+    let patience = Patience::new(timeout);
+    if let Some(wanted) = Wanted::new(session, &targets.workloads, &targets.filter, narrowing)? {
+        return source::wait(session, &wanted, patience).await;
     }
-}
-
-/// How long until every restart under way has come up, or is stuck, unless it makes progress meanwhile.
-pub fn time_to_verdict(reports: &[Report], now: Time) -> Option<Duration> {
-    let last =
-        reports.iter().filter(|report| !is_done(report)).filter_map(|report| report.decided_by).max()?;
-    Some((last + VERDICT).since(now))
+    let selection = targets.select(session)?;
+    let mut progress = Progress { missing: "the API server".into(), ..Progress::default() };
+    patience.run(poll(session, &selection, &mut progress, &patience)).await.unwrap_or_else(|| {
+        patience.give_up(&progress.missing);
+        Ok(Exit::TimedOut)
+    })
 }
 
 async fn poll(
     session: &Session,
     selection: &Selection,
     progress: &mut Progress,
-    each: impl Fn(&FleetReport),
+    patience: &Patience,
 ) -> Result<Exit, Error> {
     let (mut fleet, locations) = FleetReport::first(session, selection, Depth::Needed).await?;
     let start = fleet.now + MARGIN;
     loop {
-        each(&fleet);
+        patience.outlast(&fleet.reports, fleet.now);
         if let Some(exit) = progress.take_in(&fleet, selection, start)? {
             return Ok(exit);
         }
@@ -130,7 +110,8 @@ impl Progress {
         }
         self.warnings.set(fleet.warnings());
         // Pods can come up before their restart is in the ledger, and only that shows that they have yet to soak.
-        let may_be_soaking = reports.iter().all(is_done) && reports.iter().any(|report| report.may_soak);
+        let may_be_soaking =
+            reports.iter().all(Report::is_done) && reports.iter().any(|report| report.may_soak);
         self.done_at = may_be_soaking.then(|| self.done_at.unwrap_or(fleet.now + MARGIN));
         let start = self.done_at.unwrap_or(start);
         // While the watermark is before the start, the ledger may lack the change that the caller has just made.
@@ -153,20 +134,20 @@ impl Progress {
             stuck.iter().for_each(|report| page::tell("error", &failure(report)));
             return Ok(Some(Exit::Stuck));
         }
-        let open: Vec<_> = reports.iter().filter(|report| !is_done(report)).map(Report::id).collect();
+        let open: Vec<_> = reports.iter().filter(|report| !report.is_done()).map(Report::id).collect();
         self.missing = list(&open);
-        Ok(open.is_empty().then_some(Exit::Success))
+        if !open.is_empty() {
+            return Ok(None);
+        }
+        reports.iter().filter_map(Report::doubt).for_each(|doubt| page::tell("warning", &doubt));
+        Ok(Some(Exit::Success))
     }
-}
-
-fn is_done(report: &Report) -> bool {
-    report.state == State::Fresh && report.ready
 }
 
 pub fn line(report: &Report, with_namespace: bool) -> String {
     let name = if with_namespace { report.id().to_string() } else { report.id().short() };
     match &report.hold {
-        _ if is_done(report) => format!("{name} is fresh and ready"),
+        _ if report.is_done() => format!("{name} is {} and ready", report.state),
         Some(hold) => format!("{name} is {}; {}: {}", explain::summary(report), hold.name, hold.detail),
         None => format!("{name} is {}; waiting for its pods", explain::summary(report)),
     }

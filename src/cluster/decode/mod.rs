@@ -7,10 +7,12 @@ mod decoder;
 mod fields;
 mod meta;
 mod pod;
+pub mod reader;
 mod source;
 mod steps;
 mod template;
 mod workload;
+pub mod writes;
 
 pub use self::decoder::{Decoder, Error, Identity};
 pub(crate) use self::pod::birth;

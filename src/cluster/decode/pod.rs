@@ -20,6 +20,7 @@ struct Wire<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    start_time: Option<String>,
     conditions: Option<Vec<Condition>>,
     container_statuses: Option<Vec<Container>>,
     init_container_statuses: Option<Vec<Container>>,
@@ -136,6 +137,7 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         uid: meta::text(&meta.uid).into(),
         version: meta.version(),
         created: meta.created(),
+        accepted: status.start_time.as_deref().and_then(Time::parse).map(NodeTime),
         first_start: containers().flat_map(Container::starts).min().map(NodeTime),
         last_start: containers().flat_map(Container::starts).max().filter(|_| all_started).map(NodeTime),
         reported: meta.managers(Fields::has_status).filter_map(|manager| manager.time(Time(i64::MAX))).max(),

@@ -75,7 +75,7 @@ fn take_markers(template: &mut Value) -> Vec<Name> {
 }
 
 /// What the containers read, source by source.
-fn references(spec: &Value) -> Vec<Reference> {
+pub(super) fn references(spec: &Value) -> Vec<Reference> {
     let regular = items(&spec["containers"]);
     // For each source: what each container reads, and the best claim so far to be the marker's container.
     let mut found: BTreeMap<_, (Vec<Use>, (u8, usize))> = BTreeMap::new();
@@ -88,7 +88,7 @@ fn references(spec: &Value) -> Vec<Reference> {
             usage.required |= !read.optional;
             usage.keys.extend(read.keys.iter().copied().chain(file).map(Name::from));
             usage.needs.extend(read.keys.iter().filter(|_| !read.optional).map(|key| Name::from(*key)));
-            *mounted |= read.mounted;
+            *mounted |= read.mount.is_some();
         }
         for (source, (mut usage, mounted)) in uses {
             for keys in [&mut usage.keys, &mut usage.needs] {
@@ -113,18 +113,19 @@ fn references(spec: &Value) -> Vec<Reference> {
 }
 
 /// One mention of a source by one container.
-struct Read<'a> {
-    kind: SourceKind,
-    name: &'a str,
+pub(super) struct Read<'a> {
+    pub kind: SourceKind,
+    pub name: &'a str,
     /// The keys that it names. With none, it takes them all.
-    keys: Vec<&'a str>,
+    pub keys: Vec<&'a str>,
     optional: bool,
-    mounted: bool,
+    /// The entry of `volumeMounts`, unless it is read into a variable.
+    pub mount: Option<&'a Value>,
     /// The one file that a `subPath` mount shows.
-    file: Option<&'a str>,
+    pub file: Option<&'a str>,
 }
 
-fn reads<'a>(spec: &'a Value, container: &'a Value) -> Vec<Read<'a>> {
+pub(super) fn reads<'a>(spec: &'a Value, container: &'a Value) -> Vec<Read<'a>> {
     const KINDS: [(SourceKind, &str); 2] =
         [(SourceKind::ConfigMap, "configMap"), (SourceKind::Secret, "secret")];
     let mut reads = Vec::new();
@@ -136,8 +137,7 @@ fn reads<'a>(spec: &'a Value, container: &'a Value) -> Vec<Read<'a>> {
             !is_class && !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/')
         };
         let (name, file) = (text(name), mount.map(|mount| text(&mount["subPath"])).filter(is_key));
-        let (optional, mounted) = (reference["optional"] == true, mount.is_some());
-        reads.push(Read { kind, name, keys, optional, mounted, file });
+        reads.push(Read { kind, name, keys, optional: reference["optional"] == true, mount, file });
     };
     for (kind, field) in KINDS {
         for variable in items(&container["env"]) {

@@ -10,7 +10,7 @@ mod pacing;
 pub(crate) mod policy;
 mod requests;
 mod rollout;
-mod sources;
+pub(crate) mod sources;
 pub(super) mod staged;
 
 use std::collections::BTreeSet;

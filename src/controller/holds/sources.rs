@@ -10,7 +10,7 @@ pub(super) const MISSING: Hold = Hold::new(
     Reported::Never,
     "lull restarts it when the missing source or key is back",
 );
-pub(super) const IMMUTABLE: Hold = Hold::new(
+pub(crate) const IMMUTABLE: Hold = Hold::new(
     "immutable-source",
     WaitsFor::Event,
     Reported::Never,

@@ -36,7 +36,7 @@ impl SourceIndex {
         for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
             if mark.is_none() {
                 // What was done about older changes is lost, so they must not count again.
-                entry.record.history.past.retain(|version| version.end.seq >= recent);
+                entry.record.history.forget_before(recent);
             }
             // No finding in the ledger has taken these changes into account.
             let History { past, first, .. } = &mut entry.record.history;

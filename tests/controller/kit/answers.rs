@@ -14,8 +14,10 @@ impl Kit {
                 let activity = self.owners.get(&owner.to_string()).cloned().unwrap_or(Ok(Activity::Idle));
                 Input::OwnerRead(owner, activity.map(|activity| Reading { activity, forbidden: None }))
             }
-            Output::Act { ticket, workload, action: Action::LabelRevision { cause, .. }, .. } => {
-                self.revision_causes.push(cause);
+            Output::Act { ticket, workload, ref action, .. }
+                if let Action::LabelRevision { cause, .. } = &**action =>
+            {
+                self.revision_causes.push(cause.clone());
                 Input::Acted(workload, ticket, Ok(Done::Other))
             }
             Output::Act { ticket, workload, action, .. } => {

@@ -51,6 +51,15 @@ pub fn run(t: &Scenario, line: &str) -> Ran {
     Ran::of(&mut command(t, line))
 }
 
+/// Runs a `wait` that must not succeed, until it has got far enough within its time to say these words.
+#[track_caller]
+pub fn times_out(t: &Scenario, line: &str, words: &[&str]) -> Ran {
+    eventually(&format!("lull {line} says {words:?}"), || {
+        let ran = run(t, &format!("{line} --timeout=5s")).expect(3, &[]);
+        if words.iter().all(|word| ran.out.contains(word)) { Ok(ran) } else { Err(format!("{ran:#?}")) }
+    })
+}
+
 /// Waits until `explain` shows this state and hold, and agrees with the kubelet's records on every pod. Then checks
 /// that `status` says the same. The workload must stay as it is meanwhile.
 #[track_caller]

@@ -3,5 +3,7 @@
 pub mod cli;
 mod doctor;
 mod requests;
+mod source;
 mod status;
+mod unknown;
 mod wait;

@@ -1,0 +1,107 @@
+//! What a change would do to a source's readers, and how a person can replace one. No I/O.
+
+use std::collections::BTreeSet;
+
+use super::super::report::{Read, Report};
+use super::owners::Owner;
+use super::view::{Action, Effect};
+use crate::cluster::decode::reader::Reader;
+use crate::model::{Mode, Name, SourceId, list};
+
+/// Whose a pod is, and what lull makes of that.
+#[derive(Clone, Copy)]
+pub struct Standing<'a> {
+    /// `None` is a bare pod.
+    pub owner: Option<&'a Owner>,
+    pub report: Option<&'a Report>,
+    /// Why lull would do nothing in this namespace, whatever the owner.
+    pub idle: Option<&'a Effect>,
+}
+
+pub fn nothing(why: impl Into<String>) -> Effect {
+    Effect { action: Action::Nothing, detail: why.into() }
+}
+
+/// How a workload refers to a source.
+pub fn read_of<'a>(report: &'a Report, source: &SourceId) -> Option<&'a Read> {
+    let name = source.short();
+    report.sources.iter().find(|read| read.source == name)
+}
+
+impl Standing<'_> {
+    /// `key` is the one that would change, and `ignored` the keys that the source tells lull to pass over.
+    pub fn effect(&self, source: &SourceId, key: Option<&Name>, ignored: &[Name]) -> Effect {
+        let report = match (self.idle, self.report, self.owner) {
+            (_, _, None) => return nothing("it has no owner that would replace it"),
+            (Some(idle), ..) => return idle.clone(),
+            (None, Some(report), _) => report,
+            (None, None, Some(Owner { reference, .. })) => {
+                return nothing(format!("lull does not watch the kind {}", reference.kind));
+            }
+        };
+        let Some(plan) = &report.plan else { return nothing(report.ignored.clone().unwrap_or_default()) };
+        let Some(read) = read_of(report, source) else {
+            return nothing("its present template does not read the source");
+        };
+        if !read.followed {
+            return nothing(format!("lull does not follow the source for it: {}", read.notes.join("; ")));
+        }
+        let keys: Option<BTreeSet<_>> = match (&read.keys, key) {
+            (Some(keys), _) => Some(keys.iter().filter(|it| key.is_none_or(|key| key == *it)).collect()),
+            (None, key) => key.map(|key| [key].into()),
+        };
+        match keys {
+            Some(keys) if keys.is_empty() => return nothing("its present template does not read that key"),
+            Some(keys) if keys.iter().all(|key| ignored.contains(key)) => {
+                return nothing(format!("the source tells lull to ignore {}", list(&Vec::from_iter(keys))));
+            }
+            _ if plan.mode == Some(Mode::Notify) => {
+                return nothing("it is in notify mode, so lull only announces it");
+            }
+            _ => {}
+        }
+        let is_paused = self.owner.and_then(|owner| owner.workload.as_ref()).is_some_and(|it| it.spec.paused);
+        let waits = [
+            is_paused.then(|| "it to be resumed".into()),
+            (!plan.freezes.is_empty()).then(|| format!("the end of a freeze ({})", list(&plan.freezes))),
+            (plan.mode == Some(Mode::Approve)).then(|| "approval".into()),
+            plan.window.as_ref().map(|window| format!("its window ({window})")),
+            (!plan.after.is_empty()).then(|| list(&plan.after)),
+            read.notes.iter().any(|note| note == "staged").then(|| "its wave of the staged change".into()),
+        ];
+        let how = match report.counts {
+            Some(_) => format!("lull restarts it by {}", plan.strategy),
+            None => format!("lull runs it again by {}", plan.strategy),
+        };
+        match &waits.into_iter().flatten().collect::<Vec<String>>()[..] {
+            [] => Effect { action: Action::Restart, detail: how },
+            waits => Effect {
+                action: Action::Wait,
+                detail: format!("{how}, after waiting for {}", waits.join(", and for ")),
+            },
+        }
+    }
+
+    /// The command that gives this pod's place to a new one. A pod that is terminating needs none.
+    pub fn replacement(&self, Reader { source, pod, owner: parent, .. }: &Reader) -> Option<String> {
+        let (namespace, name) = (&source.namespace, &pod.name);
+        let watched = self.report.filter(|report| report.ignored.is_none() && self.idle.is_none());
+        // A CronJob's restart is a further run, and leaves the pods of the one under way.
+        let is_parent =
+            |report: &&Report| parent.as_ref().is_some_and(|parent| parent.kind == report.kind.name);
+        let restarts = watched.filter(|report| report.counts.is_some() || is_parent(report));
+        let workload = self.owner.and_then(|owner| owner.workload.as_deref());
+        let rolls = workload.filter(|it| !it.pins(pod) && !it.spec.paused && it.fragility.is_none());
+        Some(match (restarts, rolls) {
+            _ if pod.terminating => return None,
+            _ if parent.is_none() => {
+                format!("kubectl get pod {name} -n {namespace} -o yaml | kubectl replace --force -f -")
+            }
+            (Some(report), _) => format!("lull restart {} -n {namespace}", report.id().short()),
+            (None, Some(workload)) => {
+                format!("kubectl rollout restart {} -n {namespace}", workload.id.short())
+            }
+            (None, None) => format!("kubectl delete pod {name} -n {namespace}"),
+        })
+    }
+}
