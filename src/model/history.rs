@@ -179,7 +179,35 @@ pub struct History {
     #[serde(skip_serializing_if = "is_default")]
     pub known_from: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
+    pub left_out: Option<Box<LeftOut>>,
+    #[serde(skip_serializing_if = "is_default")]
     pub past: Vec<Version>,
+}
+
+/// The changes that the ledger has left out, since no follower read their keys. A later follower may, and the history
+/// is then no proof for those keys. Only the view by source looks at this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LeftOut {
+    /// A pod that was created from then on has them all.
+    pub until: Time,
+    /// `None` if they are too many to name.
+    pub keys: Option<BTreeSet<Name>>,
+}
+
+impl LeftOut {
+    fn add(this: &mut Option<Box<Self>>, key: &Name, end: &Change) {
+        let this =
+            this.get_or_insert_with(|| Box::new(Self { keys: Some(BTreeSet::new()), ..Self::default() }));
+        let last = end.cached.map_or(end.bounds.latest, |(until, _)| until.max(end.bounds.latest));
+        this.until = this.until.max(last.next_second());
+        this.keys.take_if(|keys| keys.insert(key.clone()) && keys.len() > limits::KEYS_LEFT_OUT);
+    }
+
+    /// Whether one of them may be to one of these keys, or with `None` to any.
+    pub fn touches(&self, keys: Option<&BTreeSet<Name>>) -> bool {
+        self.keys.as_ref().zip(keys).is_none_or(|(own, keys)| !own.is_disjoint(keys))
+    }
 }
 
 impl History {
@@ -289,10 +317,13 @@ impl History {
     /// pods had passed as of `verified`, apart from the last few, which `lull explain` shows.
     pub fn stored(&self, reads: impl Fn(&Name) -> bool, verified: ChangeSeq) -> Self {
         let mut past: Vec<Version> = Vec::new();
+        let mut left_out = self.left_out.clone();
         let today = (!self.deleted).then(|| Content::Known(Vec::new()));
         for (index, mut version) in self.past.iter().cloned().enumerate().rev() {
             if let Content::Known(differences) = &mut version.content {
-                differences.retain(|(key, _)| reads(key));
+                for (key, _) in differences.extract_if(.., |(key, _)| !reads(key)) {
+                    LeftOut::add(&mut left_out, &key, &version.end);
+                }
             }
             let next = past.last().map(|next| &next.content).or(today.as_ref());
             let is_exact =
@@ -303,7 +334,7 @@ impl History {
             }
         }
         past.reverse();
-        let mut stored = Self { past, data: self.data.clone(), ..*self };
+        let mut stored = Self { past, left_out, data: self.data.clone(), ..*self };
         let cached = stored.past.iter().position(|version| version.end.latest_seq() > verified);
         let needed =
             if self.deleted { 0 } else { stored.held_since(verified).min(cached.unwrap_or(usize::MAX)) };
@@ -319,6 +350,7 @@ impl History {
         Self {
             data: Data::default(),
             summarised: true,
+            left_out: self.left_out.as_ref().map(|it| Box::new(LeftOut { until: it.until, keys: None })),
             past: self.past.last().map(unknown).into_iter().collect(),
             ..*self
         }

@@ -18,6 +18,8 @@ pub const CHANGES: usize = 32;
 pub const FORMER_KEYS: usize = 10_000;
 /// Pods of which one CSI rotation remembers that they had its versions already. Any further ones count as stale.
 pub const PODS_AHEAD: usize = 256;
+/// Keys of one source that the ledger names as having a change that it has left out. Past this, any key may have one.
+pub const KEYS_LEFT_OUT: usize = 16;
 /// ConfigMaps in the ledger.
 pub const SHARDS: usize = 32;
 /// Bytes in one of them; the API server refuses more than 1 MiB.

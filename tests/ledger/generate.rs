@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use lull::controller::holds;
 use lull::model::{
-    Bounds, Cause, Change, ChangeSeq, Content, Digest, Event, Held, History, Id, JobRecord, ManagerTime,
-    Name, Outcome, Pace, Patch, Pending, PodsAtWrite, Request, Restart, SourceAnnotations, SourceKind,
-    SourceRecord, TemplateStamp, Time, Trouble, Updates, VerifiedFresh, Version, WorkloadId, WorkloadKind,
-    WorkloadRecord,
+    Bounds, Cause, Change, ChangeSeq, Content, Digest, Event, Held, History, Id, JobRecord, LeftOut,
+    ManagerTime, Name, Outcome, Pace, Patch, Pending, PodsAtWrite, Request, Restart, SourceAnnotations,
+    SourceKind, SourceRecord, TemplateStamp, Time, Trouble, Updates, VerifiedFresh, Version, WorkloadId,
+    WorkloadKind, WorkloadRecord,
 };
 use proptest::collection::vec;
 use proptest::option;
@@ -62,10 +62,12 @@ prop_compose! {
         data in vec((text(), digest()), 0..3),
         (written, first) in (time().prop_map(ManagerTime), option::of(any::<u64>().prop_map(ChangeSeq))),
         (past, uid, known_from) in (vec(version(), 0..3), option::of(digest()), option::of(time())),
+        left_out in option::of((time(), option::of(vec(text(), 0..3)))),
         (ignore_keys, soak) in (vec(text(), 0..2), any::<Option<Duration>>()),
     ) -> SourceRecord {
         let data = data.into_iter().collect();
-        let history = History { data, written, version: None, stored_version: None, unwatched_since: None, uid, deleted, immutable, summarised, first, known_from, past };
+        let left_out = left_out.map(|(until, keys)| Box::new(LeftOut { until, keys: keys.map(|keys| keys.into_iter().collect()) }));
+        let history = History { data, written, version: None, stored_version: None, unwatched_since: None, uid, deleted, immutable, summarised, first, known_from, left_out, past };
         let annotations = SourceAnnotations { ignored, matched, staged, soak, ignore_keys: ignore_keys.into(), ..SourceAnnotations::default() };
         SourceRecord { history, annotations }
     }

@@ -154,7 +154,7 @@ impl<'a> Assembly<'a> {
                 let is_seen = |(at, _)| history.written >= at || watched > at.settled(false).next_second();
                 !history.deleted && writes.last(None).is_none_or(is_seen)
             }
-            Sighted::Absent => history.deleted,
+            Sighted::Absent(_) => history.deleted,
             Sighted::Hidden => true,
         };
         let is_held =
@@ -164,6 +164,8 @@ impl<'a> Assembly<'a> {
             settings: &instance.settings,
             followed,
             is_current: instance.doubt().is_none()
+                // Under a selector it may only have lost its label, so its deletion makes no pod stale, and clears none.
+                && (!history.deleted || instance.settings.scope.sees_all(self.id.kind, &self.id.name))
                 && history.unwatched_since.is_none()
                 && instance
                     .watched

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::super::report::State;
-use crate::cluster::decode::reader::Reader;
+use crate::cluster::decode::reader::{Reader, Way};
 use crate::cluster::decode::writes::Writes;
 use crate::model::{ChangeSeq, Name, Settings, SourceAnnotations, SourceRecord, Time};
 use crate::policy::intervals::{self, StaleInterval};
@@ -18,7 +18,8 @@ use crate::policy::subscription::Subscription;
 pub enum Sighted {
     /// With the time since which this command has seen it unchanged.
     Present(Writes, Time),
-    Absent,
+    /// With the time since which this command has seen it gone.
+    Absent(Time),
     /// The user may not get it.
     Hidden,
 }
@@ -74,7 +75,9 @@ impl Knowledge<'_> {
             return judged(State::Fresh, "it is not on a node yet");
         }
         let Some(stored) = &self.stored else { return self.by_last_write(reader) };
-        let mut overlaps = if vouched { Vec::new() } else { overlaps(reader, stored) };
+        let SourceRecord { history, annotations } = stored.record;
+        // The deletion of an optional source is worth no restart, so its workload is fresh while the pods keep the value.
+        let mut overlaps = if vouched && !history.deleted { Vec::new() } else { overlaps(reader, stored) };
         let tie = |it: &StaleInterval| {
             let created = reader.pod.created;
             it.until.by.filter(|_| {
@@ -90,10 +93,14 @@ impl Knowledge<'_> {
         if stored.lingers {
             return judged(State::Unknown, "its node may have kept the immutable source that was replaced");
         }
-        let SourceRecord { history, annotations } = stored.record;
+        let keys = reader.keys();
+        let left_out = history.left_out.as_ref().filter(|it| it.touches(keys.as_ref())).map(|it| it.until);
         let is_complete = stored.is_current
-            && holds(stored.followed.as_ref(), reader.keys().as_ref(), &annotations.ignore_keys)
-            && !history.known_from().is_some_and(|from| reader.pod.may_have_started_before(from));
+            && holds(stored.followed.as_ref(), keys.as_ref(), &annotations.ignore_keys)
+            && !history
+                .known_from()
+                .max(left_out)
+                .is_some_and(|from| self.may_have_read_before(reader, from));
         match self.by_last_write(reader) {
             Judgement { state: State::Unknown, .. } if is_complete => {
                 judged(State::Fresh, "lull's history shows that it has today's value")
@@ -105,10 +112,13 @@ impl Knowledge<'_> {
     fn by_last_write(&self, reader @ Reader { pod, .. }: &Reader) -> Judgement {
         let (writes, seen_since) = match self.sighted {
             Sighted::Present(writes, seen_since) => (writes, *seen_since),
-            Sighted::Absent if pod.first_start.is_none() => {
+            Sighted::Absent(_) if pod.first_start.is_none() => {
                 return judged(State::Fresh, "it has not started");
             }
-            Sighted::Absent => {
+            Sighted::Absent(since) if pod.created > *since => {
+                return judged(State::Fresh, "it was created after the source had gone");
+            }
+            Sighted::Absent(_) => {
                 return judged(State::Unknown, "the source is gone, and it may have read it before");
             }
             Sighted::Hidden => {
@@ -121,15 +131,26 @@ impl Knowledge<'_> {
         let is_starting = pod.first_start.is_none() && pod.created < from;
         let tie = writes.version.filter(|_| pod.created.next_second() >= from);
         let why = match last {
-            _ if !is_starting && !pod.may_have_started_before(from) => {
+            _ if !is_starting && !self.may_have_read_before(reader, from) => {
                 return judged(State::Fresh, "it started after the last write");
             }
             _ if self.came_after(reader, tie) => return judged(State::Fresh, Proof::NotYetListed),
             None => "the source has no managedFields, which would say when it was written",
             Some(_) if is_starting => "it was created before the last write, and has yet to start",
+            Some(_) if !pod.may_have_started_before(from) => {
+                "it was created before the last write, and may have mounted the source by then"
+            }
             Some(_) => "it started before the last write, and lull has no history of that",
         };
         Judgement { open_ties: Vec::from_iter(tie), ..judged(State::Unknown, why) }
+    }
+
+    /// A variable is read when its container starts. A volume is filled before the images are pulled, and not again until
+    /// the containers have started. Before the source's creation it can only have waited.
+    fn may_have_read_before(&self, Reader { pod, accesses, .. }: &Reader, time: Time) -> bool {
+        let has_waited = matches!(self.sighted, Sighted::Present(writes, _) if time <= writes.created);
+        let mounts = accesses.iter().any(|access| access.way != Way::Env);
+        pod.may_have_started_before(time) || (mounts && !has_waited && pod.created < time)
     }
 
     /// Whether the list as of a write lacks the pod.

@@ -86,8 +86,13 @@ impl<'a> Survey<'a> {
             let read_in =
                 readers.keys().filter(|it| (it.kind, &it.name) == (kind, name)).map(|it| &*it.namespace);
             for namespace in wanted.namespace.as_deref().into_iter().chain(read_in) {
-                sighted
-                    .insert(id(namespace), if found.is_some() { Sighted::Absent } else { Sighted::Hidden });
+                let id = id(namespace);
+                let unseen = match self.sighted.as_ref().and_then(|before| before.get(&id)) {
+                    _ if found.is_none() => Sighted::Hidden,
+                    Some(Sighted::Absent(since)) => Sighted::Absent(*since),
+                    _ => Sighted::Absent(api.now()),
+                };
+                sighted.insert(id, unseen);
             }
             for writes in found.iter().flatten() {
                 let id = id(&writes.namespace);

@@ -10,7 +10,7 @@ use super::super::report::State::{self, *};
 use super::super::selection::Filter;
 use super::super::subject::Subject;
 use super::assemble::Assembly;
-use super::judge::{Lists, Sighted};
+use super::judge::{Knowledge, Lists, Sighted, Stored};
 use super::owners::Owners;
 use super::view::SourceView;
 use super::wanted::Wanted;
@@ -139,11 +139,13 @@ fn a_node_s_clock_changes_no_answer() {
 
 #[test]
 fn a_source_that_is_gone_hidden_or_undated_clears_no_pod_that_was_running() {
-    for source in [Sighted::Absent, Sighted::Hidden, written(&[])] {
+    for source in [Sighted::Absent(at(NOW - 5)), Sighted::Hidden, written(&[])] {
         assert_eq!(state(&pod(8000, every_key()), &source, None), Unknown, "{source:?}");
     }
-    // The command has seen the undated source unchanged since before this pod.
-    assert_eq!(state(&pod(NOW - 1, every_key()), &written(&[]), None), Fresh);
+    // The command has seen the source gone, or undated and unchanged, since before this pod.
+    for source in [Sighted::Absent(at(NOW - 5)), written(&[])] {
+        assert_eq!(state(&pod(NOW - 1, every_key()), &source, None), Fresh, "{source:?}");
+    }
 }
 
 #[test]
@@ -187,6 +189,64 @@ fn a_history_clears_a_pod_only_for_keys_and_times_that_it_covers() {
     for (index, lull) in [ignored, first_seen_later, behind, stopped].iter().enumerate() {
         assert_eq!(state(env("password"), lull), Unknown, "{index}");
     }
+}
+
+#[test]
+fn a_volume_is_filled_before_its_container_starts() {
+    let slow = |created, started, mount: &Value| {
+        let mut pod = pod_on(0, created, started, json!({ "name": "app", "volumeMounts": [mount] }));
+        let secret = json!({ "secretName": "db", "items": [{ "key": "password", "path": "password" }] });
+        pod["spec"]["volumes"] = json!([{ "name": "db", "secret": secret }]);
+        pod
+    };
+    let first_seen_later = lull(|record| record["history"]["known_from"] = json!(at(7001)));
+    for mount in [json!({ "name": "db" }), json!({ "name": "db", "subPath": "password" })] {
+        let edited = written(&[("password", 7000)]);
+        for fleet in [None, Some(&first_seen_later)] {
+            assert_eq!(state(&slow(6950, 7050, &mount), &edited, fleet), Unknown, "{mount}");
+            assert_eq!(state(&slow(7001, 7050, &mount), &edited, fleet), Fresh, "{mount}");
+        }
+        // It has waited for the source's creation.
+        assert_eq!(state(&slow(50, 105, &mount), &written(&[("password", 100)]), None), Fresh, "{mount}");
+    }
+}
+
+#[test]
+fn a_pod_still_holds_a_deleted_source_whatever_lull_makes_of_its_workload() {
+    let mut container = env("password");
+    container["env"][0]["valueFrom"]["secretKeyRef"]["optional"] = true.into();
+    let (reader, successor) = (pod(4000, container.clone()), pod(6000, container));
+    let mut lull = lull(|record| record["history"]["deleted"] = true.into());
+    let Instance { ledger, settings, .. } = &lull.instances[0];
+    let stored =
+        Stored { record: &ledger.sources[&db()], settings, followed: None, is_current: true, lingers: false };
+    let knowledge =
+        Knowledge { sighted: &Sighted::Absent(at(NOW - 5)), stored: Some(stored), lists: &Lists::new() };
+    assert_eq!(knowledge.judge(&readers(&reader)[0], true).state, Stale);
+    assert_eq!(state(&successor, &Sighted::Absent(at(NOW)), Some(&lull)), Fresh);
+
+    // Under a selector, a source that lull has lost sight of makes no pod stale.
+    Arc::make_mut(&mut lull.instances[0].settings).scope.source_selector = Some("team=shop".into());
+    for source in [Sighted::Absent(at(NOW - 5)), Sighted::Hidden] {
+        assert_eq!(state(&reader, &source, Some(&lull)), Unknown, "{source:?}");
+    }
+}
+
+#[test]
+fn a_change_that_the_ledger_has_left_out_still_counts_when_its_key_comes_to_be_followed() {
+    let source = written(&[("password", 7000)]);
+    let after_a_term_without = |left_out: &str| {
+        let mut lull = lull(|record| {
+            record["history"]["past"][0]["content"]["known"] = json!([[left_out, "AAAAAAAAAAE"]]);
+        });
+        let history = &mut lull.instances[0].ledger.sources.get_mut(&db()).unwrap().history;
+        let stored = history.stored(|key| **key != *left_out, Default::default());
+        let stored = stored.stored(|_| true, Default::default());
+        *history = serde_json::from_value(json!(stored)).unwrap();
+        [4000, 6000].map(|created| state(&pod(created, env("password")), &source, Some(&lull)))
+    };
+    assert_eq!(after_a_term_without("password"), [Unknown, Fresh]);
+    assert_eq!(after_a_term_without("user"), [Fresh, Fresh]);
 }
 
 #[test]
