@@ -146,6 +146,9 @@ pub struct Approval {
 pub struct Plan {
     pub strategy: Name,
     pub why: &'static str,
+    /// It also replaces the pods that the workload's own updates leave alone.
+    #[serde(skip)]
+    pub evicts_by_name: bool,
     pub mode: Option<Mode>,
     pub window: Option<String>,
     pub after: Vec<String>,

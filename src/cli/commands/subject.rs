@@ -243,6 +243,7 @@ impl<'a> Subject<'a> {
         Plan {
             strategy: choice.remedy.name.into(),
             why: choice.why,
+            evicts_by_name: choice.evicts_by_name(),
             mode: mode.and_then(Result::ok),
             window: window.and_then(Result::ok).map(|window| window.to_string()),
             after: overrides.after.iter().map(WorkloadId::short).collect(),

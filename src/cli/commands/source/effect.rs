@@ -6,7 +6,8 @@ use super::super::report::{Read, Report};
 use super::owners::Owner;
 use super::view::{Action, Effect};
 use crate::cluster::decode::reader::Reader;
-use crate::model::{Mode, Name, SourceId, list};
+use crate::model::{Mode, Name, SourceId, UpdateStyle, list};
+use crate::policy::flagger;
 
 /// Whose a pod is, and what lull makes of that.
 #[derive(Clone, Copy)]
@@ -60,7 +61,14 @@ impl Standing<'_> {
             }
             _ => {}
         }
-        let is_paused = self.owner.and_then(|owner| owner.workload.as_ref()).is_some_and(|it| it.spec.paused);
+        let workload = self.owner.and_then(|owner| owner.workload.as_deref());
+        let pinning = workload.map(|it| &it.spec).filter(|_| !plan.evicts_by_name);
+        if pinning.is_some_and(|spec| spec.style == UpdateStyle::OnDelete) {
+            return nothing("its update strategy replaces no pod, so lull only reports it");
+        } else if workload.is_some_and(flagger::is_primary) {
+            return nothing("it is a Flagger primary, so lull only reports it");
+        }
+        let is_paused = workload.is_some_and(|it| it.spec.paused);
         let waits = [
             is_paused.then(|| "it to be resumed".into()),
             (!plan.freezes.is_empty()).then(|| format!("the end of a freeze ({})", list(&plan.freezes))),
@@ -70,6 +78,9 @@ impl Standing<'_> {
             read.notes.iter().any(|note| note == "staged").then(|| "its wave of the staged change".into()),
         ];
         let how = match report.counts {
+            Some(_) if pinning.is_some_and(|spec| spec.partition > 0) => {
+                format!("lull restarts it by {}, apart from the pods below its partition", plan.strategy)
+            }
             Some(_) => format!("lull restarts it by {}", plan.strategy),
             None => format!("lull runs it again by {}", plan.strategy),
         };
@@ -89,8 +100,12 @@ impl Standing<'_> {
         // A CronJob's restart is a further run, and leaves the pods of the one under way.
         let is_parent =
             |report: &&Report| parent.as_ref().is_some_and(|parent| parent.kind == report.kind.name);
-        let restarts = watched.filter(|report| report.counts.is_some() || is_parent(report));
         let workload = self.owner.and_then(|owner| owner.workload.as_deref());
+        let reaches = |report: &&Report| {
+            let by_name = report.plan.as_ref().is_some_and(|plan| plan.evicts_by_name);
+            workload.is_none_or(|it| !it.spec.paused && (by_name || !it.pins(pod)))
+        };
+        let restarts = watched.filter(|report| report.counts.is_some() || is_parent(report)).filter(reaches);
         let rolls = workload.filter(|it| !it.pins(pod) && !it.spec.paused && it.fragility.is_none());
         Some(match (restarts, rolls) {
             _ if pod.terminating => return None,

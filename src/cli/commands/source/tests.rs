@@ -10,14 +10,16 @@ use super::super::report::State::{self, *};
 use super::super::selection::Filter;
 use super::super::subject::Subject;
 use super::assemble::Assembly;
+use super::effect::Standing;
 use super::judge::{Knowledge, Lists, Sighted, Stored};
-use super::owners::Owners;
-use super::view::SourceView;
+use super::owners::{Owner, Owners};
+use super::view::{Action, SourceView};
 use super::wanted::Wanted;
 use crate::cluster::decode::reader::Reader;
 use crate::cluster::decode::writes::Writes;
 use crate::cluster::location::StateLocation;
 use crate::model::{Ledger, Name, SourceId, SourceKind, Time, WorkloadKind};
+use crate::policy::flagger;
 
 const NOW: i64 = 9000;
 
@@ -260,6 +262,47 @@ fn a_tie_is_decided_by_the_list_of_pods_as_of_the_write() {
         assert_eq!(view(&tied, &source, fleet, &Lists::new()).1, [70]);
         assert_eq!([listed(Some(&["other"])), listed(Some(&["p"])), listed(None)], [Fresh, doubt, doubt]);
         assert!(view(&pod(4000, env("password")), &source, fleet, &Lists::new()).1.is_empty());
+    }
+}
+
+#[test]
+fn no_restart_is_promised_or_advised_that_would_leave_the_pod_in_place() {
+    let lull = lull(|_| ());
+    let advice = |kind, strategy: &str, mut spec: Value, owners: Value| {
+        spec["template"] = json!({ "spec": { "containers": [env("password")] } });
+        let annotations = json!({ "reloader.stakater.com/auto": "true", "lull.dev/strategy": strategy });
+        let metadata = json!({ "namespace": "shop", "name": "web", "annotations": annotations, "ownerReferences": owners });
+        let (instance, object) = (&lull.instances[0], json!({ "metadata": metadata, "spec": spec }));
+        let workload = instance.decoder().workload(kind, &object.to_string(), at(NOW)).unwrap();
+        let mut subject = Subject::new(instance, workload.clone(), None);
+        subject.interest = flagger::interest(&workload, &workload, &instance.settings);
+        let (report, owner) =
+            (subject.report(at(NOW)), Owner { workload: Some(workload.into()), ..Owner::default() });
+        let standing = Standing { owner: Some(&owner), report: Some(&report), idle: None };
+        let mut pod = pod(4000, env("password"));
+        pod["metadata"]["name"] = "web-0".into();
+        pod["metadata"]["ownerReferences"] = json!([{ "kind": kind.name }]);
+        let command = standing.replacement(&readers(&pod)[0]).unwrap();
+        (standing.effect(&db(), None, &[]).action, command.split(' ').take(2).collect::<Vec<_>>().join(" "))
+    };
+    let (set, deployment) = (WorkloadKind::from_name("StatefulSet").unwrap(), WorkloadKind::DEPLOYMENT);
+    let on_delete = json!({ "updateStrategy": { "type": "OnDelete" } });
+    let partition = json!({ "replicas": 3, "updateStrategy": { "rollingUpdate": { "partition": 1 } } });
+    let canary =
+        json!([{ "apiVersion": "flagger.app/v1beta1", "kind": "Canary", "name": "web", "controller": true }]);
+    for (kind, strategy, spec, owners, action, command) in [
+        (set, "auto", json!({}), json!([]), Action::Restart, "lull restart"),
+        (set, "auto", on_delete.clone(), json!([]), Action::Nothing, "kubectl delete"),
+        (set, "evict", on_delete, json!([]), Action::Restart, "lull restart"),
+        (set, "auto", partition, json!([]), Action::Restart, "kubectl delete"),
+        (deployment, "auto", json!({ "paused": true }), json!([]), Action::Wait, "kubectl delete"),
+        (deployment, "auto", json!({}), canary, Action::Nothing, "lull restart"),
+    ] {
+        assert_eq!(
+            advice(kind, strategy, spec.clone(), owners),
+            (action, command.into()),
+            "{strategy} {spec}"
+        );
     }
 }
 
