@@ -8,6 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 const GUTTER: usize = 3;
+/// How often `--watch` looks again. The ledger is written no more often.
+pub const REFRESH: Duration = Duration::from_secs(2);
 
 /// Spells out control characters, and those that reorder a line.
 fn harmless(text: &str) -> String {
@@ -132,6 +134,16 @@ impl Page {
 pub enum Format {
     Json,
     Yaml,
+}
+
+/// How the output of `status` looks.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// `None` is a table.
+    pub format: Option<Format>,
+    pub wide: bool,
+    pub headers: bool,
+    pub watch: bool,
 }
 
 /// Writes to standard output. A closed pipe is no error: the result is then `false`.

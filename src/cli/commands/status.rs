@@ -1,18 +1,14 @@
 //! `lull status`: one row for each workload.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::fleet_report::{Depth, FleetReport};
-use super::page::{self, Cell, Format, Page, Warnings};
+use super::page::{self, Cell, Format, Layout, Page, REFRESH, Warnings};
 use super::report::{Report, State};
 use super::selection::{Filter, Selection};
 use super::session::{Error, Exit, Session};
 use super::source::{self, Narrowing, Wanted};
 use crate::model::{Time, list};
-
-/// The ledger is written no more often.
-pub const POLL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Output {
@@ -39,16 +35,6 @@ pub struct Options {
     /// Print only the workloads' rows
     #[arg(long)]
     no_headers: bool,
-}
-
-/// How the output looks.
-#[derive(Clone, Copy)]
-pub struct Layout {
-    /// `None` is a table.
-    pub format: Option<Format>,
-    pub wide: bool,
-    pub headers: bool,
-    pub watch: bool,
 }
 
 /// Which columns a table has.
@@ -156,7 +142,7 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
         if !page.flush()? || !options.watch {
             return Ok(Exit::Success);
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(REFRESH).await;
         match FleetReport::take(&session.api, &locations, &selection, Depth::Needed).await {
             Ok(next) => {
                 warnings.set(next.warnings());

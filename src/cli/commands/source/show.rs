@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::super::page::{self, Cell, Format, Page, Warnings};
+use super::super::page::{self, Cell, Format, Layout, Page, REFRESH, Warnings};
 use super::super::report::State;
 use super::super::session::{Error, Exit, Session};
-use super::super::status::{Layout, POLL};
 use super::survey::{Findings, Survey};
 use super::view::{Group, ReaderState, SourceView};
 use super::wanted::Wanted;
@@ -30,7 +29,7 @@ pub async fn explain(session: &Session, wanted: &Wanted, format: Option<Format>)
     Ok(Exit::Success)
 }
 
-pub(super) fn render(page: &mut Page, view: &SourceView, now: Time) {
+fn render(page: &mut Page, view: &SourceView, now: Time) {
     let last_write = match (&view.last_write, view.exists) {
         (Some(write), _) => {
             format!("{} ({} ago), by {}", write.at.0, page::age(now.since(write.at.0)), write.writer)
@@ -124,7 +123,7 @@ pub async fn status(session: &Session, wanted: &Wanted, layout: Layout) -> Resul
         if !page.flush()? || !watch {
             return Ok(Exit::Success);
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(REFRESH).await;
         match survey.take(None).await {
             Err(error) if error.may_pass() => findings.warnings = vec![error.to_string()],
             other => findings = other?,
@@ -137,12 +136,12 @@ fn pick(wanted: &Wanted, layout: Layout, namespace: Cell, usual: [Cell; 7], deta
     namespace.into_iter().chain(usual).chain(layout.wide.then_some(detail)).collect()
 }
 
-pub(super) fn header(wanted: &Wanted, layout: Layout) -> Vec<Cell> {
+fn header(wanted: &Wanted, layout: Layout) -> Vec<Cell> {
     let usual = ["OWNER", "SOURCE", "STATE", "PODS", "STALE", "UNKNOWN", "ON-CHANGE"].map(Cell::plain);
     pick(wanted, layout, Cell::plain("NAMESPACE"), usual, Cell::plain("DETAIL"))
 }
 
-pub(super) fn row(wanted: &Wanted, layout: Layout, view: &SourceView, group: &Group) -> Vec<Cell> {
+fn row(wanted: &Wanted, layout: Layout, view: &SourceView, group: &Group) -> Vec<Cell> {
     let state = if group.stuck.is_some() && group.counts.left() > 0 { State::Stuck } else { group.state };
     let usual = [
         Cell::plain(group),

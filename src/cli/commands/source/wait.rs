@@ -112,7 +112,7 @@ impl Progress {
     }
 }
 
-pub(super) fn line(wanted: &Wanted, view: &SourceView, group: &Group, pod: &ReaderState) -> String {
+fn line(wanted: &Wanted, view: &SourceView, group: &Group, pod: &ReaderState) -> String {
     let owner = if group.kind == "Pod" { String::new() } else { format!(" of {group}") };
     let place = if wanted.namespace.is_some() { String::new() } else { format!("{}/", view.id.namespace) };
     let next = pod.replace.as_ref().map_or("it goes when its containers have ended".into(), |command| {
