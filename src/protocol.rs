@@ -9,7 +9,7 @@ use strum::{Display, VariantArray};
 use crate::model::{
     Annotations, DeployOwner, JobRecord, Ledger, Mount, Name, Notice, Outcome, Pod, PodsAtWrite, Reading,
     Refused, Source, SourceAnnotations, SourceId, SourceKind, Step, Template, Time, Workload, WorkloadId,
-    WorkloadKind,
+    WorkloadKind, api_group,
 };
 
 /// What a watch is on.
@@ -301,6 +301,10 @@ pub struct StatusSnapshot {
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            // Its plural alone may be another kind's too.
+            Self::Workload(kind) if kind.operated.is_some() => {
+                write!(f, "{}.{}", kind.plural, api_group(kind.api))
+            }
             Self::Source(SourceKind::SecretProviderClass) => f.write_str("secretproviderclasses"),
             Self::Source(kind) => write!(f, "{}s", kind.to_string().to_ascii_lowercase()),
             Self::Workload(kind) => f.write_str(kind.plural),

@@ -21,6 +21,14 @@ dryRun: false
 # With `reloader.namespaces`: further namespaces that hold the Helm records or the Flux or Argo CD
 # objects of the watched workloads, such as flux-system or argocd.
 ownerNamespaces: []
+# Operators whose pods lull restarts, each in the operator's own way: any of cloudnative-pg, eck, kruise and strimzi.
+operators: []
+# Further kinds that own pods. The roles grant what each needs.
+#   - apiVersion: example.com/v1
+#     kind: Queue
+#     resource: queues
+#     restart: evict # or report, {annotateOwner: KEY}, {annotatePod: KEY=VALUE}, {labelPod: KEY=VALUE}
+customKinds: []
 # Further arguments. The roles do not follow them: set scope and kinds with the values below.
 extraArgs: []
 

@@ -52,8 +52,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Release a pod so that its replacement starts first. Remove a surplus released pod, or the stale pod that blocks
-  # a StatefulSet's rollout.
+  # Release a pod so that its replacement starts first, or mark it for its operator. Remove a surplus released pod,
+  # or the stale pod that blocks a StatefulSet's rollout.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]

@@ -55,7 +55,7 @@ impl Kind {
         let name = self.name.to_lowercase();
         match name.strip_suffix('y') {
             Some(stem) => format!("{stem}ies"),
-            None if name.ends_with('s') => format!("{name}es"),
+            None if name.ends_with('s') || name.ends_with("ch") => format!("{name}es"),
             None => format!("{name}s"),
         }
     }

@@ -9,6 +9,7 @@ use clap::builder::ArgAction;
 use strum::VariantArray;
 use tracing::level_filters::LevelFilter;
 
+use super::kinds;
 use super::reloader::{self, Environment, List, ReloaderFlags, dns_label, switch};
 use crate::model::{Key, Scope, Settings, Strategy, quote};
 use crate::policy::{annotation, duration};
@@ -74,6 +75,12 @@ pub struct Flags {
     /// Restart OpenShift DeploymentConfigs, where the cluster has them
     #[arg(long, env = "LULL_DEPLOYMENT_CONFIGS", default_value = "true", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     deployment_configs: bool,
+    /// Operators whose pods lull restarts: any of cloudnative-pg, eck, kruise and strimzi
+    #[arg(long, env = "LULL_OPERATORS", value_name = "LIST")]
+    operators: Vec<String>,
+    /// Further kinds to restart, as the chart's customKinds in YAML or JSON
+    #[arg(long, env = "LULL_CUSTOM_KINDS", value_name = "YAML", allow_hyphen_values = true)]
+    custom_kinds: Option<String>,
     /// Address of /metrics, /healthz, /readyz and /live
     #[arg(long, env = "LULL_LISTEN", default_value = ":9090", value_name = "ADDRESS", value_parser = listen)]
     listen: Addresses,
@@ -125,6 +132,7 @@ impl Flags {
         let mut notes = Vec::new();
         let mut scope = self.reloader.scope(environment, self.deployment_configs, &mut notes)?;
         scope.owner_namespaces = reloader::namespaces("--owner-namespaces", &self.owner_namespaces)?;
+        kinds::add(&mut scope, &self.operators, self.custom_kinds.as_deref().unwrap_or_default())?;
         let webhook = self.reloader.webhook(environment)?;
         let settings = Settings {
             debounce: self.debounce,

@@ -3,6 +3,7 @@
 mod commands;
 pub mod flags;
 mod invocation;
+mod kinds;
 pub mod reloader;
 
 use std::env;

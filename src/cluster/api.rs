@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::clock::Clock;
 use super::outage::Outage;
 use super::paging::Page;
-use super::resources::{Path, api_version, is_optional};
+use super::resources::{Path, api_version, is_optional, plural};
 use super::{FIELD_MANAGER, connect, decode};
 use crate::model::{Time, span};
 use crate::protocol::{Failure, Resource};
@@ -343,7 +343,7 @@ impl Api {
 
     /// Whether the cluster has a resource that lull watches.
     pub async fn has(&self, resource: Resource) -> Result<bool, Error> {
-        Ok(!is_optional(resource) || self.serves(api_version(resource), &resource.to_string()).await?)
+        Ok(!is_optional(resource) || self.serves(api_version(resource), &plural(resource)).await?)
     }
 
     /// Whether the API server serves a resource. Anyone may ask, whereas a list of an absent kind is forbidden.

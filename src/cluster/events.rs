@@ -54,7 +54,7 @@ fn event(notice: &Notice, at: Time) -> Value {
         "metadata": { "name": format!("{}.{:x}{:06x}", stem.trim_end_matches(['.', '-']), at.0, fastrand::u32(..1 << 24)) },
         "involvedObject": {
             "apiVersion": resources::api_version(Resource::Workload(workload.kind)),
-            "kind": workload.kind,
+            "kind": workload.kind.api_kind(),
             "namespace": workload.namespace,
             "name": workload.name,
             "uid": uid,

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::api::{Api, Error};
 use super::decode::{self, Decoder, OwnedPod};
+use super::lineage;
 use super::resources::Path;
 use super::shared_pod_list::SharedPodList;
 use crate::model::{
@@ -79,15 +80,20 @@ pub async fn survey(
     decoder: &Decoder,
     workload: &Workload,
 ) -> Result<(Vec<Pod>, Template), Error> {
+    let (kind, revision) = (workload.id.kind, &workload.status.revision);
+    let parents = lineage::parents(api, workload, kind.operated.map_or(&[], |row| row.habits.via)).await?;
     let own = |json: &str| {
-        let found = decode::pod(workload.id.kind, json)?.filter(|found| belongs(workload, found, &[]));
-        found.map(|found| Ok((found, decoder.pod_template(json)?))).transpose()
+        let is_child = decode::lineage(json)?.is_owned_by(&parents);
+        let found = decode::pod(kind, json)?.filter(|found| is_child || belongs(workload, found, &[]));
+        let Some(OwnedPod { pod, .. }) = found else { return Ok(None) };
+        let current = revision.is_none() || pod.revision == *revision;
+        Ok(Some((Pod { current, ..pod }, decoder.pod_template(kind, json)?)))
     };
-    let (found, templates): (Vec<_>, Vec<_>) =
+    let (pods, templates): (Vec<_>, Vec<_>) =
         api.list(&selected(workload, "v1", "pods"), false, own).await?.into_iter().unzip();
-    let revisions = Revisions { owned: Vec::new(), current: workload.status.revision.clone() };
-    let pods = own_pods(workload, found, &revisions);
-    let newest = pods.iter().zip(&templates).max_by_key(|(pod, _)| (pod.current, pod.created));
+    // An operator may make several sorts of pod, of which only some have the annotations.
+    let annotated = pods.iter().zip(&templates).filter(|(_, template)| !template.annotations.is_empty());
+    let newest = annotated.max_by_key(|(pod, _)| (pod.current, pod.created));
     let annotations = newest.map(|(_, template)| template.annotations.clone()).unwrap_or_default();
     let mut all = Template { annotations, references: Vec::new(), ..workload.template.clone() };
     templates.iter().for_each(|template| all.read_also(&template.references));

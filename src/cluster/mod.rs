@@ -8,6 +8,7 @@ pub(crate) mod events;
 pub(crate) mod inspect;
 pub(crate) mod lease;
 pub mod ledger;
+pub(crate) mod lineage;
 pub(crate) mod location;
 mod lookup;
 pub(crate) mod outage;

@@ -17,9 +17,23 @@ pub fn api_version(resource: Resource) -> &'static str {
     }
 }
 
+/// Its name in a path.
+pub fn plural(resource: Resource) -> String {
+    if let Resource::Workload(kind) = resource { kind.plural.into() } else { resource.to_string() }
+}
+
 /// Whether a cluster may lack it, or gain or lose it while lull runs.
 pub fn is_optional(resource: Resource) -> bool {
     api_version(resource).contains('.')
+}
+
+/// Whoever writes a pod chooses its owner's `apiVersion`, and that becomes part of a request's path.
+pub fn is_api_version(text: &str) -> bool {
+    let is_plain = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'))
+    };
+    text.split('/').count() <= 2 && text.split('/').all(is_plain)
 }
 
 /// A request's path and query.
@@ -44,7 +58,7 @@ impl Path {
     }
 
     pub fn of(resource: Resource, namespace: Option<&str>) -> Self {
-        Self::collection(api_version(resource), &resource.to_string(), namespace)
+        Self::collection(api_version(resource), &plural(resource), namespace)
     }
 
     pub fn workload(id: &WorkloadId) -> Self {

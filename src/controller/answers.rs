@@ -5,7 +5,8 @@ use super::case::Warning;
 use super::episode::{Basis, Confirmed, Inspected, Intent, Phase, PodSnapshot};
 use super::notices;
 use crate::model::{
-    BUDGET, EARLIER_RUN, JobRecord, Outcome, RETRY, Reason, Restart, VerifiedFresh, WaitsFor, list, purpose,
+    BUDGET, EARLIER_RUN, JobRecord, Outcome, RETRY, Reason, Restart, Step, VerifiedFresh, WaitsFor, list,
+    purpose,
 };
 use crate::policy::remedy::template;
 use crate::policy::{pacing, reverts};
@@ -124,6 +125,7 @@ impl Applier<'_, '_> {
             None if matches!(action, Action::Unmark { .. }) => {
                 "Its aborted restart could not be taken back".into()
             }
+            None if matches!(action, Action::Pod(Step::Mark(_))) => "A stale pod could not be marked".into(),
             None => "A stale pod could not be removed".into(),
         };
         let episode = self.episode();

@@ -256,10 +256,9 @@ impl Applier<'_, '_> {
             .for_each(|restart| restart.progress = None);
         if record.pending.take().is_some() {
             tracing::info!(workload = %workload.id, "all pods are fresh");
-            let used = workload
-                .annotations
-                .get(APPROVED)
-                .filter(|_| workload.id.kind.pods.is_some() && !settings.dry_run);
+            let used = workload.annotations.get(APPROVED).filter(|_| {
+                workload.id.kind.pods.is_some() && workload.id.kind.is_writable() && !settings.dry_run
+            });
             if let Some(approval) = used {
                 out.act(
                     &workload.id,

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use super::retry::Attempts;
 use crate::model::{
-    ChangeSeq, DeployOwner, Pod, PodsAtWrite, Restart, Status, TemplateStamp, Time, Wait, WaitsFor, Workload,
+    ChangeSeq, DeployOwner, Pod, PodsAtWrite, Restart, Status, TemplateStamp, Time, Wait, WaitsFor, Way,
+    Workload,
 };
 use crate::policy::assess::Assessment;
 use crate::policy::overrides::NamespacePolicy;
@@ -112,6 +113,8 @@ impl PodSnapshot {
                 // Without a watch on namespaces, only a read shows that the namespace's annotations have changed.
                 WaitsFor::Annotation if self.namespace.is_some() => 10_000,
                 WaitsFor::Pods => 15_000,
+                // Nothing on an operator's object need show that a person has replaced its pods.
+                _ if workload.id.kind.operated.is_some_and(|row| row.way == Way::Report) => 30_000,
                 _ => 300_000,
             })
     }

@@ -67,8 +67,8 @@ fn finish_request(WorkloadState { record, wake, .. }: &mut WorkloadState, saved:
 /// A request that has served would be drift to Terraform. An undo copies a revision's annotations to its Deployment, so
 /// it can bring one back, along with lull's cause, which every later revision would inherit.
 fn leftovers(WorkloadState { workload, record, .. }: &WorkloadState) -> Vec<Action> {
-    // lull may not write a CronJob, so there the command removes the annotation.
-    let is_writable = workload.id.kind.own_remedy != Some("trigger");
+    // Where lull may not write, as to a CronJob, the command removes the annotation.
+    let is_writable = workload.id.kind.is_writable();
     let has_served = |value: &&str| {
         is_writable && record.request.is_some_and(|it| it.cleared && Time::parse(value) <= Some(it.token))
     };

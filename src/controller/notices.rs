@@ -80,10 +80,16 @@ impl Outbox {
                 let text = match assessment.progress.as_ref().filter(|it| it.is_overdue) {
                     None => format!("The restart for {changes} is failing: {trouble}"),
                     Some(_) => {
-                        let why = trouble
-                            .pod
-                            .as_ref()
-                            .map_or("look at the new pods".into(), |_| trouble.to_string());
+                        let why = match (&trouble.pod, workload.id.kind.operated) {
+                            (Some(_), _) => trouble.to_string(),
+                            (None, None) => "look at the new pods".into(),
+                            (None, Some(row)) if row.key.is_empty() => {
+                                "check that its operator replaces pods".into()
+                            }
+                            (None, Some(row)) => {
+                                format!("check that its operator is running, and obeys {}", row.key)
+                            }
+                        };
                         let deadline = span(workload.progress_deadline(settings));
                         format!("The restart for {changes} has made no progress for {deadline}; {why}")
                     }
@@ -128,6 +134,7 @@ impl Outbox {
             Step::Detach(pod, _) => ("released", pod),
             Step::Evict(pod) => ("evicted", pod),
             Step::Delete(pod) => ("deleted", pod),
+            Step::Mark(pod) => ("marked", pod),
         };
         tracing::info!(workload = %state.id(), pod = %pod.name, "{verb} a stale pod");
         if matches!(step, Step::Delete(_)) && pod.detached.is_none() {

@@ -4,7 +4,7 @@
 use super::state::WorkloadState;
 use crate::model::{Pause, Time, Workload};
 use crate::policy::assess::Assessment;
-use crate::policy::remedy::Replacer;
+use crate::policy::remedy::{Replacer, operator};
 use crate::policy::staleness::Verdict;
 
 /// Whether no rollout is about to replace the pods of older revisions, and a restart would.
@@ -30,6 +30,10 @@ pub(super) fn is_asked(
     verdict: &Verdict,
     now: Time,
 ) -> bool {
+    if state.id().kind.operated.is_some() {
+        let requested = assessment.unserved_request().map(|request| request.at);
+        return operator::is_asked(&state.workload, verdict, requested, now);
+    }
     let restart_at = state.workload.spec.restart_at.filter(|at| {
         *at <= now
             && assessment.requested() < Some(*at)

@@ -127,6 +127,7 @@ fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFres
             template,
             canonical: case.state.workload.template.canonical,
             undone,
+            pods: case.state.id().kind.operated.map_or(0, |_| case.state.workload.spec.replicas),
             ..Restart::default()
         };
         Next::Act(Box::new(Intent {
@@ -138,8 +139,10 @@ fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFres
 
 fn read_pods(&Case { state, verdict, assessment: &Assessment { choice, .. }, .. }: &Case<'_>) -> Read {
     // A write to a pod has no precondition on the template, so lull's copy of that must not be old.
-    let reread =
-        choice.remedy.replacer == Replacer::Lull || state.episode.as_ref().is_some_and(|it| it.needs_reread);
+    // An operator's object shows whether it has been asked already.
+    let reread = choice.remedy.replacer == Replacer::Lull
+        || state.id().kind.operated.is_some()
+        || state.episode.as_ref().is_some_and(|it| it.needs_reread);
     let lender = state.lender.as_ref().filter(|_| choice.remedy.replacer != Replacer::Controller);
     let as_of = verdict.open_ties.iter().rev().take(TIES_AT_ONCE).copied().collect();
     Read::Pods { reread: reread.then(|| lender.map_or(state.id(), |lender| &lender.id).clone()), as_of }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::checkups::Checkups;
 use super::episode::{Episode, Phase, PodSnapshot};
-use super::survey::Survey;
 use super::watch_health::Epoch;
 use crate::model::{
     Annotations, ChangeSeq, Digest, Held, Hold, Name, Settings, SourceId, TemplateStamp, Time, Workload,
@@ -12,6 +11,7 @@ use crate::model::{
 };
 use crate::policy::assess::Assessment;
 use crate::policy::interest::Interest;
+use crate::protocol::Ticket;
 
 /// The Deployment whose template an Argo Rollout borrows.
 #[derive(Clone, Debug)]
@@ -19,6 +19,20 @@ pub(super) struct Lender {
     pub id: WorkloadId,
     pub version: Name,
     pub annotations: Annotations,
+}
+
+/// The reads of the pods of a workload that holds no template.
+#[derive(Debug, Default)]
+pub(super) struct Survey {
+    pub asked: Option<Ticket>,
+    pub asked_at: Time,
+    /// The workload at the last read, unless that has failed.
+    pub basis: Option<Box<Workload>>,
+    pub has_answer: bool,
+    /// The digest of its spec, and when that last changed.
+    pub spec: Option<Digest>,
+    pub changed_at: Time,
+    pub newest_pod: Time,
 }
 
 #[derive(Debug)]
@@ -84,7 +98,7 @@ impl WorkloadState {
     /// Takes in a newer sighting of the same object.
     pub fn update(&mut self, mut workload: Workload, live: bool, settings: &Settings) {
         if workload.template.from_pods && self.workload.template.from_pods {
-            workload.template = self.workload.template.clone();
+            workload.keep_survey(&self.workload);
         } else {
             self.survey = None;
         }
@@ -133,7 +147,9 @@ impl WorkloadState {
 
     /// Whether only its pods can show what it reads, and they have yet to.
     pub fn awaits_survey(&self) -> bool {
-        self.workload.template.from_pods && !self.survey.as_ref().is_some_and(|survey| survey.has_answer)
+        self.workload.template.from_pods
+            && self.workload.exemption.is_none()
+            && !self.survey.as_ref().is_some_and(|survey| survey.has_answer)
     }
 
     pub fn read_annotations(&mut self, settings: &Settings) {

@@ -6,9 +6,17 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::operated::{OperatedRow, Way};
+
+/// `apps` for `apps/v1`, and nothing for `v1`.
+pub fn api_group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// What lull has to know about a kind. Fields of the object are given as JSON pointers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KindRow {
+    /// The kind, followed by its group if another row has the same kind.
     pub name: &'static str,
     /// kubectl's abbreviation.
     pub short_name: &'static str,
@@ -33,6 +41,8 @@ pub struct KindRow {
     pub own_remedy: Option<&'static str>,
     /// `None` is a kind that runs to completion. It is judged by its own creation, and its pods are never read.
     pub pods: Option<PodsRow>,
+    /// Set for a kind whose pods an operator makes, from no template that lull knows.
+    pub operated: Option<OperatedRow>,
 }
 
 /// How a kind keeps its pods running.
@@ -105,7 +115,18 @@ impl KindRow {
         rewriter: None,
         own_remedy: None,
         pods: Some(PodsRow::USUAL),
+        operated: None,
     };
+
+    /// The kind as a manifest or an ownerReference has it.
+    pub fn api_kind(&self) -> &'static str {
+        self.name.split_once('.').map_or(self.name, |(kind, _)| kind)
+    }
+
+    /// Whether lull has the right to write its objects.
+    pub(crate) fn is_writable(&self) -> bool {
+        self.own_remedy != Some("trigger") && self.operated.is_none_or(|row| row.way == Way::AnnotateOwner)
+    }
 
     /// The resource that holds the revisions which `kubectl rollout history` shows.
     pub(crate) fn revisions(&self) -> Option<&'static str> {
@@ -217,13 +238,15 @@ const BUILT_IN: &[KindRow] = &[
 ];
 
 /// The rows that were registered at start. A row is never changed or removed.
-static REGISTERED: [OnceLock<KindRow>; 64] = [const { OnceLock::new() }; 64];
+static REGISTERED: [OnceLock<KindRow>; WorkloadKind::ROOM] = [const { OnceLock::new() }; WorkloadKind::ROOM];
 
 /// A kind, as the position of its row. It dereferences to that row. The default sorts before all others.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadKind(usize);
 
 impl WorkloadKind {
+    /// How many kinds can be registered.
+    pub const ROOM: usize = 64;
     pub const DEPLOYMENT: Self = Self::built_in("Deployment");
     pub const JOB: Self = Self::built_in("Job");
     pub const ROLLOUT: Self = Self::built_in("Rollout");
@@ -246,6 +269,10 @@ impl WorkloadKind {
         Self::from_name(row.name).filter(|kind| **kind == row)
     }
 
+    pub(super) fn is_built_in(name: &str) -> bool {
+        BUILT_IN.iter().any(|row| row.name.eq_ignore_ascii_case(name))
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         (0..BUILT_IN.len() + REGISTERED.iter().map_while(OnceLock::get).count()).map(Self)
     }
@@ -254,11 +281,23 @@ impl WorkloadKind {
         Self::all().find(|kind| kind.name == name)
     }
 
+    /// The kind of an object or an ownerReference, in any version.
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        Self::all().find(|it| it.api_kind() == kind && api_group(it.api) == api_group(api_version))
+    }
+
     /// Reads a kind as kubectl does: any case, singular, plural or short, with or without its group.
     pub fn parse(text: &str) -> Option<Self> {
-        let text = text.split('.').next().unwrap_or(text);
+        let (text, group) = text.split_once('.').unwrap_or((text, ""));
         let is_text = |name: &&str| !name.is_empty() && name.eq_ignore_ascii_case(text);
-        Self::all().find(|kind| [kind.name, kind.plural, kind.short_name].iter().any(is_text))
+        let named =
+            || Self::all().filter(|kind| [kind.api_kind(), kind.plural, kind.short_name].iter().any(is_text));
+        let is_in_group = |kind: &Self| {
+            // A version may stand before the group.
+            [group, group.split_once('.').map_or(group, |(_, rest)| rest)].contains(&api_group(kind.api))
+        };
+        // A group with a dot is a custom resource's, and must not fall back on a kind of the same name in `apps`.
+        named().find(is_in_group).or_else(|| named().find(|_| !group.contains('.')))
     }
 
     pub(crate) fn replaces(self, how: Replacement) -> bool {

@@ -12,7 +12,7 @@ use super::health::Trouble;
 use super::history::{ChangeSeq, History, Watermark};
 use super::id::{SourceId, WorkloadId};
 use super::notice::Cause;
-use super::pod::PodsAtWrite;
+use super::pod::{Pod, PodsAtWrite};
 use super::source::SourceAnnotations;
 use super::time::Time;
 use super::workload::{Annotations, TemplateStamp};
@@ -127,6 +127,9 @@ pub struct Restart {
     /// Its revision has yet to be given its cause.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unlabelled: bool,
+    /// How many pods an operator's object had before it. The object itself may not say how many it wants.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pods: u32,
 }
 
 /// The latest `lull restart` of a workload.
@@ -152,6 +155,13 @@ impl Request {
 }
 
 impl Restart {
+    /// How many pods have to come back. That ends once it is stuck with none of the old ones left, since the operator
+    /// may have come to want fewer.
+    pub(crate) fn pods_wanted(&self, pods: &[Pod]) -> u32 {
+        let are_new = !pods.is_empty() && pods.iter().all(|pod| pod.created >= self.at.floor());
+        if self.is_running() || (self.is_open() && !are_new) { self.pods } else { 0 }
+    }
+
     /// Whether it takes up one of the `--max-concurrent` places.
     pub fn is_running(&self) -> bool {
         self.outcome.is_none()

@@ -1,6 +1,7 @@
 //! Plain types that the rest of lull shares. Nothing here performs I/O or knows the Kubernetes client.
 
 mod common;
+mod custom;
 mod digest;
 mod health;
 mod history;
@@ -10,6 +11,7 @@ mod kind;
 mod ledger;
 pub mod limits;
 mod notice;
+mod operated;
 mod owner;
 mod pod;
 mod settings;
@@ -18,6 +20,7 @@ mod time;
 mod workload;
 
 pub use self::common::*;
+pub use self::custom::*;
 pub use self::digest::*;
 pub use self::health::*;
 pub use self::history::*;
@@ -26,6 +29,7 @@ pub use self::id::*;
 pub use self::kind::*;
 pub use self::ledger::*;
 pub use self::notice::*;
+pub use self::operated::*;
 pub use self::owner::*;
 pub use self::pod::*;
 pub use self::settings::*;

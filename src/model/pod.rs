@@ -48,6 +48,8 @@ pub struct Pod {
     /// It was made from the workload's present template.
     pub current: bool,
     pub detached: Option<Detached>,
+    /// It has the annotation or label that asks its operator to replace it.
+    pub marked: bool,
 }
 
 /// Which of a workload's pods existed when a write took effect, from a list as of that write's resourceVersion.
@@ -84,12 +86,14 @@ pub enum Step {
     Evict(Pod),
     /// Remove it as the workload's own controller would, which no budget stops.
     Delete(Pod),
+    /// Give it the annotation or label that asks its operator to replace it.
+    Mark(Pod),
 }
 
 impl Step {
     pub fn pod(&self) -> &Pod {
         match self {
-            Self::Detach(pod, _) | Self::Evict(pod) | Self::Delete(pod) => pod,
+            Self::Detach(pod, _) | Self::Evict(pod) | Self::Delete(pod) | Self::Mark(pod) => pod,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
+use super::custom::CustomKind;
 use super::id::SourceKind;
 use super::kind::WorkloadKind;
 
@@ -132,6 +133,9 @@ pub struct Scope {
     pub owner_namespaces: Vec<String>,
     pub sources: Vec<SourceKind>,
     pub workloads: Vec<WorkloadKind>,
+    /// The rows of those `workloads` that are not compiled in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub custom_kinds: Vec<CustomKind>,
 }
 
 impl Default for Scope {
@@ -144,6 +148,7 @@ impl Default for Scope {
             owner_namespaces: Vec::new(),
             sources: vec![SourceKind::ConfigMap, SourceKind::Secret],
             workloads: WorkloadKind::all().filter(|kind| kind.by_default).collect(),
+            custom_kinds: Vec::new(),
         }
     }
 }

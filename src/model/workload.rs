@@ -88,7 +88,7 @@ pub struct Template {
     pub first_container: Name,
     /// Tells templates apart.
     pub digest: Digest,
-    /// The same, leaving out lull's and Reloader's markers.
+    /// The same, leaving out lull's and Reloader's markers. For an operator's object it tells specs apart.
     pub base: Digest,
     /// The same, whatever the spelling, for a kind whose controller changes that.
     pub canonical: Option<Digest>,
@@ -194,7 +194,7 @@ pub struct Spec {
     pub paused: bool,
     /// The pods' label selector, in the API's text form.
     pub selector: String,
-    /// An Argo Rollout's `restartAt`.
+    /// An Argo Rollout's `restartAt`, or the time in the annotation that asks an operator for a restart.
     pub restart_at: Option<Time>,
     /// The Deployment whose template an Argo Rollout borrows.
     pub template_from: Option<Name>,
@@ -223,6 +223,10 @@ pub struct Status {
     pub restarted_at: Option<Time>,
     /// An Argo Rollout or a DeploymentConfig has given up its current revision, and gone back to the pods of the one before.
     pub aborted: bool,
+    /// How many pods an operator's object asks for, if it says.
+    pub declared: Option<u32>,
+    /// Its operator says that it is at work on the pods, or has yet to see its spec.
+    pub busy: bool,
 }
 
 impl Status {
@@ -277,6 +281,10 @@ pub enum Exemption {
     CronJobRun,
     #[strum(to_string = "it is being deleted")]
     Deleting,
+    #[strum(to_string = "its owner is of a kind that lull restarts, so the opt-in belongs on that owner")]
+    Operated,
+    #[strum(to_string = "it is in no namespace")]
+    ClusterScoped,
 }
 
 /// One sighting of a workload.
@@ -322,6 +330,27 @@ impl Workload {
         self.status.observed = self.status.observed_template.unwrap_or(lender.generation);
         if self.spec.selector.is_empty() {
             self.spec.selector.clone_from(&lender.spec.selector);
+        }
+    }
+
+    /// Takes the counts of an operator's object from its pods. It wants `at_least` that many, whatever it says.
+    pub fn count_pods(&mut self, pods: &[Pod], at_least: u32) {
+        if self.id.kind.operated.is_some() {
+            let live = || pods.iter().filter(|pod| !pod.terminating);
+            let [total, ready] = [live().count(), live().filter(|pod| pod.ready_since.is_some()).count()]
+                .map(|count| count.try_into().unwrap_or(u32::MAX));
+            (self.status.total, self.status.updated, self.status.available) = (total, total, ready);
+            self.spec.replicas = self.status.declared.unwrap_or(0).max(total).max(at_least);
+        }
+    }
+
+    /// Keeps what the pods have shown of an earlier sighting.
+    pub(crate) fn keep_survey(&mut self, old: &Self) {
+        self.template = Template { base: self.template.base, ..old.template.clone() };
+        if self.id.kind.operated.is_some() {
+            let Status { total, updated, available, .. } = old.status;
+            (self.status.total, self.status.updated, self.status.available) = (total, updated, available);
+            self.spec.replicas = self.spec.replicas.max(old.spec.replicas);
         }
     }
 

@@ -66,6 +66,9 @@ impl Progress {
         let standing = (remedy.follow)(&restart, observed);
         let redeployed =
             keyed && *restart.template.get_or_insert(workload.template.base) != workload.template.base;
+        if redeployed {
+            restart.pods = 0;
+        }
         let is_stuck = restart.outcome == Some(Outcome::Stuck);
         let is_soaking = restart.is_running() && restart.up_since.is_some();
         let recovery = record.trouble.as_ref().map(|it| recovery_time(it, &restart, terms.deadline));
@@ -185,7 +188,7 @@ impl Progress {
         }
         let score = match self.standing {
             // No count in the status tells the replaced pods from the others.
-            _ if self.remedy.replacer == Replacer::Controller => {
+            _ if self.remedy.replacer == Replacer::Controller || workload.id.kind.operated.is_some() => {
                 1 + checkup.map_or(0, |it| it.replaced(restart))
             }
             Standing::Going { score } => score,

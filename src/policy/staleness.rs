@@ -164,6 +164,12 @@ impl Verdict {
         Self { intervals: overlapped.into_iter().map(|index| intervals[index].clone()).collect(), ..verdict }
     }
 
+    /// The first second in which a pod is sure to be fresh, which is also later than every stale pod's creation.
+    pub(crate) fn cutoff(&self, requested: Option<Time>) -> Option<Time> {
+        let ends = self.intervals.iter().map(|interval| interval.until.latest);
+        self.stale().map(|pod| pod.created).chain(ends).chain(requested).max().map(Time::next_second)
+    }
+
     /// The pods that are not terminating.
     pub(crate) fn live(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().map(|judged| &judged.pod).filter(|pod| !pod.terminating)

@@ -19,6 +19,7 @@ mod long_holds;
 mod look_alikes;
 mod loops;
 mod modes;
+mod operators;
 mod order;
 mod outages;
 mod placement;

@@ -102,7 +102,7 @@ prop_compose! {
         (up_since, template, undone, unlabelled) in (option::of(time()), option::of(digest()), 0..3u32, any::<bool>()),
     ) -> Restart {
         let patch = patch.map(|(marker, generation, base)| Patch { marker, generation, base });
-        Restart { at, seq: ChangeSeq(seq), read_set_digest, method, causes, patch, progress, outcome, failed: undone % 2 == 1, up_since, template, canonical: template.filter(|_| unlabelled), undone, unlabelled }
+        Restart { at, seq: ChangeSeq(seq), read_set_digest, method, causes, patch, progress, outcome, failed: undone % 2 == 1, up_since, template, canonical: template.filter(|_| unlabelled), undone, unlabelled, pods: undone }
     }
 }
 

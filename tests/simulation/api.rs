@@ -184,6 +184,7 @@ impl Cluster {
         let only = sets.first().filter(|first| at_rest && sets.iter().all(|set| set == *first));
         let current = only.or(self.apps[app].revisions.last().filter(|_| known.status.updated > 0));
         let show = |pod: &Pod| lull::model::Pod {
+            marked: false,
             name: pod.number.to_string().into(),
             uid: pod.number.to_string().into(),
             version: Some(pod.version),

@@ -4,6 +4,8 @@
 #   in         Where it applies: `watched` (the default), `owner` for ownerNamespaces, `own` for lull's namespace
 #   group      The API group; the default is the core group
 #   resources  A subresource follows its resource after a slash
+#   each       Repeats it for each kind in `operators` and `customKinds`, with that kind's group and resource. It is
+#              `customKind` for all of them, or `annotateOwner` for those that restart that way
 #   verbs      Granted always
 #   writes     Granted except in a dry run
 #   names      Limits it to these objects. {instance}, {shard} and {namespace} are filled in
@@ -48,8 +50,8 @@
   resources: [pods]
   verbs: [list, watch]
 - why: >-
-    Release a pod so that its replacement starts first. Remove a surplus released pod, or the stale pod that blocks a
-    StatefulSet's rollout.
+    Release a pod so that its replacement starts first, or mark it for its operator. Remove a surplus released pod, or
+    the stale pod that blocks a StatefulSet's rollout.
   resources: [pods]
   writes: [patch, delete]
 - why: Replace pods within their disruption budget, where the template must not change.
@@ -93,6 +95,12 @@
   resources: [deploymentconfigs]
   verbs: [get, list, watch]
   writes: [patch, update]
+- why: Learn which objects of a listed kind have opted in.
+  each: customKind
+  verbs: [get, list, watch]
+- why: Ask an operator for a restart, by an annotation on its object.
+  each: annotateOwner
+  writes: [patch]
 - why: Notice rotations by the Secrets Store CSI driver.
   when: [secretproviderclasses]
   group: secrets-store.csi.x-k8s.io

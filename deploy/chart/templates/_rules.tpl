@@ -22,7 +22,17 @@
 {{- $v := include "lull.values" $root | fromJson -}}
 {{- $facts := include "lull.rules.facts" $v | fromJson -}}
 {{- $fillings := dict "{instance}" (list (include "lull.fullname" $root)) "{namespace}" (last .) "{shard}" (until 32) -}}
+{{- $kinds := include "lull.kinds" $root | fromJson -}}
+{{- $rights := list -}}
 {{- range $right := $root.Files.Get "files/rights.yaml" | fromYamlArray -}}
+{{- if not $right.each }}{{ $rights = append $rights $right }}{{ end -}}
+{{- range $kinds.all -}}
+{{- if has $right.each (list "customKind" .way) -}}
+{{- $rights = append $rights (merge (dict "group" .group "resources" (list (quote .resource))) $right) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- range $right := $rights -}}
 {{- $verbs := concat ($right.verbs | default list) (ternary list ($right.writes | default list) $v.dryRun) -}}
 {{- $applies := and $verbs (has $place ($right.in | default (list "watched"))) -}}
 {{- range $right.when }}{{ $applies = and $applies (get $facts .) }}{{ end -}}

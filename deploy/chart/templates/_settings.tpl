@@ -49,6 +49,9 @@
 {{- $_ = set $flags "resources-to-ignore" (list (ternary "configmaps" "" $r.ignoreConfigMaps) (ternary "secrets" "" $r.ignoreSecrets) | compact | join ",") -}}
 {{- $_ = set $flags "ignored-workload-types" (list (ternary "jobs" "" $r.ignoreJobs) (ternary "cronjobs" "" $r.ignoreCronJobs) | compact | join ",") -}}
 {{- $_ = set $flags "resource-label-selector" (join "," $r.resourceLabelSelector) -}}
+{{- $kinds := include "lull.kinds" . | fromJson -}}
+{{- $_ = set $flags "operators" (join "," $kinds.operators) -}}
+{{- with $kinds.custom }}{{ $_ = set $flags "custom-kinds" (toJson .) }}{{ end -}}
 {{- if $v.scope -}}
 {{- $_ = set $flags "namespaces" (join "," $v.scope) -}}
 {{- $_ = set $flags "owner-namespaces" (join "," $v.ownerNamespaces) -}}

@@ -130,6 +130,15 @@ pub const SOCAT: Tool = Tool {
     release: None,
 };
 
+/// It runs Strimzi's generator of CRDs, which needs release 21 or later.
+pub const JAVA: Tool = Tool {
+    name: "java",
+    version: Version::Fixed("21.0.10"),
+    package: "openjdk",
+    path: "bin/java",
+    release: None,
+};
+
 pub const OPENTOFU: Tool = Tool {
     name: "tofu",
     version: Version::Fixed("1.11.5"),
@@ -180,7 +189,7 @@ const fn prometheus_release(member: &str) -> Release<'_> {
 }
 
 /// What `cargo test --workspace` uses.
-pub const ALL: [Tool; 13] = [
+pub const ALL: [Tool; 14] = [
     ETCD,
     API_SERVER,
     CONTROLLER_MANAGER,
@@ -191,6 +200,7 @@ pub const ALL: [Tool; 13] = [
     ARGOCD,
     REDIS,
     SOCAT,
+    JAVA,
     OPENTOFU,
     KUBERNETES_PROVIDER,
     PROMETHEUS,

@@ -1,6 +1,7 @@
 //! Provides each program on first use: from the user's folder, else conda-forge, else its makers' releases.
 
 mod catalog;
+pub mod crds;
 mod download;
 
 use std::{

@@ -26,7 +26,7 @@ pub struct Options {
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
-    let selection = options.targets.select(session)?;
+    let selection = options.targets.select(session).await?;
     let (mut fleet, _) = FleetReport::first(session, &selection, Depth::Needed).await?;
     Warnings::default().set(fleet.warnings());
     if matches!(selection, Selection::Listed { .. }) {

@@ -14,6 +14,7 @@ use super::rights::{self, Account, Served};
 use super::rules::Rules;
 use super::selection::Selection;
 use super::session::{Error, Exit, Session};
+use super::unowned;
 use crate::cluster::api::{Api, allowed};
 use crate::cluster::resources::Path;
 use crate::model::{count, limits, list};
@@ -85,6 +86,8 @@ impl Doctor<'_> {
             let namespaces =
                 Namespaces::of(self.api, instance, self.session.place.namespace.as_deref()).await?;
             self.findings.extend(findings::of_namespaces(instance, &namespaces, self.api.now()));
+            self.findings
+                .extend(unowned::check(self.api, instance, self.session.place.namespace.as_deref()).await?);
         }
         let installed = rules.resources().filter(|(group, plural, _)| served.has(group, plural));
         self.tools(&reports, installed.filter_map(|(.., tool)| tool).collect());
@@ -155,7 +158,7 @@ impl Doctor<'_> {
         };
         let mut findings = Vec::new();
         for (lack, mut needed) in rules.needed(&instance.settings, &instance.location) {
-            needed.retain(|right| served.has(&right.group, &right.resource));
+            needed.retain(|right| !served.lacks(&right.group, &right.resource));
             let missing = allowed(rights::missing(self.api, Some(&account), needed).await);
             let Some(missing) = missing.map_err(Error::during("review lull's permissions"))? else {
                 let why = format!("you may not review the rights of account {account}");

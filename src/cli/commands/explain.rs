@@ -32,7 +32,7 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
     if let Some(wanted) = Wanted::new(session, &options.workloads, &filter, options.narrowing)? {
         return source::explain(session, &wanted, options.output).await;
     }
-    let selection = Selection::new(session, &options.workloads, Some(filter))?;
+    let selection = Selection::new(session, &options.workloads, Some(filter)).await?;
     let (fleet, _) = FleetReport::first(session, &selection, Depth::Full).await?;
     Warnings::default().set(fleet.warnings());
     if fleet.reports.is_empty() {

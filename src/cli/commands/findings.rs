@@ -33,7 +33,7 @@ fn finding(check: &'static str, grade: Grade, detail: impl Into<String>) -> Find
     Finding { check, grade, detail: detail.into() }
 }
 
-fn warnings(check: &'static str, details: impl Iterator<Item = String>) -> impl Iterator<Item = Finding> {
+pub fn warnings(check: &'static str, details: impl Iterator<Item = String>) -> impl Iterator<Item = Finding> {
     let mut details: Vec<_> = details.collect();
     if details.len() > ROWS {
         let more = details.split_off(ROWS).len();

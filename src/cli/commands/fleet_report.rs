@@ -204,8 +204,12 @@ async fn reports_on(api: &Api, all: &[Instance], raw: &Raw, depth: Depth) -> Res
 async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Result<Report, api::Error> {
     let decoder = instance.decoder();
     let mut workload = decoder.workload(raw.id.kind, &raw.json, api.now())?;
+    let mut surveyed = None;
     if workload.template.from_pods {
-        (_, workload.template) = inspect::survey(api, &decoder, &workload).await?;
+        let (pods, template) = inspect::survey(api, &decoder, &workload).await?;
+        let restart = instance.ledger.workloads.get(&raw.id).and_then(|record| record.restart.as_ref());
+        workload.count_pods(&pods, restart.map_or(0, |it| it.pods_wanted(&pods)));
+        (workload.template, surveyed) = (template, Some(pods));
     }
     let mut lender = None;
     if let Some(name) = &workload.spec.template_from {
@@ -220,7 +224,8 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
         let target = decoder.workload(id.kind, &json, api.now())?;
         subject.interest = flagger::interest(&subject.workload, &target, &instance.settings);
     }
-    if subject.needs_pods(depth == Depth::Full, api.now()) {
+    subject.pods = surveyed;
+    if subject.pods.is_none() && subject.needs_pods(depth == Depth::Full, api.now()) {
         subject.pods = Some(inspect::pods(api, &subject.workload).await?);
     }
     if depth == Depth::Full

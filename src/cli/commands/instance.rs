@@ -145,6 +145,11 @@ pub async fn find(session: &Session) -> Result<Vec<StateLocation>, Error> {
     Ok(BTreeSet::from_iter(places).into_iter().collect())
 }
 
+/// Reading a ledger registers the kinds that its lull was given. What goes wrong here shows when the command reads it.
+pub async fn learn_kinds(session: &Session) {
+    let _ = read_all(&session.api, &find(session).await.unwrap_or_default()).await;
+}
+
 /// The instances whose ledger can be used, and a sentence on each of the others.
 pub async fn read_all(api: &Api, locations: &[StateLocation]) -> Result<(Vec<Instance>, Vec<String>), Error> {
     let results: Vec<_> =

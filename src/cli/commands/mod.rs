@@ -27,6 +27,7 @@ mod session;
 mod source;
 mod status;
 mod subject;
+mod unowned;
 mod wait;
 
 use clap::{CommandFactory, Parser, Subcommand};

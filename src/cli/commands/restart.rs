@@ -82,7 +82,7 @@ struct Request<'a> {
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
-    let selection = Selection::new(session, &options.workload, None)?;
+    let selection = Selection::new(session, &options.workload, None).await?;
     if !matches!(&selection, Selection::Named { targets, .. } if targets.len() == 1) {
         return Err(Error::Usage("name one workload, such as deployment/web".into()));
     }
@@ -230,9 +230,9 @@ impl<'a> Request<'a> {
         Ok(Standing::of(ledger.workloads.get(&self.id), self.token))
     }
 
-    /// Removes the passes, and the annotation where lull will not: it has not seen it, or may not write a CronJob.
+    /// Removes the passes, and the annotation where lull will not: it has not seen it, or may not write the kind.
     async fn clean_up(&self) {
-        let is_left = |it: &Standing| *it == Standing::Unseen || self.id.kind.own_remedy == Some("trigger");
+        let is_left = |it: &Standing| *it == Standing::Unseen || !self.id.kind.is_writable();
         if self.standing.as_ref().is_some_and(is_left) {
             let path = format!("/metadata/annotations/{}", RESTART.replace('/', "~1"));
             let patch = json!([{ "op": "test", "path": path, "value": self.value() }, { "op": "remove", "path": path }]);

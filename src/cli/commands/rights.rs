@@ -1,6 +1,6 @@
 //! Whether the controller, or the user of a command, has the rights that it needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -29,13 +29,13 @@ impl fmt::Display for Account {
     }
 }
 
-/// The resources of the [`Rules`] that the cluster has, in any version, as groups and plurals.
-pub struct Served(BTreeSet<(String, String)>);
+/// Whether the cluster has each resource that the [`Rules`] name, in any version, by group and plural.
+pub struct Served(BTreeMap<(String, String), bool>);
 
 impl Served {
     pub async fn discover(api: &Api, rules: &Rules) -> Result<Self, Error> {
         let groups = api.get_value(&Path::groups()).await?;
-        let mut served = BTreeSet::new();
+        let mut served = BTreeMap::new();
         for (group, plural, _) in rules.resources() {
             let listed = groups["groups"].as_array().into_iter().flatten().filter(|it| it["name"] == group);
             let mut is_served = group.is_empty();
@@ -43,13 +43,18 @@ impl Served {
                 let version = version["groupVersion"].as_str().unwrap_or_default();
                 is_served = is_served || api.serves(version, plural).await?;
             }
-            served.extend(is_served.then(|| (group.into(), plural.into())));
+            served.insert((group.into(), plural.into()), is_served);
         }
         Ok(Self(served))
     }
 
     pub fn has(&self, group: &str, resource: &str) -> bool {
-        self.0.contains(&(group.into(), rules::plural(resource).into()))
+        self.0.get(&(group.into(), rules::plural(resource).into())) == Some(&true)
+    }
+
+    /// A kind that an instance lists by its own flags is never taken to be lacking.
+    pub fn lacks(&self, group: &str, resource: &str) -> bool {
+        self.0.get(&(group.into(), rules::plural(resource).into())) == Some(&false)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::session::Error;
 use crate::cluster::location::StateLocation;
 use crate::cluster::scope;
-use crate::model::Settings;
+use crate::model::{CustomKind, Settings, Way, api_group};
 
 const RIGHTS: &str = include_str!("../../../deploy/chart/files/rights.yaml");
 const CLUSTER_WIDE: &str = "clusterWide";
@@ -42,14 +42,23 @@ enum Place {
     Own,
 }
 
+/// Which of the listed kinds a rule is repeated for.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Each {
+    CustomKind,
+    AnnotateOwner,
+}
+
 /// An entry of the file, which explains the fields.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Rule {
     #[serde(rename = "why")]
     _why: String,
     #[serde(rename = "in")]
     places: Option<Vec<Place>>,
+    each: Option<Each>,
     group: String,
     resources: Vec<String>,
     verbs: Vec<String>,
@@ -63,6 +72,18 @@ struct Rule {
 }
 
 impl Rule {
+    fn repeated(&self, kinds: &[CustomKind]) -> Vec<Self> {
+        let Some(each) = self.each else { return vec![self.clone()] };
+        let kinds =
+            kinds.iter().filter(|kind| each == Each::CustomKind || kind.restart == Way::AnnotateOwner);
+        let rule = |kind: &CustomKind| Self {
+            group: api_group(&kind.api_version).into(),
+            resources: vec![kind.resource.clone()],
+            ..self.clone()
+        };
+        kinds.map(rule).collect()
+    }
+
     fn is_in(&self, place: Place) -> bool {
         self.places.as_deref().unwrap_or(&[Place::Watched]).contains(&place)
     }
@@ -125,9 +146,10 @@ impl Rules {
                 || facts.contains(&right.resource)
                 || (right.resource == "namespaces" && scope.namespace_selector.is_some())
         };
+        let rules: Vec<_> = self.0.iter().flat_map(|rule| rule.repeated(&scope.custom_kinds)).collect();
         let mut needed: BTreeMap<_, Rights> = BTreeMap::new();
         for (place, namespace) in watched.chain(owners).chain([(Place::Own, Some(&*location.namespace))]) {
-            for rule in self.0.iter().filter(|rule| rule.is_in(place)) {
+            for rule in rules.iter().filter(|rule| rule.is_in(place)) {
                 let holds = |fact| facts.contains(fact);
                 if rule.when.iter().all(holds) && !rule.unless.iter().any(holds) {
                     let rights = rule.rights(namespace, &location.instance, settings.dry_run).into_iter();

@@ -2,8 +2,8 @@
 
 use clap::{ArgGroup, Args};
 
-use super::page;
 use super::session::{Error, Session};
+use super::{instance, page};
 use crate::model::{WorkloadKind, quote};
 use crate::policy::selector;
 
@@ -32,8 +32,8 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn select(self, session: &Session) -> Result<Selection, Error> {
-        let selection = Selection::new(session, &self.workloads, Some(self.filter))?;
+    pub async fn select(self, session: &Session) -> Result<Selection, Error> {
+        let selection = Selection::new(session, &self.workloads, Some(self.filter)).await?;
         // A script's `deployment $NAME` with an empty variable must not mean every Deployment.
         match &selection {
             Selection::Listed { labels, .. } if !self.all && labels.as_deref().is_none_or(str::is_empty) => {
@@ -77,10 +77,15 @@ pub enum Selection {
 }
 
 impl Selection {
-    pub fn new(session: &Session, words: &[String], filter: Option<Filter>) -> Result<Self, Error> {
+    pub async fn new(session: &Session, words: &[String], filter: Option<Filter>) -> Result<Self, Error> {
         let labels = filter.as_ref().and_then(|filter| filter.selector.as_deref());
         if let Some(why) = labels.and_then(selector::contradiction) {
             page::tell("warning", &format!("-l {why}"));
+        }
+        let first = words.first().filter(|word| !word.contains('/')).map(String::as_str);
+        let mut kinds = words.iter().filter_map(|word| Named::split(word)?.kind).chain(first);
+        if kinds.any(|kind| WorkloadKind::parse(kind).is_none()) {
+            instance::learn_kinds(session).await;
         }
         let selection = Self::parse(session.namespace(), words, filter)?;
         if let Self::Named { targets } = &selection {

@@ -103,7 +103,7 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
         let layout = Layout { format, wide, headers: !options.no_headers, watch: options.watch };
         return source::status(session, &wanted, layout).await;
     }
-    let selection = Selection::new(session, &options.workloads, Some(options.filter))?;
+    let selection = Selection::new(session, &options.workloads, Some(options.filter)).await?;
     let columns = Columns { namespace: selection.namespace().is_none(), wide };
     let (mut fleet, locations) = FleetReport::first(session, &selection, Depth::Needed).await?;
     let (mut page, mut warnings) = (Page::for_stdout(), Warnings::default());

@@ -50,7 +50,7 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
     if let Some(wanted) = Wanted::new(session, &targets.workloads, &targets.filter, narrowing)? {
         return source::wait(session, &wanted, patience).await;
     }
-    let selection = targets.select(session)?;
+    let selection = targets.select(session).await?;
     let mut progress = Progress { missing: "the API server".into(), ..Progress::default() };
     patience.run(poll(session, &selection, &mut progress, &patience)).await.unwrap_or_else(|| {
         patience.give_up(&progress.missing);

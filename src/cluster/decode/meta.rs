@@ -37,13 +37,36 @@ pub(super) fn text<'m>(value: &'m Option<Text<'_>>) -> &'m str {
     value.as_ref().map_or("", |value| &value.0)
 }
 
-#[derive(Deserialize, Default)]
-#[serde(default)]
-pub(super) struct OwnerReference {
+#[derive(Clone, Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: String,
     pub kind: String,
     pub name: String,
     pub uid: String,
     pub controller: Option<bool>,
+}
+
+/// An object's UID and its owners. Not every operator marks itself as the controller.
+pub struct Lineage {
+    pub uid: String,
+    pub owners: Vec<OwnerReference>,
+}
+
+pub fn lineage(json: &str) -> Result<Lineage, Error> {
+    let meta = of(json)?;
+    Ok(Lineage { uid: text(&meta.uid).into(), owners: meta.owner_references.unwrap_or_default() })
+}
+
+impl Lineage {
+    pub fn is_owned_by(&self, uids: &[String]) -> bool {
+        self.owners.iter().any(|owner| uids.contains(&owner.uid))
+    }
+
+    /// Its controller, or else its first owner.
+    pub fn into_owner(self) -> Option<OwnerReference> {
+        self.owners.into_iter().min_by_key(|owner| owner.controller != Some(true))
+    }
 }
 
 #[derive(Deserialize, Default)]
@@ -92,7 +115,7 @@ pub(super) struct Meta<'a> {
     deletion_grace_period_seconds: Option<i64>,
     labels: TextMap<'a>,
     annotations: TextMap<'a>,
-    owner_references: Option<Vec<OwnerReference>>,
+    pub owner_references: Option<Vec<OwnerReference>>,
     managed_fields: Option<Vec<Manager<'a>>>,
 }
 

@@ -6,6 +6,7 @@ mod canonical;
 mod decoder;
 mod fields;
 mod meta;
+mod operated;
 mod pod;
 pub mod reader;
 mod source;
@@ -15,6 +16,7 @@ mod workload;
 pub mod writes;
 
 pub use self::decoder::{Decoder, Error, Identity};
+pub use self::meta::{Lineage, OwnerReference, lineage};
 pub(crate) use self::pod::birth;
 pub use self::pod::{OwnedPod, pod};
 use crate::model::{SourceKind, Time, WorkloadId, WorkloadKind};

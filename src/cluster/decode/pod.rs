@@ -6,7 +6,7 @@ use super::decoder::Error;
 use super::meta::{self, Fields, Meta};
 use crate::deployers::Labelled;
 use crate::model::{
-    Detached, Fault, Name, NodeTime, Pod, RELEASED_FROM, RELEASED_LABEL, Symptom, Time, WorkloadKind,
+    Detached, Fault, Name, NodeTime, Pod, RELEASED_FROM, RELEASED_LABEL, Symptom, Time, Way, WorkloadKind,
 };
 
 #[derive(Deserialize, Default)]
@@ -151,6 +151,11 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         revision: revision.map(Into::into),
         current: false,
         detached,
+        marked: kind.operated.is_some_and(|row| match row.way {
+            Way::AnnotatePod => meta.annotation(row.key) == Some(row.value),
+            Way::LabelPod => meta.label(row.key) == Some(row.value),
+            _ => false,
+        }),
     };
     let owner = meta.controller().map(|owner| (owner.kind.clone(), owner.name.clone(), owner.uid.clone()));
     Ok(Some(OwnedPod { pod, owner }))

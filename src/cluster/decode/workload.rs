@@ -5,17 +5,16 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::authors;
 use super::decoder::{Decoder, Error};
 use super::meta::{self, Fields, Meta};
 use super::template::{items, text};
-use super::{canonical, steps};
+use super::{authors, canonical, operated, steps};
 use crate::cluster::FIELD_MANAGER;
 use crate::model::{
-    CurrentRevision, Digest, Exemption, PodsRow, Replacement, Sequence, Spec, Status, Template, Time,
-    UpdateStyle, Workload, WorkloadId, WorkloadKind,
+    CurrentRevision, CustomKind, Digest, Exemption, KindRow, PodsRow, Replacement, Sequence, Spec, Status,
+    Template, Time, UpdateStyle, Workload, WorkloadId, WorkloadKind,
 };
 
 #[derive(Deserialize, Default)]
@@ -42,6 +41,14 @@ fn generation(value: &Value) -> Option<i64> {
 impl Decoder {
     pub fn workload(&self, kind: WorkloadKind, json: &str, now: Time) -> Result<Workload, Error> {
         let Wire { metadata: meta, mut spec, status } = serde_json::from_str(json)?;
+        if let Some(row) = kind.operated {
+            let base = self.key.hasher("spec").part(spec.to_string()).finish();
+            let template = Template { base, written: meta.created(), from_pods: true, ..Template::default() };
+            let selector = selector(&spec["selector"]);
+            let (spec, status) =
+                operated::read(row, &meta, &json!({ "spec": spec, "status": status }), selector);
+            return Ok(self.assemble(kind, &meta, (template, spec, status), now));
+        }
         // A new spelling is no new template.
         let writers =
             meta.managers(Fields::has_template).filter(|manager| Some(manager.name()) != kind.rewriter);
@@ -69,36 +76,53 @@ impl Decoder {
         let (wanted, usual) =
             (read_spec(kind, &spec, &status), read_status(kind, meta.name(), generation, &status));
         let status = if kind.has_steps { steps::read(usual, wanted.replicas, &spec, &status) } else { usual };
-        Ok(Workload {
+        Ok(Workload { fragility, ..self.assemble(kind, &meta, (template, wanted, status), now) })
+    }
+
+    fn assemble(
+        &self,
+        kind: WorkloadKind,
+        meta: &Meta<'_>,
+        (template, spec, status): (Template, Spec, Status),
+        now: Time,
+    ) -> Workload {
+        Workload {
             id: WorkloadId::new(meta.namespace(), kind, meta.name()),
             uid: meta::text(&meta.uid).into(),
             version: meta::text(&meta.resource_version).into(),
-            generation,
+            generation: meta.generation.unwrap_or_default(),
             created: meta.created(),
             annotations: meta.annotations(&self.settings.keys),
-            provenance: meta.provenance(kind, now),
-            fragility,
-            exemption: exemption(&meta),
+            provenance: meta.provenance(kind.api_kind(), now),
+            fragility: None,
+            exemption: exemption(kind, meta, &self.settings.scope.custom_kinds),
             template,
-            spec: wanted,
+            spec,
             status,
-        })
+        }
     }
 
     /// A pod as the template that it was made from.
-    pub fn pod_template(&self, json: &str) -> Result<Template, Error> {
+    pub fn pod_template(&self, kind: WorkloadKind, json: &str) -> Result<Template, Error> {
         let mut pod: Value = serde_json::from_str(json)?;
         // Admission gives every pod this volume, with the cluster's CA. Clients read that again by themselves.
         if let Some(volumes) = pod.pointer_mut("/spec/volumes").and_then(Value::as_array_mut) {
             volumes.retain(|volume| !text(&volume["name"]).starts_with("kube-api-access-"));
         }
+        kind.operated.into_iter().for_each(|row| operated::drop_own_mounts(row, &mut pod));
         Ok(self.template(pod))
     }
 }
 
-fn exemption(meta: &Meta<'_>) -> Option<Exemption> {
+fn exemption(kind: WorkloadKind, meta: &Meta<'_>, custom_kinds: &[CustomKind]) -> Option<Exemption> {
+    // Its pods count as that owner's, and would otherwise be restarted for both.
+    let is_operated = kind.api == KindRow::USUAL.api
+        && (meta.owner_references.iter().flatten())
+            .any(|owner| custom_kinds.iter().any(|it| it.is(&owner.api_version, &owner.kind)));
     match meta.controller().map(|owner| owner.kind.as_str()) {
         _ if meta.deletion_timestamp.is_some() => Some(Exemption::Deleting),
+        _ if is_operated => Some(Exemption::Operated),
+        _ if kind.operated.is_some() && meta.namespace().is_empty() => Some(Exemption::ClusterScoped),
         Some("Canary") => Some(Exemption::Flagger),
         Some("CronJob") => Some(Exemption::CronJobRun),
         _ => None,

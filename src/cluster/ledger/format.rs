@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::format_1;
 use super::unknown::Skipped;
-use crate::model::{Digest, Id, Key, Ledger, Settings, Time, Watermark, limits};
+use crate::model::{CustomKind, Digest, Id, Key, Ledger, Settings, Time, Watermark, limits};
 
 pub const VERSION: u32 = 2;
 pub const FORMAT_KEY: &str = "format";
@@ -95,6 +95,11 @@ impl Contents {
             .ok_or(Flaw::Absent)?;
         if let Some(missing) = (0..expected).find(|index| shards.iter().all(|shard| shard.index != *index)) {
             return Err(Flaw::Damaged(missing));
+        }
+        // Entries and settings name kinds that only the settings describe.
+        let stored = documents.iter().filter_map(|(_, document)| document.settings.as_ref());
+        for settings in stored.filter_map(|json| Skipped::default().read::<Settings>(json.get())) {
+            CustomKind::register(&settings.scope.custom_kinds);
         }
         // An entry that was moving between shards at a crash is in both, and the later write is right.
         documents.sort_by_key(|(_, document)| document.saved_at);

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::controller::holds;
-use crate::model::{Outcome, SourceKind, Strategy, WorkloadKind, list, quote};
+use crate::model::{Outcome, SourceKind, Strategy, Way, WorkloadKind, list, quote};
 use crate::policy::remedy;
 
 /// A field, or each item of a list, that depends on a name.
@@ -40,6 +40,7 @@ const PARTS: &[Part] = &[
     Part { field: "/strategy", name: "", noun: "strategy", is_known: is::<Strategy> },
     Part { field: "/scope/sources", name: "", noun: "kind", is_known: is::<SourceKind> },
     Part { field: "/scope/workloads", name: "", noun: "kind", is_known: is::<WorkloadKind> },
+    Part { field: "/scope/custom_kinds", name: "/restart", noun: "strategy", is_known: is::<Way> },
 ];
 
 fn is<T: DeserializeOwned>(name: &str) -> bool {

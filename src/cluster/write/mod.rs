@@ -16,7 +16,7 @@ use self::mark::mark;
 use super::api::{Api, Error, JSON, JSON_PATCH, MERGE_PATCH};
 use super::decode::Identity;
 use super::resources::Path;
-use crate::model::{RELEASED_FROM, RELEASED_LABEL, Step, WorkloadId, WorkloadKind};
+use crate::model::{RELEASED_FROM, RELEASED_LABEL, Step, Way, WorkloadId, WorkloadKind};
 use crate::protocol::{Action, Done, Failure};
 
 pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> Result<Done, Failure> {
@@ -77,6 +77,14 @@ async fn take_step(api: &Api, id: &WorkloadId, uid: &str, step: &Step) -> Result
             let metadata = json!({ "name": pod.name, "namespace": id.namespace });
             let eviction = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options });
             api.write(Method::POST, &path.join("eviction"), JSON, &eviction).await
+        }
+        Step::Mark(_) => {
+            let Some(row) = id.kind.operated else { return Ok(()) };
+            let map = if row.way == Way::LabelPod { "labels" } else { "annotations" };
+            // With its version, the mark cannot land on a new pod of the same name.
+            let version = pod.version.map(|version| version.to_string());
+            let patch = json!({ "metadata": { "uid": pod.uid, "resourceVersion": version, map: { row.key: row.value } } });
+            api.write(Method::PATCH, &path, MERGE_PATCH, &patch).await
         }
         Step::Delete(_) => api.write(Method::DELETE, &path, JSON, &options).await,
     };

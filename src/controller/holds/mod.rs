@@ -5,6 +5,7 @@ pub(super) mod correction;
 pub(crate) mod debounce;
 pub(super) mod deploys;
 pub(crate) mod freeze;
+mod operator;
 mod order;
 mod pacing;
 pub(crate) mod policy;
@@ -85,6 +86,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(&[Begin], pacing::loop_breaker, &[&pacing::LOOP_BREAKER]).yields(ToRequest),
     rule(&[Begin], order::after, &[&order::AFTER]).yields(ToCorrection),
     rule(&[Begin], staged::waves, &[&staged::STAGED]).yields(ToRequest),
+    rule(&[Begin], operator::at_work, &[&operator::OPERATOR]).yields(ToCorrection),
     rule(&[Begin, Continue], debounce::second_of_the_change, &[&debounce::DEBOUNCE]),
     rule(&[Begin, Continue], rollout::remedy, &[&ROLLOUT, &MANUAL]),
     // Deploy tools come late, so that their state is as young as it can be at the write.

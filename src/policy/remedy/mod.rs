@@ -3,12 +3,14 @@
 pub mod evict;
 mod interface;
 mod marker;
+pub(crate) mod operator;
 mod recreate;
 mod restart_at;
 pub(crate) mod template;
 mod trigger;
 
 pub(crate) use self::interface::{Choice, Observed, Order, Remedy, Replacer, Standing, Wishes, Write};
+use crate::model::Strategy;
 
 /// The first that suits a workload is used.
 const REMEDIES: &[&Remedy] = &[
@@ -19,9 +21,17 @@ const REMEDIES: &[&Remedy] = &[
     &template::ENV_VARS,
     &template::ANNOTATIONS,
     &template::REMEDY,
+    &operator::ANNOTATE_OWNER,
+    &operator::ANNOTATE_POD,
+    &operator::LABEL_POD,
+    &operator::REPORT,
 ];
 
 pub(crate) fn choose(wishes: &Wishes<'_>) -> Choice {
+    // Only the administrator says how an operator's pods may be replaced.
+    if let Some(remedy) = wishes.workload.id.kind.operated.and_then(|row| find(row.way.into())) {
+        return Choice { remedy, strategy: Strategy::Auto, why: "that is the way set for its kind" };
+    }
     let suitable = REMEDIES.iter().find_map(|remedy| Some((*remedy, (remedy.suits)(wishes)?)));
     let why = if wishes.workload.template.needs_label {
         "its deploy tool may delete a template annotation, and keeps a label"

@@ -27,15 +27,7 @@ fn suits(wishes: &Wishes<'_>) -> Option<&'static str> {
 
 /// The earliest time that reaches every stale pod. It spares those that have come since the change, such as a canary's.
 fn time(&Order { workload, verdict, requested, now, .. }: &Order<'_>) -> Time {
-    let ends = verdict.intervals.iter().map(|interval| interval.until.latest);
-    let time = verdict
-        .stale()
-        .map(|pod| pod.created)
-        .chain(ends)
-        .chain(requested)
-        .max()
-        .unwrap_or(now)
-        .next_second();
+    let time = verdict.cutoff(requested).unwrap_or(now);
     // The controller takes a time that it is done with for no request.
     if Some(time) == workload.status.restarted_at { time.next_second() } else { time }
 }

@@ -92,6 +92,7 @@ impl Kit {
             Action::Pod(Step::Detach(..)) => "detach",
             Action::Pod(Step::Evict(_)) => "evict",
             Action::Pod(Step::Delete(_)) => "delete",
+            Action::Pod(Step::Mark(_)) => "mark",
             Action::CopyJob(_) => "copy-job",
             Action::ReplaceJob(_) => "replace-job",
             Action::RunCronJob(_) => "run-cron-job",

@@ -101,6 +101,8 @@ impl Kit {
     pub(super) fn template_of_pods(&self, workload: Ref) -> Template {
         let decoder = &self.process.as_ref().expect("lull runs").decoder;
         let newest = self.cluster.pods[&workload].all.last();
-        newest.map(|pod| decoder.pod_template(&pod.json.to_string()).unwrap()).unwrap_or_default()
+        newest
+            .map(|pod| decoder.pod_template(workload.kind(), &pod.json.to_string()).unwrap())
+            .unwrap_or_default()
     }
 }

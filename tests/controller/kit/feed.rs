@@ -157,6 +157,19 @@ impl Kit {
         self.change(|it| it.edit_pod(workload, true, edit))
     }
 
+    /// An operator replaces the pods that lull has marked.
+    #[track_caller]
+    pub fn replace_marked(&mut self, owner: Ref) {
+        let key = owner.kind().operated.expect("an operator's kind").key;
+        self.change(|cluster| {
+            let pods = &mut cluster.pods.get_mut(&owner).unwrap().all;
+            pods.retain(|pod| {
+                ["labels", "annotations"].iter().all(|map| pod.json["metadata"][map][key].is_null())
+            });
+            cluster.reconcile(owner);
+        });
+    }
+
     /// Puts the nodes' clocks ahead of the API server's by a number of seconds.
     pub fn skew_nodes(&mut self, number: i64) {
         self.cluster.skew = number;

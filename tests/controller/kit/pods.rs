@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lull::model::{Name, PodsAtWrite, Step, Time};
+use lull::model::{Name, PodsAtWrite, Step, Time, Way};
 use lull::protocol::{Failure, Resource};
 use serde_json::{Value, json};
 
@@ -190,7 +190,11 @@ impl Cluster {
             merge(&mut pod.json["metadata"], metadata);
             pod.detached = true;
         }
-        let removed = !matches!(step, Step::Detach(..));
+        if let (Step::Mark(_), Some(row)) = (step, id.kind().operated) {
+            let map = if row.way == Way::LabelPod { "labels" } else { "annotations" };
+            pod.json["metadata"][map][row.key] = row.value.into();
+        }
+        let removed = !matches!(step, Step::Detach(..) | Step::Mark(_));
         if pod.detached {
             self.changes.push((detached_ref(id, pod), pod.json.clone(), removed));
         }

@@ -1,6 +1,7 @@
 //! The Helm chart and the plain manifests.
 
 mod installing;
+mod kinds;
 mod reloader_values;
 mod render;
 mod rights;

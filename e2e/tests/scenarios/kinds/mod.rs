@@ -3,6 +3,7 @@
 pub mod argo;
 mod configs;
 pub mod openshift;
+mod operators;
 mod real;
 mod rollouts;
 

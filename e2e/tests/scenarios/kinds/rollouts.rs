@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::real::Real;
+use super::real::{Real, named_by};
 use super::*;
 use crate::drop_in::stand_ins::{ROLLOUT, define};
 
@@ -11,8 +11,8 @@ const ENABLED: &str = "reloader.isArgoRollouts=true";
 /// A scenario, the controller that runs until it is dropped, and the Secret `db`.
 fn scenario() -> (Scenario, Box<dyn Any>, Object) {
     let t = Scenario::new();
-    let controller: Box<dyn Any> = match std::env::var_os("LULL_E2E_ROLLOUTS").filter(|it| !it.is_empty()) {
-        Some(folder) => Box::new(Real::start(&t, folder.as_ref())),
+    let controller: Box<dyn Any> = match named_by("LULL_E2E_ROLLOUTS") {
+        Some(folder) => Box::new(Real::rollouts(&t, &folder)),
         None => {
             define(&t, &[ROLLOUT]);
             Box::new(StandIn::start(&t, ROLLOUT, argo::reconcile))

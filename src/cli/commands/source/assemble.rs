@@ -82,7 +82,7 @@ impl<'a> Assembly<'a> {
         for report in
             reports.values().filter(|report| read_of(report, self.id).is_some_and(|read| read.followed))
         {
-            let (kind, name) = (report.kind.name, &*report.name);
+            let (kind, name) = (report.kind.api_kind(), &*report.name);
             let owner =
                 Owner { reference: OwnerRef { kind: kind.into(), ..OwnerRef::default() }, workload: None };
             let group = blank(

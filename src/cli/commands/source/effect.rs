@@ -6,7 +6,7 @@ use super::super::report::{Read, Report};
 use super::owners::Owner;
 use super::view::{Action, Effect};
 use crate::cluster::decode::reader::Reader;
-use crate::model::{Mode, Name, SourceId, UpdateStyle, list};
+use crate::model::{Mode, Name, SourceId, UpdateStyle, Way, list};
 use crate::policy::flagger;
 
 /// Whose a pod is, and what lull makes of that.
@@ -21,6 +21,10 @@ pub struct Standing<'a> {
 
 pub fn nothing(why: impl Into<String>) -> Effect {
     Effect { action: Action::Nothing, detail: why.into() }
+}
+
+fn is_only_reported(report: &Report) -> bool {
+    report.kind.operated.is_some_and(|row| row.way == Way::Report)
 }
 
 /// How a workload refers to a source.
@@ -56,6 +60,7 @@ impl Standing<'_> {
             Some(keys) if keys.iter().all(|key| ignored.contains(key)) => {
                 return nothing(format!("the source tells lull to ignore {}", list(&Vec::from_iter(keys))));
             }
+            _ if is_only_reported(report) => return nothing("its kind is set to restart: report"),
             _ if plan.mode == Some(Mode::Notify) => {
                 return nothing("it is in notify mode, so lull only announces it");
             }
@@ -96,7 +101,9 @@ impl Standing<'_> {
     /// The command that gives this pod's place to a new one. A pod that is terminating needs none.
     pub fn replacement(&self, Reader { source, pod, owner: parent, .. }: &Reader) -> Option<String> {
         let (namespace, name) = (&source.namespace, &pod.name);
-        let watched = self.report.filter(|report| report.ignored.is_none() && self.idle.is_none());
+        let watched = self
+            .report
+            .filter(|report| report.ignored.is_none() && self.idle.is_none() && !is_only_reported(report));
         // A CronJob's restart is a further run, and leaves the pods of the one under way.
         let is_parent =
             |report: &&Report| parent.as_ref().is_some_and(|parent| parent.kind == report.kind.name);

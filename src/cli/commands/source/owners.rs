@@ -10,7 +10,7 @@ use super::super::session::PARALLEL;
 use crate::cluster::api::{Api, Error, allowed, found};
 use crate::cluster::decode::Decoder;
 use crate::cluster::decode::reader::OwnerRef;
-use crate::cluster::resources::Path;
+use crate::cluster::resources::{Path, is_api_version};
 use crate::model::{Key, Workload, WorkloadKind};
 
 /// Ends a cycle. A pod, a ReplicaSet, a Deployment and two operators' objects make the longest chain in use.
@@ -31,8 +31,7 @@ impl Owner {
     /// Its kind, if that is one of lull's.
     pub fn kind(&self) -> Option<WorkloadKind> {
         let OwnerRef { api_version, kind, .. } = &self.reference;
-        WorkloadKind::from_name(kind)
-            .filter(|kind| kind.api.split('/').next() == api_version.split('/').next())
+        WorkloadKind::of(api_version, kind)
     }
 }
 
@@ -70,15 +69,6 @@ impl Owners {
         let entries = std::iter::successors(entry(nearest), |(_, above)| entry(above.as_ref()));
         entries.take(DEPTH).map(|(owner, _)| owner.clone()).collect()
     }
-}
-
-/// Whoever writes a pod chooses this text, and it becomes part of a request's path.
-fn is_api_version(text: &str) -> bool {
-    let is_plain = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'))
-    };
-    text.split('/').count() <= 2 && text.split('/').all(is_plain)
 }
 
 /// An owner that is gone, hidden or served by a broken aggregated API ends its chain, and no more.
