@@ -1,8 +1,9 @@
 //! `lull wait` on a source: ends when no pod that may hold an older value is left.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::super::freezable::MARGIN;
 use super::super::instance::Liveness;
@@ -15,6 +16,9 @@ use super::survey::{Findings, Survey};
 use super::view::{Group, ReaderState, SourceView};
 use super::wanted::Wanted;
 use crate::model::{Time, count};
+
+/// Each look lists every pod in reach, and a wait for a person can be long. So the pauses grow with the wait, up to this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// What has been said so far.
 #[derive(Default)]
@@ -43,7 +47,7 @@ async fn poll(
     progress: &mut Progress,
     patience: &Patience,
 ) -> Result<Exit, Error> {
-    let mut survey = Survey::new(session, wanted);
+    let (began, mut survey) = (Instant::now(), Survey::new(session, wanted));
     // The API server's clock is known only from its first answer, and no history can reach this time.
     let mut findings = survey.take(Some(Time(i64::MAX))).await?;
     let start = findings.now + MARGIN;
@@ -53,7 +57,7 @@ async fn poll(
             return Ok(exit);
         }
         findings = loop {
-            sleep(POLL).await;
+            sleep((began.elapsed() / 10).clamp(POLL, LONGEST_PAUSE)).await;
             match survey.take(Some(start)).await {
                 Err(error) if error.may_pass() => progress.warnings.set(vec![error.to_string()]),
                 other => break other?,
