@@ -113,7 +113,7 @@ impl Jobs {
         let Some(entry) = self.entries.get_mut(id).filter(|entry| entry.phase == Phase::Sent(ticket)) else {
             return false;
         };
-        // "Gone" means the namespace here, and with it any reason to run the Job.
+        // "Gone" means that someone has deleted the Job or its namespace, and with it any reason to run the Job.
         match failure.filter(|failure| **failure != Failure::Gone) {
             Some(failure) => {
                 entry.phase = Phase::Due(now + entry.attempts.next_delay(failure, ticket));

@@ -111,11 +111,23 @@ pub(super) async fn replace(api: &Api, id: &WorkloadId, record: &JobRecord) -> R
             return Err(stopping());
         }
         Some(_) => delete(api, &path, &record.uid, false).await?,
+        None if has_running_pod(api, id, &record.uid).await? => {
+            // lull's own deletion keeps the Job until its pods have gone. That of kubectl or `helm uninstall` does not.
+            tracing::info!(workload = %id, "someone else has deleted the Job, so it is not created again");
+            return Err(Failure::Gone);
+        }
         None => {}
     }
     // A 409 is the original, still held by a finalizer, or the copy from an earlier attempt; the next attempt tells.
     let created = api.write(Method::POST, &jobs(id), JSON, &manifest).await?;
     hand_back(api, &path, &serde_json::from_str(&created).map_err(Error::from)?, &manifest).await
+}
+
+async fn has_running_pod(api: &Api, id: &WorkloadId, uid: &str) -> Result<bool, Error> {
+    let pods = Path::collection("v1", "pods", Some(&id.namespace))
+        .with("labelSelector", &format!("batch.kubernetes.io/controller-uid={uid}"))
+        .with("fieldSelector", "status.phase=Running");
+    Ok(!api.list_values(&pods, true).await?.is_empty())
 }
 
 /// Whoever creates an object owns all its fields, and its deploy tool's next server-side apply would conflict with

@@ -201,3 +201,22 @@ fn a_running_jobs_old_pods_end_first_also_across_a_crash_and_a_second_edit() {
     t.barrier();
     assert!(t.get(&migrate)["metadata"]["deletionTimestamp"].is_null(), "it runs a third time");
 }
+
+#[test]
+fn a_job_that_someone_deletes_while_its_old_pods_stop_stays_deleted() {
+    let t = Scenario::new();
+    let db = t.create(secret("db", &[("password", "one")]));
+    let slow = job("migrate").annotate_pods(READY_AFTER, "1h").annotate_pods(STOP_AFTER, "1h");
+    let migrate = t.create(slow.auto().env_from(&db));
+    wait_runs(&t, &migrate, &["one"]);
+    let lull = t.lull().start();
+
+    t.set(&db, "password", "two");
+    wait_stopping(&t, &pod(&t, &migrate, 0));
+    t.kubectl(&["delete", "job", "migrate"]);
+    eventually("lull has seen that", || lull.log().contains("someone else has deleted the Job"));
+    stop(&t, &pod(&t, &migrate, 0));
+    t.barrier();
+    assert_eq!(t.kubectl(&["get", "jobs", "-o", "name"]).trim(), "");
+    assert_eq!(runs(&t, &migrate), ["one"]);
+}
