@@ -7,9 +7,9 @@ use serde_json::Value;
 use strum::{Display, VariantArray};
 
 use crate::model::{
-    Annotations, DeployOwner, JobRecord, Ledger, Mount, Name, Notice, Outcome, Pod, PodsAtWrite, Reading,
-    Refused, Source, SourceAnnotations, SourceId, SourceKind, Step, Template, Time, Workload, WorkloadId,
-    WorkloadKind, api_group,
+    Annotations, ConfigStatus, DeployOwner, JobRecord, Ledger, Mount, Name, Notice, Outcome, Pod,
+    PodsAtWrite, Posted, Reading, Refused, Source, SourceAnnotations, SourceId, SourceKind, Step, Template,
+    Time, Workload, WorkloadId, WorkloadKind, api_group,
 };
 
 /// What a watch is on.
@@ -22,6 +22,8 @@ pub enum Resource {
     Namespaces,
     /// Pods that lull has taken out of their ReplicaSet.
     DetachedPods,
+    /// This instance's ConfigStatus objects. No decision depends on them.
+    Statuses,
 }
 
 /// One watch.
@@ -49,6 +51,7 @@ pub enum Object {
     Workload(Box<Workload>),
     Namespace(Name, Annotations),
     DetachedPod(Name, WorkloadId),
+    Status(Box<Posted>),
     /// One that is terminating, by namespace and name. It counts as gone, since on a dead node it may never be.
     StoppingPod(Name, Name),
 }
@@ -207,6 +210,35 @@ pub enum Done {
     Other,
 }
 
+/// One write of a ConfigStatus.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StatusWrite {
+    Put {
+        workload: WorkloadId,
+        status: Box<ConfigStatus>,
+        /// The name and resourceVersion of the one that it replaces.
+        over: Option<(Name, Name)>,
+        /// It may take the usual name from another instance that seems to be gone.
+        may_take_over: bool,
+    },
+    Delete(Box<Posted>),
+}
+
+impl StatusWrite {
+    pub fn workload(&self) -> &WorkloadId {
+        match self {
+            Self::Put { workload, .. } => workload,
+            Self::Delete(posted) => &posted.workload,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum StatusWritten {
+    Posted { posted: Box<Posted>, took_over: bool },
+    Deleted(Name),
+}
+
 #[derive(Clone, Debug)]
 pub enum Input {
     Watch(WatchId, WatchEvent),
@@ -217,6 +249,7 @@ pub enum Input {
     Inspected(WorkloadId, Ticket, Result<Inspection, Failure>),
     OwnerRead(DeployOwner, Result<Reading, Failure>),
     Acted(WorkloadId, Ticket, Result<Done, Failure>),
+    Published(WorkloadId, Result<StatusWritten, Failure>),
     /// All updates taken so far are in the ledger.
     Saved,
     /// The ledger has no room for the whole of these entries.
@@ -311,6 +344,7 @@ impl fmt::Display for Resource {
             Self::Mounts => f.write_str("secretproviderclasspodstatuses"),
             Self::Namespaces => f.write_str("namespaces"),
             Self::DetachedPods => f.write_str("pods"),
+            Self::Statuses => f.write_str("configstatuses"),
         }
     }
 }

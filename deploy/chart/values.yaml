@@ -32,6 +32,14 @@ customKinds: []
 # Further arguments. The roles do not follow them: set scope and kinds with the values below.
 extraArgs: []
 
+# A ConfigStatus for each opted-in workload, by which a tenant can follow it. A dry run writes none.
+configStatus:
+  enabled: true
+  # Install the kind, unless another release has. Empty means yes if the chart makes a ClusterRole.
+  crd: ""
+  # The groups that may read lull's heartbeat, which `lull wait` needs beside a ConfigStatus.
+  readers: [system:authenticated]
+
 image:
   # Empty means `lull`. A reference with a tag or a digest is used exactly as it stands.
   repository: ""

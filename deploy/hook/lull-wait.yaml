@@ -3,12 +3,12 @@ Makes a deploy fail if its config does not come up. Copy this file into your cha
 
   lullWait:
     image: REGISTRY/lull:0.1.0
-    namespace: lull                # where lull runs
+    namespace: lull                # where lull runs; needed only with grantLedger
     workloads:                     # Deployments, StatefulSets or DaemonSets; each name may be a template
       - deployment/{{ .Release.Name }}
     timeout: ""                    # for `lull wait --timeout`; empty for its default
     imagePullSecrets: []
-    grantLedger: true              # false if this release may not make a Role in lull's namespace
+    grantLedger: false             # true makes a Role in lull's namespace; the default where there is no ConfigStatus
 
 With no workloads it renders nothing. lull's docs/runbook.md shows it at work.
 */ -}}
@@ -16,6 +16,8 @@ With no workloads it renders nothing. lull's docs/runbook.md shows it at work.
 {{- if $wait.workloads }}
 {{- $name := printf "%s-lull-wait" (.Release.Name | trunc 53 | trimSuffix "-") }}
 {{- $lull := $wait.namespace | default "lull" }}
+{{- $hasStatuses := .Capabilities.APIVersions.Has "lull.dev/v1alpha1/ConfigStatus" }}
+{{- $grantLedger := dig "grantLedger" (not $hasStatuses) $wait }}
 {{- $workloads := list }}
 {{- range $wait.workloads }}
 {{- $workload := tpl . $ }}
@@ -51,6 +53,13 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]
     verbs: [list]
+  {{- /* Under plain `helm template` no kind is known. Nobody holds a right on a kind that the cluster lacks, or could grant it. */}}
+  {{- if and (not $grantLedger) (or $hasStatuses (not (.Capabilities.APIVersions.Has "apps/v1/Deployment"))) }}
+  # Learn from lull how they stand.
+  - apiGroups: [lull.dev]
+    resources: [configstatuses]
+    verbs: [list]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -65,7 +74,7 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ .Release.Namespace }}
-{{- if dig "grantLedger" true $wait }}
+{{- if $grantLedger }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -141,7 +150,9 @@ spec:
           args:
             - wait
             - --namespace={{ .Release.Namespace }}
+            {{- if or $grantLedger $wait.namespace }}
             - --state-namespace={{ $lull }}
+            {{- end }}
             {{- with $wait.timeout }}
             - --timeout={{ . }}
             {{- end }}

@@ -12,6 +12,95 @@ metadata:
     app.kubernetes.io/version: 0.1.0
     release: lull
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: configstatuses.lull.dev
+  annotations:
+    # Other releases may depend on it, so no tool is to delete it with this one.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: lull.dev
+  scope: Namespaced
+  names:
+    kind: ConfigStatus
+    listKind: ConfigStatusList
+    plural: configstatuses
+    singular: configstatus
+  versions:
+    # There is no status subresource: only lull writes these, and one write then creates a whole one.
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Hold, type: string, jsonPath: .status.hold.name}
+        - {name: Since, type: date, jsonPath: '.status.conditions[?(@.type=="Ready")].lastTransitionTime'}
+        - {name: Last restart, type: date, jsonPath: .status.lastRestart.at}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          description: Whether the pods of one workload are on today's ConfigMaps and Secrets. lull writes it.
+          type: object
+          properties:
+            # Unknown fields are kept, so that releases of different versions can share this definition.
+            spec:
+              description: The workload, which also owns this object.
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                kind: {type: string}
+                name: {type: string}
+                uid: {type: string}
+                namespaceId:
+                  description: Stands for this namespace in lull's heartbeat.
+                  type: integer
+            status:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                state:
+                  description: fresh, stale, restarting, stuck or ignored.
+                  type: string
+                hold:
+                  description: What the restart waits for.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                knownFrom:
+                  description: A pod that started before this time may have missed a write of which lull has no history.
+                  type: string
+                conditions:
+                  description: Ready, Reconciling and Stalled.
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "lull-in-lull-view"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    release: lull
+rules:
+  # Kubernetes adds this to the roles view, edit and admin.
+  - apiGroups: [lull.dev]
+    resources: [configstatuses]
+    verbs: [get, list, watch]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -78,6 +167,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Optional. Keep a ConfigStatus beside each opted-in workload, for whoever may view its namespace.
+  - apiGroups: [lull.dev]
+    resources: [configstatuses]
+    verbs: [get, list, watch, create, update, delete]
   # Ask a Flux Kustomization whether it is applying.
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
@@ -117,6 +210,24 @@ subjects:
   - kind: ServiceAccount
     name: "lull"
     namespace: "lull"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "lull-heartbeat"
+  namespace: "lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+rules:
+  # A tenant's `lull wait` learns from it whether lull has seen a change yet. It names no namespace or workload.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["lull.heartbeat"]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -197,6 +308,32 @@ rules:
     verbs: [get, update]
     resourceNames:
       - "lull"
+  # Optional. Tell tenants up to when each ConfigStatus is true.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [patch]
+    resourceNames:
+      - "lull.heartbeat"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "lull-heartbeat"
+  namespace: "lull"
+  labels:
+    app: lull
+    app.kubernetes.io/instance: lull
+    app.kubernetes.io/name: lull
+    app.kubernetes.io/version: 0.1.0
+    release: lull
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "lull-heartbeat"
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: "system:authenticated"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

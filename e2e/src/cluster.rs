@@ -28,8 +28,9 @@ use crate::{Api, Timestamp, block_on, eventually};
 
 /// Starting a control plane is the dearest thing that a test can do, so only this many private ones run at once.
 static PRIVATE_CLUSTERS: Turns = Turns::new(3);
+static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(|| Cluster::start(ClusterOptions::default(), None));
 
-const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,disruption,garbagecollector,namespace";
+const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,disruption,garbagecollector,namespace,clusterrole-aggregation";
 
 /// What a private cluster does differently. A repeated flag's last value wins.
 #[derive(Clone, Debug, Default)]
@@ -69,9 +70,11 @@ struct Setup {
 impl Cluster {
     /// The cluster that all tests of this process share.
     pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Arc<Cluster>> =
-            LazyLock::new(|| Cluster::start(ClusterOptions::default(), None));
         SHARED.clone()
+    }
+
+    pub fn is_shared(self: &Arc<Self>) -> bool {
+        LazyLock::get(&SHARED).is_some_and(|shared| Arc::ptr_eq(shared, self))
     }
 
     /// A cluster for one test, which may break it. Waits while too many others are running.

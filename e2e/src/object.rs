@@ -26,6 +26,7 @@ pub const REPLICA_SET: Kind = Kind::new("apps/v1", "ReplicaSet");
 pub const JOB: Kind = Kind::new("batch/v1", "Job");
 pub const CRON_JOB: Kind = Kind::new("batch/v1", "CronJob");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease");
+pub const CONFIG_STATUS: Kind = Kind::new("lull.dev/v1alpha1", "ConfigStatus");
 pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 
 const CLUSTER_SCOPED: [&str; 9] = [

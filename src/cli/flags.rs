@@ -63,6 +63,9 @@ pub struct Flags {
     /// Decide and report; write nothing to workloads or pods
     #[arg(long, env = "LULL_DRY_RUN", default_value = "false", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     dry_run: bool,
+    /// Keep a ConfigStatus for each opted-in workload, where the cluster has that kind
+    #[arg(long, env = "LULL_CONFIG_STATUS", default_value = "true", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    config_status: bool,
     /// Where the ledger, key and Lease live [default: lull's own namespace]
     #[arg(long, env = "LULL_STATE_NAMESPACE", value_name = "NAMESPACE")]
     state_namespace: Option<String>,
@@ -151,6 +154,7 @@ impl Flags {
             loop_window: self.loop_window,
             loop_delay: self.loop_delay,
             webhook_only: webhook.is_some(),
+            config_status: self.config_status,
             scope,
             ..self.reloader.settings(&mut notes)
         };

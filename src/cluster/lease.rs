@@ -80,7 +80,7 @@ impl Behind {
                 Resource::Workload(kind) => kind.name,
                 Resource::Source(_) | Resource::Mounts => "",
                 Resource::Namespaces => return Some(NAMESPACES.into()),
-                Resource::DetachedPods => return None,
+                Resource::DetachedPods | Resource::Statuses => return None,
             };
             Some(format!("{}/{kind}", id.namespace.as_deref().unwrap_or_default()))
         };

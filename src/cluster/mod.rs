@@ -5,6 +5,7 @@ mod clock;
 pub(crate) mod connect;
 pub mod decode;
 pub(crate) mod events;
+pub(crate) mod heartbeat;
 pub(crate) mod inspect;
 pub(crate) mod lease;
 pub mod ledger;
@@ -16,6 +17,7 @@ mod paging;
 pub(crate) mod resources;
 pub(crate) mod scope;
 pub(crate) mod shared_pod_list;
+pub(crate) mod statuses;
 mod watch;
 pub(crate) mod write;
 

@@ -14,6 +14,7 @@ pub fn api_version(resource: Resource) -> &'static str {
         Resource::Source(SourceKind::SecretProviderClass) | Resource::Mounts => CSI,
         Resource::Source(_) | Resource::Namespaces | Resource::DetachedPods => "v1",
         Resource::Workload(kind) => kind.api,
+        Resource::Statuses => "lull.dev/v1alpha1",
     }
 }
 

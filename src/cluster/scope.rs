@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 
 use super::api::Api;
 use super::decode::Decoder;
+use super::location::{INSTANCE_LABEL, NAMESPACE_LABEL, StateLocation};
 use super::resources::Path;
 use super::watch::Watch;
 use crate::model::{Name, RELEASED_LABEL, Scope, Settings, SourceKind};
@@ -19,16 +20,19 @@ pub fn resources(settings: &Settings) -> Vec<Resource> {
     let mounts = sources.contains(&SourceKind::SecretProviderClass).then_some(Resource::Mounts);
     let restarted = workloads.iter().copied().map(Resource::Workload).chain([Resource::DetachedPods]);
     let restarted = restarted.filter(|_| !settings.webhook_only);
-    sources.iter().copied().map(Resource::Source).chain(mounts).chain(restarted).collect()
+    let statuses = settings.publishes().then_some(Resource::Statuses);
+    sources.iter().copied().map(Resource::Source).chain(mounts).chain(restarted).chain(statuses).collect()
 }
 
 /// A watch's collection, with its label and field selectors.
-fn path(scope: &Scope, id: &WatchId) -> Path {
+fn path(scope: &Scope, location: &StateLocation, id: &WatchId) -> Path {
+    let own = format!("{INSTANCE_LABEL}={},{NAMESPACE_LABEL}={}", location.instance, location.namespace);
     let labels = match id.resource {
         Resource::Source(SourceKind::SecretProviderClass) => None,
         Resource::Source(_) | Resource::Mounts => scope.source_selector.as_deref(),
         Resource::Namespaces => scope.namespace_selector.as_deref(),
         Resource::DetachedPods => Some(RELEASED_LABEL),
+        Resource::Statuses => Some(own.as_str()),
         _ => None,
     };
     let field = if id.resource == Resource::Namespaces { "metadata.name" } else { "metadata.namespace" };
@@ -44,16 +48,17 @@ fn path(scope: &Scope, id: &WatchId) -> Path {
 struct Supervisor {
     api: Api,
     decoder: Decoder,
+    location: StateLocation,
     sink: mpsc::Sender<Input>,
     /// Dropping a set ends its watches.
     running: BTreeMap<Option<Name>, JoinSet<()>>,
 }
 
 /// Runs every watch until it is dropped.
-pub async fn watch(api: Api, decoder: Decoder, sink: mpsc::Sender<Input>) {
+pub async fn watch(api: Api, decoder: Decoder, location: StateLocation, sink: mpsc::Sender<Input>) {
     let settings = decoder.settings.clone();
     let scope = &settings.scope;
-    let mut supervisor = Supervisor { api, decoder, sink, running: BTreeMap::new() };
+    let mut supervisor = Supervisor { api, decoder, location, sink, running: BTreeMap::new() };
     let (namespace_sink, mut namespace_events) = mpsc::channel(16);
     let namespaces = WatchId { resource: Resource::Namespaces, namespace: None };
     let selects = scope.namespace_selector.is_some();
@@ -87,7 +92,7 @@ impl Supervisor {
     }
 
     fn watch(&self, id: WatchId, sink: mpsc::Sender<Input>) -> Watch {
-        let path = path(&self.decoder.settings.scope, &id);
+        let path = path(&self.decoder.settings.scope, &self.location, &id);
         Watch { api: self.api.clone(), decoder: self.decoder.clone(), id, path, sink }
     }
 

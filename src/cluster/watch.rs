@@ -21,7 +21,7 @@ use super::outage::backoff;
 use super::paging::{self, Page};
 use super::resources::Path;
 use crate::model::Time;
-use crate::protocol::{Input, Object, WatchEvent, WatchId};
+use crate::protocol::{Input, Object, Resource, WatchEvent, WatchId};
 
 /// The server ends each stream after this long. lull reconnects after five more seconds of silence, and that has ten
 /// to succeed, so a dead connection is noticed in about a minute.
@@ -130,8 +130,11 @@ impl Watch {
             (progress.current_at, progress.healthy) = (self.api.now(), true);
             if !std::mem::replace(&mut absent, true) {
                 tracing::debug!(watch = %self.id, "the cluster does not have this kind; lull will notice if it comes");
-                self.emit(WatchEvent::Listing).await;
-                self.emit(WatchEvent::Synced).await;
+                // An empty list of statuses would have lull create them.
+                if self.id.resource != Resource::Statuses {
+                    self.emit(WatchEvent::Listing).await;
+                    self.emit(WatchEvent::Synced).await;
+                }
             }
             sleep(DISCOVERY_INTERVAL).await;
         }

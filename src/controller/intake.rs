@@ -18,6 +18,11 @@ use crate::protocol::{Failure, Inspection, Object, Output, Resource, Ticket, Wat
 
 impl Controller {
     pub(super) fn on_watch(&mut self, watch: &WatchId, event: WatchEvent, now: Time) {
+        if matches!(event, WatchEvent::Synced | WatchEvent::Behind(_) | WatchEvent::Removed) {
+            // No status is looked at before lull is warm, which may be now.
+            let reach = watch.namespace.as_ref().filter(|_| self.watches.is_warm());
+            self.review_statuses(reach);
+        }
         match event {
             WatchEvent::Added => self.watches.add(watch.clone(), now),
             WatchEvent::Listing => self.watches.listing(watch),
@@ -84,6 +89,7 @@ impl Controller {
                 self.detached.insert((owner.namespace.clone(), name), (owner.clone(), epoch));
                 self.scheduler.due.insert(owner);
             }
+            Object::Status(_) => {}
             Object::StoppingPod(namespace, name) => self.on_deleted(watch, namespace, name, None, now),
         }
     }
@@ -176,6 +182,7 @@ impl Controller {
             }
             Resource::Mounts => self.mounts.remove(namespace, name),
             Resource::Workload(kind) => self.remove_workload(&WorkloadId::new(namespace, kind, name)),
+            Resource::Statuses => {}
             Resource::Namespaces => drop(self.namespaces.remove(&name)),
             Resource::DetachedPods => {
                 self.scheduler.due.extend(self.detached.remove(&(namespace, name)).map(|(owner, _)| owner))
@@ -217,6 +224,7 @@ impl Controller {
                 let ids: Vec<_> = unseen.map(|state| state.id().clone()).collect();
                 ids.iter().for_each(|id| self.remove_workload(id));
             }
+            Resource::Statuses => {}
             Resource::Namespaces => self.namespaces.retain(|_, (_, seen)| *seen >= epoch),
             Resource::DetachedPods => {
                 self.detached.retain(|(namespace, _), (_, seen)| !watch.covers(namespace) || *seen >= epoch)

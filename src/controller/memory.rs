@@ -72,6 +72,7 @@ impl Controller {
         self.scheduler.jobs.inherit(jobs, now);
         self.scheduler.queue = RolloutQueue::default();
         self.scheduler.wake_all(None);
+        self.review_statuses(None);
         for id in self.scheduler.due.clone() {
             self.scheduler.inherit(&id, workloads.remove(&id));
         }

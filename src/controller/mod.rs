@@ -9,6 +9,7 @@
 
 mod answers;
 mod apply;
+mod board;
 mod case;
 mod checkups;
 mod deploy_cache;
@@ -24,11 +25,14 @@ mod notices;
 mod old_pods;
 mod outbox;
 mod plan;
+mod publisher;
+mod publishing;
 mod retry;
 mod rollout_queue;
 mod scheduler;
 mod sources;
 mod state;
+mod summary;
 mod survey;
 mod watch_health;
 mod workloads;
@@ -93,6 +97,9 @@ impl Controller {
     pub fn handle(&mut self, input: Input, now: Time) {
         let Scheduler { out, deploys, jobs, due, .. } = &mut self.scheduler;
         match input {
+            Input::Watch(watch, event) if watch.resource == Resource::Statuses => {
+                self.on_status_watch(&watch, event)
+            }
             Input::Watch(watch, event) => self.on_watch(&watch, event, now),
             Input::Lead(ledger) => self.lead(*ledger, now),
             Input::StandBy => self.leading = false,
@@ -105,6 +112,7 @@ impl Controller {
                     self.scheduler.answer(&id, ticket, Transition::Written(result), now);
                 }
             }
+            Input::Published(id, result) => self.on_published(id, result, now),
             Input::Saved => {
                 jobs.saved(now);
                 self.scheduler.saved = self.scheduler.handed_over;
@@ -141,6 +149,7 @@ impl Controller {
         loop {
             // All are marked before any is planned, so a hold that looks at other workloads finds them pending.
             let mut due = std::mem::take(&mut self.scheduler.due);
+            self.scheduler.publisher.touch(&due);
             let lacks_template = |id: &&WorkloadId| {
                 self.scheduler.workloads.get(id).is_some_and(|it| it.workload.template.from_pods)
             };
@@ -276,10 +285,10 @@ impl Controller {
             })
     }
 
-    /// When [`Self::run`] has something to do, if no input comes first.
+    /// When [`Self::run`] or [`Self::publish`] has something to do, if no input comes first.
     pub fn next_wake(&self) -> Option<Time> {
         let job = self.scheduler.jobs.next_due().filter(|_| self.leading);
-        self.scheduler.next_timer().into_iter().chain(job).min()
+        self.scheduler.next_timer().into_iter().chain(job).chain(self.scheduler.publisher.next_wake()).min()
     }
 
     /// Whether a write waits for the ledger.

@@ -10,6 +10,7 @@ use super::deploy_cache::DeployCache;
 use super::holds::staged::STAGED;
 use super::jobs::Jobs;
 use super::outbox::Outbox;
+use super::publisher::Publisher;
 use super::rollout_queue::RolloutQueue;
 use super::state::WorkloadState;
 use super::workloads::Workloads;
@@ -24,6 +25,7 @@ pub(super) struct Scheduler {
     pub queue: RolloutQueue,
     pub jobs: Jobs,
     pub out: Outbox,
+    pub publisher: Publisher,
     /// Workloads to decide on now, and later.
     pub due: BTreeSet<WorkloadId>,
     pub timers: BTreeSet<(Time, WorkloadId)>,
@@ -85,6 +87,7 @@ impl Scheduler {
 
     pub fn remove(&mut self, id: &WorkloadId) -> Option<Box<WorkloadState>> {
         let state = self.workloads.remove(id)?;
+        self.publisher.touch([id]);
         self.queue.leave(id);
         self.queue.set_running(id, false);
         self.due.extend(self.queue.behind_others(&id.namespace));

@@ -160,6 +160,11 @@ impl WatchHealth {
         self.phase(resource, namespace) == Some(Phase::Current)
     }
 
+    /// Whether a resource is watched in a namespace, and lull's view of it is not up to date.
+    pub fn is_down(&self, resource: Resource, namespace: &Name) -> bool {
+        self.phase(resource, namespace).is_some_and(|phase| phase != Phase::Current)
+    }
+
     /// Whether a cluster-wide watch has yet to end its first list, or to fail.
     pub fn is_listing(&self, resource: Resource) -> bool {
         self.states

@@ -1,6 +1,7 @@
 //! Plain types that the rest of lull shares. Nothing here performs I/O or knows the Kubernetes client.
 
 mod common;
+mod config_status;
 mod custom;
 mod digest;
 mod health;
@@ -20,6 +21,7 @@ mod time;
 mod workload;
 
 pub use self::common::*;
+pub use self::config_status::*;
 pub use self::custom::*;
 pub use self::digest::*;
 pub use self::health::*;

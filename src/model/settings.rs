@@ -203,6 +203,9 @@ pub struct Settings {
     pub reload_on_delete: bool,
     /// Changes are announced to a webhook, and no workload is looked at.
     pub webhook_only: bool,
+    /// Read it through [`Self::publishes`]. A lull that does not know the field publishes nothing.
+    #[serde(default)]
+    pub config_status: bool,
     pub keys: AnnotationKeys,
     pub scope: Scope,
 }
@@ -229,6 +232,7 @@ impl Default for Settings {
             reload_on_create: false,
             reload_on_delete: false,
             webhook_only: false,
+            config_status: true,
             keys: AnnotationKeys::default(),
             scope: Scope::default(),
         }

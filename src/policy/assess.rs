@@ -263,6 +263,18 @@ impl Assessment<'_> {
         dated.filter_map(|it| it.history.known_from()).max()
     }
 
+    /// [`Self::known_from`], unless the workload cannot have a pod that is so old.
+    pub fn unknown_before(&self, workload: &Workload, record: &WorkloadRecord) -> Option<Time> {
+        let replaced_all = |restart: &&Restart| {
+            restart.outcome == Some(Outcome::Succeeded)
+                && restart.patch.is_some()
+                && workload.rollouts_replace_every_pod()
+        };
+        let oldest =
+            record.restart.as_ref().filter(replaced_all).map_or(workload.created, |it| it.at.floor());
+        self.known_from().filter(|from| workload.id.kind.pods.is_some() && oldest < *from)
+    }
+
     /// When lull saw a request by `lull restart` whose pods have not all been replaced.
     pub fn requested(&self) -> Option<Time> {
         self.request.filter(|request| !request.done).map(|request| request.at)

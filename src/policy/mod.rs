@@ -14,6 +14,7 @@ pub mod overrides;
 pub mod pacing;
 pub mod patterns;
 pub(crate) mod progress;
+pub(crate) mod reads;
 pub mod recording;
 pub mod remedy;
 pub(crate) mod reverts;

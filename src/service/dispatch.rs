@@ -1,6 +1,7 @@
 //! Carries out the controller's outputs. Each request runs as a task, and its answer comes back as an input.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -10,14 +11,16 @@ use crate::cluster::decode::Decoder;
 use crate::cluster::inspect::inspect;
 use crate::cluster::lease::Leadership;
 use crate::cluster::shared_pod_list::SharedPodLists;
-use crate::cluster::write;
+use crate::cluster::{statuses, write};
 use crate::deployers;
-use crate::protocol::{Action, Failure, Input, Output};
+use crate::protocol::{Action, Failure, Input, Output, StatusWrite};
 use crate::report::alerts::Message;
 
 /// Requests of each sort that are under way at once. Writes and owners have their own, so that a decision is carried
 /// out while it is young, however many inspections are waiting.
 const AT_ONCE: usize = 16;
+/// One cause, such as a lacking right, fails the status of every workload.
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 pub(super) struct Dispatcher<'a> {
     context: &'a Context,
@@ -28,13 +31,16 @@ pub(super) struct Dispatcher<'a> {
     writers: Arc<Semaphore>,
     pub reads: JoinSet<Input>,
     pub writes: JoinSet<Input>,
+    pub statuses: JoinSet<Input>,
+    /// When a failed write of a status was last logged.
+    warned: Arc<Mutex<Option<Instant>>>,
 }
 
 impl<'a> Dispatcher<'a> {
     pub fn new(context: &'a Context, decoder: Decoder, leadership: watch::Receiver<Leadership>) -> Self {
         let [inspections, owners, writers] = [(); 3].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
-        let (reads, writes) = Default::default();
-        Self { context, decoder, leadership, inspections, owners, writers, reads, writes }
+        let (reads, writes, statuses, warned) = Default::default();
+        Self { context, decoder, leadership, inspections, owners, writers, reads, writes, statuses, warned }
     }
 
     /// With `stopping`, no further request is made.
@@ -45,6 +51,34 @@ impl<'a> Dispatcher<'a> {
         });
         let shared_lists = SharedPodLists::plan(inspected);
         outputs.into_iter().for_each(|output| self.carry_out(output, &shared_lists, stopping));
+    }
+
+    /// Whether a request for a restart may be waiting for its turn.
+    pub fn is_busy(&self) -> bool {
+        self.reads.len().max(self.writes.len()) > AT_ONCE
+    }
+
+    pub fn publish(&mut self, writes: Vec<StatusWrite>) {
+        for write in writes {
+            let (api, own) = (self.context.api.clone(), self.context.location.clone());
+            let (leadership, warned) = (self.leadership.clone(), self.warned.clone());
+            self.statuses.spawn(async move {
+                let workload = write.workload().clone();
+                if leadership.borrow().term().is_none() {
+                    return Input::Published(workload, Err(Failure::Expired));
+                }
+                let result = statuses::perform(&api, &own, &write).await;
+                let mut warned = warned.lock().unwrap_or_else(PoisonError::into_inner);
+                if let Err(error) = &result
+                    && error.code() != Some(409)
+                    && warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS)
+                {
+                    *warned = Some(Instant::now());
+                    tracing::warn!(%workload, %error, "its ConfigStatus cannot be written; restarts go on, and lull will try again");
+                }
+                Input::Published(workload, result.map_err(Failure::from))
+            });
+        }
     }
 
     fn carry_out(&mut self, output: Output, shared_lists: &SharedPodLists, stopping: bool) {

@@ -13,7 +13,7 @@ use super::dispatch::Dispatcher;
 use super::ledger_writer::LedgerWriter;
 use crate::cluster::decode::Decoder;
 use crate::cluster::lease::{Behind, Elector};
-use crate::cluster::scope;
+use crate::cluster::{heartbeat, scope};
 use crate::controller::Controller;
 use crate::protocol::{Input, StatusSnapshot};
 use crate::report::http::Question;
@@ -56,13 +56,21 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
     let decoder = Decoder { key: key.clone(), settings: settings.clone() };
     let (inputs, mut queued) = mpsc::channel(QUEUE);
     let mut watches = JoinSet::new();
-    watches.spawn(scope::watch(api.clone(), decoder.clone(), inputs.clone()));
+    watches.spawn(scope::watch(api.clone(), decoder.clone(), location.clone(), inputs.clone()));
 
     let (watermark, marks) = watch::channel(None);
     let elector = Elector::new(api, location.clone(), identity.clone(), marks, freeze);
     let mut freeze = elector.freeze.subscribe();
     let (leadership, behind) = (elector.leadership.subscribe(), elector.behind.clone());
     let election = tokio::spawn(elector.run());
+    let (beat, beats) = watch::channel(None);
+    watches.spawn(heartbeat::keep(
+        api.clone(),
+        location.clone(),
+        settings.public(),
+        leadership.clone(),
+        beats,
+    ));
     let mut dispatcher = Dispatcher::new(context, decoder, leadership.clone());
     let (requests, mut save_requests) = mpsc::channel(1);
     let (nudge, nudges) = watch::channel(());
@@ -87,6 +95,7 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
                 _ = queued.recv_many(&mut batch, QUEUE) => {}
                 Some(Ok(input)) = dispatcher.writes.join_next() => batch.push(input),
                 Some(Ok(input)) = dispatcher.reads.join_next() => batch.push(input),
+                Some(Ok(input)) = dispatcher.statuses.join_next() => batch.push(input),
                 Ok(()) = freeze.changed() => batch.push(Input::Instance(freeze.borrow().clone())),
                 Some(request) = save_requests.recv() => save_request = Some(request),
                 Some(question) = questions.recv() => drop(question.send(answer(controller.status(api.now())))),
@@ -108,9 +117,12 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
             batch.splice(..0, api.take_outage().map(Input::Reconnected));
             batch.drain(..).for_each(|input| controller.handle(input, now));
             dispatcher.dispatch(controller.run(now), stopped_at.is_some());
+            dispatcher.publish(controller.publish(now, dispatcher.is_busy() || stopped_at.is_some()));
             if let Some(request) = save_request {
                 behind.send_replace(Behind::new(controller.behind(now)));
-                let _ = request.send(controller.take_updates(now));
+                let (updates, mark) = controller.take_updates(now);
+                beat.send_replace(mark.and_then(|mark| controller.heartbeat(mark.at, now)));
+                let _ = request.send((updates, mark));
             }
             if stopped_at.is_some() && dispatcher.writes.is_empty() {
                 nudge = None;
@@ -120,5 +132,6 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
     }
     // Once the Lease is released another replica may lead, so no write of this one may still be under way.
     dispatcher.writes.shutdown().await;
+    dispatcher.statuses.shutdown().await;
     let _ = timeout(RELEASE, election).await;
 }

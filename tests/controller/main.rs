@@ -27,6 +27,7 @@ mod requests;
 mod rollouts;
 mod soak;
 mod staged;
+mod statuses;
 mod timeouts;
 mod undo;
 mod unwatched;

@@ -109,6 +109,13 @@
 - why: Report restarts, holds and failures on the workload.
   resources: [events]
   verbs: [create]
+- why: Keep a ConfigStatus beside each opted-in workload, for whoever may view its namespace.
+  when: [configstatuses]
+  group: lull.dev
+  resources: [configstatuses]
+  verbs: [get, list, watch, create, update, delete]
+  optional: true
+  without: tenants cannot see how their workloads stand
 
 # Helm, where its records are outside the watched namespaces.
 - why: Ask the records of Helm's ConfigMap driver whether a release is being written.
@@ -212,3 +219,12 @@
   resources: [leases]
   names: ["{instance}"]
   verbs: [get, update]
+- why: Tell tenants up to when each ConfigStatus is true.
+  in: [own]
+  when: [configstatuses]
+  group: coordination.k8s.io
+  resources: [leases]
+  names: ["{instance}.heartbeat"]
+  verbs: [patch]
+  optional: true
+  without: lull wait times out for a tenant who may not read the ledger

@@ -6,6 +6,7 @@
 {{- dict
   "clusterWide" (empty .scope)
   "configmaps" (not $r.ignoreConfigMaps)
+  "configstatuses" .configStatus.enabled
   "secrets" (not $r.ignoreSecrets)
   "secretproviderclasses" $r.enableCSIIntegration
   "jobs" (not $r.ignoreJobs)

@@ -7,6 +7,7 @@
 {{- /* Always given: without the permission, lull must not look for DeploymentConfigs. */ -}}
 {{- $flags := dict "deployment-configs" $r.isOpenshift -}}
 
+{{- if not (or $v.configStatus.enabled $v.dryRun) }}{{ $_ := set $flags "config-status" false }}{{ end -}}
 {{- range list "maxConcurrent" "loopLimit" }}{{ $_ := set $flags (kebabcase .) (get $v .) }}{{ end -}}
 {{- range list "debounce" "debounceMax" "settle" "maxHold" "outageGrace" "progressDeadline" "soak" "holdNotice" "loopWindow" "loopDelay" -}}
 {{- $duration := get $v . | include "lull.text" | trim -}}

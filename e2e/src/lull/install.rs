@@ -4,10 +4,21 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::{Api, CONFIG_MAP, Kind, Object, SECRET, api::Verb, eventually, items, kubelet::data, text};
+use crate::{
+    Api, CONFIG_MAP, CONFIG_STATUS, CRD, Kind, Object, SECRET, api::Verb, eventually, items, kubelet::data,
+    text,
+};
 
-const APPLIED: [&str; 7] =
-    ["ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "Secret", "ConfigMap"];
+const APPLIED: [&str; 8] = [
+    CRD.name,
+    "ServiceAccount",
+    "Role",
+    "RoleBinding",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "Secret",
+    "ConfigMap",
+];
 
 /// One release of the chart.
 pub struct Install {
@@ -50,6 +61,12 @@ impl Install {
             if let Some((_, role)) = applied.iter().find(|(role, _)| is_ours && is_bound(role)) {
                 install.wait_for_right(&binding.namespace, &role["rules"][0]);
             }
+        }
+        if applied.iter().any(|(object, _)| object.kind == CRD) {
+            let discovery = format!("/apis/{}", CONFIG_STATUS.api_version);
+            eventually("the cluster has ConfigStatus", || {
+                install.api.try_request(Verb::Get, &discovery, &Value::Null)
+            });
         }
         install
     }

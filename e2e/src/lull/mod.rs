@@ -44,13 +44,15 @@ pub struct LullBuilder {
 
 impl LullBuilder {
     /// The chart's default install, which watches the whole cluster, with JSON logs, a short debounce and a short
-    /// grace after an outage.
+    /// grace after an outage. On the shared cluster it writes no ConfigStatus, since that would depend on whether another
+    /// test has installed the kind yet.
     pub fn new(cluster: &Arc<Cluster>, state_namespace: &str) -> Self {
+        let status = json!({"enabled": !cluster.is_shared()});
         Self {
             cluster: cluster.clone(),
             state_namespace: state_namespace.to_owned(),
             release: state_namespace.to_owned(),
-            defaults: json!({"debounce": "500ms", "reloader": {"logFormat": "json"}}),
+            defaults: json!({"debounce": "500ms", "configStatus": status, "reloader": {"logFormat": "json"}}),
             helm_args: Vec::new(),
             flags: Vec::new(),
             env: BTreeMap::from([(OUTAGE_GRACE.to_owned(), "1s".to_owned())]),
@@ -73,6 +75,11 @@ impl LullBuilder {
             values.retain(|key, _| key != "watchGlobally" && key != "namespaces");
         }
         self
+    }
+
+    /// Installs the kind ConfigStatus and writes those, in any scope and on any cluster.
+    pub fn publishing(self) -> Self {
+        self.set("configStatus.enabled=true,configStatus.crd=true")
     }
 
     /// A chart value, as for `helm --set`: `reloader.enableHA=true`.

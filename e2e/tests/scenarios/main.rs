@@ -25,6 +25,7 @@ mod reporting;
 mod restarts;
 mod secrecy;
 mod staleness;
+mod tenants;
 mod terraform;
 mod toolbox;
 mod traps;

@@ -96,7 +96,7 @@ impl Doctor<'_> {
 
     async fn ledgers(&mut self) -> Result<Vec<Instance>, Error> {
         let locations = match instance::find(self.session).await {
-            Err(error @ Error::Ledger(_)) => {
+            Err(error @ (Error::Ledger(_) | Error::Forbidden(_))) => {
                 self.note("ledger", Grade::Failed, error);
                 return Ok(Vec::new());
             }

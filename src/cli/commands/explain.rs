@@ -1,11 +1,14 @@
 //! `lull explain`: all that lull knows of a workload, and what happens next.
 
-use super::fleet_report::{Depth, FleetReport};
+use std::time::Duration;
+
+use super::fleet_report::Depth;
 use super::page::{self, Cell, Format, Page, Warnings};
 use super::report::{Moment, PodState, Read, Report, State};
 use super::selection::{Filter, Selection};
 use super::session::{Error, Exit, Session};
 use super::source::{self, Narrowing, Wanted};
+use super::viewpoint::Viewpoint;
 use crate::controller::holds;
 use crate::model::{ROLLOUT, Time, count, list};
 
@@ -33,7 +36,7 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
         return source::explain(session, &wanted, options.output).await;
     }
     let selection = Selection::new(session, &options.workloads, Some(filter)).await?;
-    let (fleet, _) = FleetReport::first(session, &selection, Depth::Full).await?;
+    let (fleet, _) = Viewpoint::first(session, &selection, Depth::Full, Duration::ZERO).await?;
     Warnings::default().set(fleet.warnings());
     if fleet.reports.is_empty() {
         return Err(Error::Refused(selection.nothing_found()));

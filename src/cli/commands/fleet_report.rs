@@ -15,7 +15,7 @@ use crate::cluster::decode::Identity;
 use crate::cluster::location::StateLocation;
 use crate::cluster::resources::Path;
 use crate::cluster::{api, inspect, resources};
-use crate::model::{Time, WorkloadId, WorkloadKind};
+use crate::model::{Lag, Time, WorkloadId, WorkloadKind};
 use crate::policy::flagger;
 use crate::protocol::Resource;
 
@@ -71,7 +71,18 @@ impl FleetReport {
         selection: &Selection,
         depth: Depth,
     ) -> Result<Self, Error> {
-        let (mut instances, mut gaps) = instance::read_all(api, locations).await?;
+        let (instances, gaps) = instance::read_all(api, locations).await?;
+        Self::of(api, instances, gaps, selection, depth).await
+    }
+
+    /// Goes on from instances that have just been read.
+    pub async fn of(
+        api: &Api,
+        mut instances: Vec<Instance>,
+        mut gaps: Vec<String>,
+        selection: &Selection,
+        depth: Depth,
+    ) -> Result<Self, Error> {
         if let Some(namespace) = selection.namespace() {
             let locations: Vec<_> =
                 instance::in_charge(&instances, namespace).iter().map(|it| it.location.clone()).collect();
@@ -101,10 +112,19 @@ impl FleetReport {
             stream::iter(&raws).map(|raw| reports_on(api, &instances, raw, depth)).buffered(PARALLEL);
         let is_wanted =
             |report: &Report| report.ignored.is_none() || matches!(selection, Selection::Named { .. });
-        let (reports, unwatched) = judged.try_concat().await?.into_iter().partition(is_wanted);
+        let (reports, unwatched): (Vec<_>, _) = judged.try_concat().await?.into_iter().partition(is_wanted);
         for instance in instances.iter_mut().filter(|instance| instance.liveness == Liveness::Current) {
             if raws.iter().any(|raw| instance.covers(&raw.id.namespace) && instance.behind.hides(&raw.id)) {
                 (instance.liveness, instance.watched) = (Liveness::Behind, None);
+            }
+        }
+        for instance in &mut instances {
+            let name = Some(instance.to_string());
+            for lag in reports.iter().filter(|it| it.instance == name).filter_map(|it| it.lag) {
+                instance.watched = None;
+                if lag == Lag::Behind && instance.liveness == Liveness::Current {
+                    instance.liveness = Liveness::Behind;
+                }
             }
         }
         Ok(Self { instances, reports, unwatched, gaps, now: api.now() })
@@ -225,7 +245,9 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
         subject.interest = flagger::interest(&subject.workload, &target, &instance.settings);
     }
     subject.pods = surveyed;
-    if subject.pods.is_none() && subject.needs_pods(depth == Depth::Full, api.now()) {
+    let published = instance.published.as_ref();
+    let is_unsettled = published.is_some_and(|it| it.is_unsettled(&subject.workload, api.now()));
+    if subject.pods.is_none() && subject.needs_pods(depth == Depth::Full || is_unsettled, api.now()) {
         subject.pods = Some(inspect::pods(api, &subject.workload).await?);
     }
     if depth == Depth::Full
@@ -233,5 +255,9 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
     {
         subject.namespace = policy;
     }
-    Ok(subject.report(api.now()))
+    let report = subject.report(api.now());
+    Ok(match published {
+        Some(published) => published.complete(report, &subject.workload, api.now()),
+        None => report,
+    })
 }

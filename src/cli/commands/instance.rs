@@ -9,15 +9,18 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::freezable::{Freezable, Frozen};
+use super::published::Published;
 use super::session::{Error, PARALLEL, Session};
 use crate::cluster::api::{Api, allowed, found};
 use crate::cluster::decode::{Decoder, Identity};
-use crate::cluster::lease;
 use crate::cluster::ledger::format::{Contents, Flaw};
 use crate::cluster::location::{INSTANCE_LABEL, StateLocation};
 use crate::cluster::resources::Path;
+use crate::cluster::statuses::author;
+use crate::cluster::{heartbeat, lease};
 use crate::model::{Key, Ledger, Settings, Time};
 use crate::policy::freeze::Freeze;
+use crate::protocol::Resource;
 
 /// Where lull is looked for by a user who may not search every namespace.
 const LIKELY_NAMESPACES: [&str; 4] = ["lull", "lull-system", "reloader", "kube-system"];
@@ -48,6 +51,8 @@ pub struct Instance {
     pub behind: lease::Behind,
     /// The namespaces that its selector picks, if it has one and the user may ask.
     pub selected: Option<BTreeSet<String>>,
+    /// What stands in for the ledger, if the user may not read that.
+    pub published: Option<Published>,
 }
 
 impl fmt::Display for Instance {
@@ -84,6 +89,13 @@ impl Instance {
         })
     }
 
+    /// Names the Lease that the user may not read.
+    pub fn hidden_lease(&self) -> String {
+        let StateLocation { namespace, instance } = &self.location;
+        let name = if self.published.is_some() { &self.location.heartbeat_name() } else { instance };
+        format!("RBAC says that you may not get the Lease {namespace}/{name}")
+    }
+
     /// Why its ledger may be out of date.
     pub fn doubt(&self) -> Option<String> {
         let unseen = self.watched.map_or("changes".into(), |at| format!("changes since {at}"));
@@ -93,17 +105,22 @@ impl Instance {
                 Some(format!("lull ({self}) is behind, so {unseen} may not show; see its log"))
             }
             Liveness::Stopped => Some(format!("lull ({self}) is not running, so {unseen} do not show")),
-            Liveness::Hidden => Some(format!("you may not get the Lease {self}, so lull may not be running")),
+            Liveness::Hidden => Some(format!("{}, so lull may not be running", self.hidden_lease())),
         }
     }
 }
 
 fn liveness(lease: Option<&Value>, watched: Option<Time>, now: Time) -> Liveness {
+    let renewed = lease.and_then(|lease| Time::parse(lease["spec"]["renewTime"].as_str()?));
+    liveness_of(lease.and(watched), renewed, now)
+}
+
+pub fn liveness_of(watched: Option<Time>, renewed: Option<Time>, now: Time) -> Liveness {
     let recent = |at: Option<Time>| at.is_some_and(|at| now.since(at) < SILENCE);
-    match lease {
-        Some(_) if recent(watched) => Liveness::Current,
-        Some(lease) if recent(lease["spec"]["renewTime"].as_str().and_then(Time::parse)) => Liveness::Behind,
-        _ => Liveness::Stopped,
+    match (recent(watched), recent(renewed)) {
+        (true, _) => Liveness::Current,
+        (false, true) => Liveness::Behind,
+        (false, false) => Liveness::Stopped,
     }
 }
 
@@ -121,20 +138,27 @@ pub async fn find(session: &Session) -> Result<Vec<StateLocation>, Error> {
         api.list(&path, true, |json| Ok(location(serde_json::from_str(json)?))).await
     };
     let failed = || Error::during("look for lull's ledger");
-    let (places, searched) = match place.state_namespace.as_deref() {
-        Some(namespace) => (list(Some(namespace)).await.map_err(failed())?, format!("namespace {namespace}")),
-        None => match allowed(list(None).await).map_err(failed())? {
-            Some(places) => (places, "any namespace".into()),
-            None => {
-                let mut places = Vec::new();
-                let own = [session.namespace(), api.default_namespace()];
-                for namespace in own.into_iter().chain(LIKELY_NAMESPACES).collect::<BTreeSet<_>>() {
-                    places
-                        .extend(allowed(list(Some(namespace)).await).map_err(failed())?.unwrap_or_default());
-                }
-                (places, "the usual namespaces, and you may not list ConfigMaps in all".into())
+    let given = place.state_namespace.as_deref();
+    let searched = given.map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
+    let places = match allowed(list(given).await).map_err(failed())? {
+        Some(places) => places,
+        None => {
+            let mut places = Vec::new();
+            let likely = [session.namespace(), api.default_namespace()].into_iter().chain(LIKELY_NAMESPACES);
+            for namespace in likely.filter(|_| given.is_none()).collect::<BTreeSet<_>>() {
+                places.extend(allowed(list(Some(namespace)).await).map_err(failed())?.unwrap_or_default());
             }
-        },
+            if places.is_empty() {
+                let (reach, fix) = match given {
+                    Some(_) => (&*searched, "ask for that right"),
+                    None => ("all namespaces", "if you may in lull's, name that with --state-namespace"),
+                };
+                return Err(Error::Forbidden(format!(
+                    "found no ledger, since RBAC forbids you to list ConfigMaps in {reach}; {fix}"
+                )));
+            }
+            places
+        }
     };
     if places.is_empty() {
         return Err(Error::Ledger(format!(
@@ -145,9 +169,17 @@ pub async fn find(session: &Session) -> Result<Vec<StateLocation>, Error> {
     Ok(BTreeSet::from_iter(places).into_iter().collect())
 }
 
-/// Reading a ledger registers the kinds that its lull was given. What goes wrong here shows when the command reads it.
-pub async fn learn_kinds(session: &Session) {
-    let _ = read_all(&session.api, &find(session).await.unwrap_or_default()).await;
+/// Reading a ledger registers the kinds that its lull was given, and so does reading a heartbeat, which a tenant finds by
+/// the statuses in a namespace. What goes wrong here shows when the command reads them.
+pub async fn learn_kinds(session: &Session, namespace: &str) {
+    let api = &session.api;
+    if let Ok(locations) = find(session).await {
+        return drop(read_all(api, &locations).await);
+    }
+    let statuses = api.list_values(&Path::of(Resource::Statuses, Some(namespace)), true).await;
+    for location in statuses.iter().flatten().filter_map(author).collect::<BTreeSet<_>>() {
+        let _ = heartbeat::read(api, &location).await;
+    }
 }
 
 /// The instances whose ledger can be used, and a sentence on each of the others.
@@ -196,6 +228,7 @@ async fn read(api: &Api, location: &StateLocation) -> Result<Result<Instance, Fl
         skipped: skipped.summary(),
         watched,
         selected,
+        published: None,
     }))
 }
 

@@ -18,6 +18,7 @@ mod namespaces;
 mod output_tests;
 mod page;
 mod patience;
+mod published;
 mod report;
 mod restart;
 mod rights;
@@ -28,6 +29,7 @@ mod source;
 mod status;
 mod subject;
 mod unowned;
+mod viewpoint;
 mod wait;
 
 use clap::{CommandFactory, Parser, Subcommand};

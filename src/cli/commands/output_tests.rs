@@ -39,6 +39,7 @@ fn instance(ledger: Ledger) -> Instance {
         watched: Some(NOW),
         behind: Default::default(),
         selected: None,
+        published: None,
     }
 }
 

@@ -7,7 +7,8 @@ use strum::Display;
 
 use super::freezable::Frozen;
 use super::page::Tone;
-use crate::model::{Cause, Mode, Name, Outcome, Time, Trouble, WorkloadId, WorkloadKind, count, is_default};
+pub use crate::model::{Changed, Holding, LastRestart, Moment, Read, Requested};
+use crate::model::{Lag, Mode, Name, Time, Trouble, WorkloadId, WorkloadKind, count, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
@@ -32,16 +33,6 @@ impl State {
             Self::Stuck => Tone::Bad,
             Self::Ignored => Tone::Plain,
         }
-    }
-}
-
-/// A time that is written as RFC 3339.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Moment(pub Time);
-
-impl Serialize for Moment {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
     }
 }
 
@@ -70,6 +61,9 @@ pub struct Report {
     /// The workload, one of its sources or the instance asks for a soak.
     #[serde(skip)]
     pub may_soak: bool,
+    /// Why its ConfigStatus, if the report rests on that, may be out of date.
+    #[serde(skip)]
+    pub lag: Option<Lag>,
     /// The changes on which it is behind, or for which it is restarting.
     pub changes: Vec<Changed>,
     /// What `lull approve` would approve.
@@ -93,13 +87,6 @@ pub struct Counts {
     pub total: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Holding {
-    pub name: Name,
-    pub detail: String,
-    pub since: Moment,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure(pub Trouble);
 
@@ -117,23 +104,6 @@ impl fmt::Display for Failure {
     }
 }
 
-/// A `lull restart` whose pods have not all been replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Requested {
-    pub at: Moment,
-    pub begun: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Changed {
-    pub source: String,
-    /// Empty if the source came or went, or nobody was watching.
-    pub keys: Vec<Name>,
-    pub at: Moment,
-    pub writer: Option<Name>,
-    pub summary: String,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Approval {
     pub change: String,
@@ -145,7 +115,7 @@ pub struct Approval {
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub strategy: Name,
-    pub why: &'static str,
+    pub why: String,
     /// It also replaces the pods that the workload's own updates leave alone.
     #[serde(skip)]
     pub evicts_by_name: bool,
@@ -160,25 +130,6 @@ pub struct Plan {
     pub deployed_by: Vec<String>,
     /// The deploy tool that wrote it last.
     pub tool: Option<&'static str>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct LastRestart {
-    pub at: Moment,
-    pub strategy: Name,
-    pub outcome: Option<Outcome>,
-}
-
-/// A source that the workload refers to or names.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Read {
-    pub source: String,
-    /// `None` is every key.
-    pub keys: Option<Vec<Name>>,
-    pub followed: bool,
-    pub notes: Vec<String>,
-    /// The latest changes to those keys, newest first.
-    pub history: Vec<Changed>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -218,6 +169,7 @@ impl Report {
             request: None,
             decided_by: None,
             may_soak: false,
+            lag: None,
             changes: Vec::new(),
             approval: None,
             plan: None,
@@ -247,12 +199,5 @@ impl Report {
 
     pub fn id(&self) -> WorkloadId {
         WorkloadId::new(self.namespace.clone(), self.kind, self.name.clone())
-    }
-}
-
-impl From<&Cause> for Changed {
-    fn from(cause: &Cause) -> Self {
-        let Cause { source, keys, at, writer, .. } = cause.clone();
-        Self { source: source.short(), keys, at: Moment(at), writer, summary: cause.to_string() }
     }
 }

@@ -174,6 +174,7 @@ pub fn plural(resource: &str) -> &str {
 mod tests {
     use super::*;
     use crate::model::{SourceKind, WorkloadKind};
+    use crate::protocol::Resource;
 
     fn needed(settings: &Settings, optional: bool) -> Vec<String> {
         let location = StateLocation { namespace: "ops".into(), instance: "lull".into() };
@@ -210,8 +211,8 @@ mod tests {
 
     #[test]
     fn all_that_is_watched_may_be_listed_and_watched() {
-        let (settings, rights) = (everything(), needed(&everything(), false));
-        for resource in scope::resources(&settings) {
+        for resource in scope::resources(&everything()) {
+            let rights = needed(&everything(), resource == Resource::Statuses);
             for verb in ["list", "watch"] {
                 assert!(rights.contains(&format!("{verb} {resource} in all")), "{verb} {resource}");
             }

@@ -85,7 +85,8 @@ impl Selection {
         let first = words.first().filter(|word| !word.contains('/')).map(String::as_str);
         let mut kinds = words.iter().filter_map(|word| Named::split(word)?.kind).chain(first);
         if kinds.any(|kind| WorkloadKind::parse(kind).is_none()) {
-            instance::learn_kinds(session).await;
+            let own = words.iter().find_map(|word| Named::split(word)?.namespace);
+            instance::learn_kinds(session, own.unwrap_or(session.namespace())).await;
         }
         let selection = Self::parse(session.namespace(), words, filter)?;
         if let Self::Named { targets } = &selection {

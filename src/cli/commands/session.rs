@@ -53,6 +53,9 @@ pub enum Error {
     Refused(String),
     #[error("{0}")]
     Ledger(String),
+    /// RBAC keeps the user from what lull knows.
+    #[error("{0}")]
+    Forbidden(String),
     #[error("cannot {what}: {source}")]
     Api { what: String, source: api::Error },
     #[error(transparent)]

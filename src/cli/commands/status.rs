@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::fleet_report::{Depth, FleetReport};
+use std::time::Duration;
+
+use super::fleet_report::Depth;
 use super::page::{self, Cell, Format, Layout, Page, REFRESH, Warnings};
 use super::report::{Report, State};
 use super::selection::{Filter, Selection};
 use super::session::{Error, Exit, Session};
 use super::source::{self, Narrowing, Wanted};
+use super::viewpoint::Viewpoint;
 use crate::model::{Time, list};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -105,7 +108,8 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
     }
     let selection = Selection::new(session, &options.workloads, Some(options.filter)).await?;
     let columns = Columns { namespace: selection.namespace().is_none(), wide };
-    let (mut fleet, locations) = FleetReport::first(session, &selection, Depth::Needed).await?;
+    let (mut fleet, mut viewpoint) =
+        Viewpoint::first(session, &selection, Depth::Needed, Duration::ZERO).await?;
     let (mut page, mut warnings) = (Page::for_stdout(), Warnings::default());
     warnings.set(fleet.warnings());
     if fleet.reports.is_empty() && format.is_none() {
@@ -143,7 +147,7 @@ pub async fn run(session: &Session, options: Options) -> Result<Exit, Error> {
             return Ok(Exit::Success);
         }
         tokio::time::sleep(REFRESH).await;
-        match FleetReport::take(&session.api, &locations, &selection, Depth::Needed).await {
+        match viewpoint.take(session, &selection, Depth::Needed).await {
             Ok(next) => {
                 warnings.set(next.warnings());
                 fleet = next;

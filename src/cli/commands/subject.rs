@@ -1,19 +1,16 @@
 //! Makes a [`Report`]. The verdict comes from the workload's pods, by the controller's own `assess`; the ledger adds the
 //! history and the hold. No I/O.
 
-use std::collections::BTreeSet;
-
 use super::freezable::Freezable;
 use super::instance::Instance;
 use super::report::{
-    Approval, Changed, Counts, Failure, Holding, LastRestart, Moment, Plan, PodState, Read, Report,
-    Requested, State,
+    Approval, Changed, Counts, Failure, Holding, LastRestart, Moment, Plan, PodState, Report, Requested,
+    State,
 };
 use crate::controller::holds::debounce::DEBOUNCE;
 use crate::controller::holds::policy::APPROVAL;
 use crate::model::{
-    Content, DeployOwner, Event, Name, Outcome, Pod, Reference, Restart, SourceAnnotations, SourceKind,
-    TemplateStamp, Time, Use, Version, Workload, WorkloadId, WorkloadRecord, limits, list, span,
+    DeployOwner, Outcome, Pod, TemplateStamp, Time, Workload, WorkloadId, WorkloadRecord, span,
 };
 use crate::policy::assess::{Assessment, Facts, assess};
 use crate::policy::health::Checkup;
@@ -22,7 +19,7 @@ use crate::policy::overrides::{NamespacePolicy, RestartPolicy};
 use crate::policy::remedy::Choice;
 use crate::policy::staleness::Verdict;
 use crate::policy::subscription::Subscription;
-use crate::policy::{annotation, intervals};
+use crate::policy::{annotation, intervals, reads};
 
 /// A workload as one instance sees it.
 pub struct Subject<'a> {
@@ -81,21 +78,19 @@ impl<'a> Subject<'a> {
 
     /// The time before which a pod of it is unknown, unless it cannot have one that is so old.
     fn known_from(&self, assessment: &Assessment<'_>) -> Option<Time> {
-        let Self { workload, record, .. } = self;
-        let replaced_all = |restart: &&Restart| {
-            restart.outcome == Some(Outcome::Succeeded)
-                && restart.patch.is_some()
-                && workload.rollouts_replace_every_pod()
-        };
-        let oldest =
-            record.restart.as_ref().filter(replaced_all).map_or(workload.created, |it| it.at.floor());
-        assessment.known_from().filter(|from| workload.id.kind.pods.is_some() && oldest < *from)
+        let published =
+            self.instance.published.as_ref().and_then(|it| it.summary(&self.workload)?.known_from);
+        assessment.unknown_before(&self.workload, &self.record).or(published.map(|at| at.0))
     }
 
     /// Why lull leaves it alone.
     fn ignored(&self, assessment: &Assessment<'_>) -> Option<String> {
         let (settings, kind) = (&self.instance.settings, self.workload.id.kind);
-        if settings.webhook_only {
+        let published = self.instance.published.as_ref();
+        // Without the heartbeat nobody knows lull's flags, and a status is all that shows an opt-in.
+        if published.is_some_and(|it| it.heartbeat.is_none() && it.summary(&self.workload).is_some()) {
+            None
+        } else if settings.webhook_only {
             Some("lull runs with --webhook-url, and so restarts nothing".into())
         } else if !settings.scope.workloads.contains(&kind) {
             Some(format!("lull's flags leave out every {kind}"))
@@ -116,6 +111,7 @@ impl<'a> Subject<'a> {
 
     pub fn report(&self, now: Time) -> Report {
         let (Self { workload, record, .. }, assessment) = (self, self.assess(now));
+        let Instance { ledger, settings, .. } = self.instance;
         let base = Report {
             instance: Some(self.instance.to_string()),
             ignored: self.ignored(&assessment),
@@ -186,7 +182,13 @@ impl<'a> Subject<'a> {
                 // The pods can show a failure a few seconds before lull reads them.
                 outcome: restart.outcome.or((state == State::Stuck).then_some(Outcome::Stuck)),
             }),
-            sources: self.sources(&assessment.subscriptions),
+            sources: reads::of(
+                workload,
+                &self.interest,
+                &assessment.subscriptions,
+                &ledger.sources,
+                settings,
+            ),
             pods,
             ..base
         }
@@ -242,7 +244,7 @@ impl<'a> Subject<'a> {
             Freezable::Namespace(workload.id.namespace.clone()).frozen(&self.namespace.freeze, now);
         Plan {
             strategy: choice.remedy.name.into(),
-            why: choice.why,
+            why: choice.why.into(),
             evicts_by_name: choice.evicts_by_name(),
             mode: mode.and_then(Result::ok),
             window: window.and_then(Result::ok).map(|window| window.to_string()),
@@ -254,85 +256,4 @@ impl<'a> Subject<'a> {
             tool: workload.provenance.last_write.map(|write| write.tool.into()),
         }
     }
-
-    fn sources(&self, followed: &[Subscription<'_>]) -> Vec<Read> {
-        let is_followed = |reference: &&Reference| {
-            followed.iter().any(|it| (it.id.kind, &it.id.name) == (reference.kind, &reference.name))
-        };
-        let others = self.workload.template.references.iter().filter(|reference| !is_followed(reference));
-        followed.iter().map(|it| self.followed(it)).chain(others.map(|it| self.unfollowed(it))).collect()
-    }
-
-    fn followed(&self, subscription: &Subscription<'_>) -> Read {
-        let Subscription { id, history, annotations, uses, .. } = subscription;
-        let notes = [
-            history.deleted.then(|| "deleted".into()),
-            subscription.is_staged(&self.instance.settings).then(|| "staged".into()),
-            annotations.soak.map(|soak| format!("soak {}", span(soak))),
-            (!annotations.ignore_keys.is_empty())
-                .then(|| format!("ignores {}", annotations.ignore_keys.join(", "))),
-        ];
-        let changed = |(index, Version { content, end }): (usize, &Version)| {
-            let keys: Vec<_> = history
-                .changed_keys(index)
-                .into_iter()
-                .filter(|key| subscription.reads_key(key))
-                .cloned()
-                .collect();
-            let summary = match (content, end.event) {
-                _ if !keys.is_empty() => format!("changed {}", list(&keys)),
-                (Content::Absent | Content::Unseen, _) => "created".into(),
-                (_, Event::Deletion) => "deleted".into(),
-                _ => "written while lull was not watching".into(),
-            };
-            Changed { source: id.short(), keys, at: Moment(end.at()), writer: end.writer.clone(), summary }
-        };
-        let mut touching: Vec<_> = subscription.changes().collect();
-        // A change that lull missed ends several versions, of which the oldest has the keys.
-        touching.reverse();
-        touching.dedup_by_key(|(_, version)| version.end.seq);
-        Read {
-            source: id.short(),
-            keys: keys_of(uses),
-            followed: true,
-            notes: notes.into_iter().flatten().collect(),
-            history: touching.into_iter().rev().take(limits::CHANGES_SHOWN).map(changed).collect(),
-        }
-    }
-
-    /// The ledger holds only sources that some workload follows, so the reason is not always known.
-    fn unfollowed(&self, reference: &Reference) -> Read {
-        let Instance { settings, ledger, .. } = self.instance;
-        let (id, keys) = (self.workload.id.sibling(reference.kind, reference.name.clone()), &settings.keys);
-        let known = ledger.sources.get(&id).map(|record| &record.annotations);
-        let annotations = |matched| SourceAnnotations { matched, ..SourceAnnotations::default() };
-        let interest = self.interest.of(id.kind);
-        let follows =
-            |matched| interest.is_some_and(|it| it.follows(&id.name, &annotations(matched)).is_some());
-        let why = if !settings.scope.sources.contains(&id.kind) {
-            format!("lull's flags leave out every {}", id.kind)
-        } else if !follows(true) {
-            "the workload's annotations leave it out".into()
-        } else if known.is_some_and(|annotations| annotations.ignored) {
-            format!("it has {}", keys.ignore)
-        } else if !follows(false) {
-            format!("it lacks {}", keys.matched)
-        } else if id.kind == SourceKind::SecretProviderClass {
-            "no pod has mounted it".into()
-        } else {
-            format!("it is missing, outside lull's selector, or has {}", keys.ignore)
-        };
-        Read {
-            source: id.short(),
-            keys: keys_of(&reference.uses),
-            followed: false,
-            notes: vec![why],
-            history: Vec::new(),
-        }
-    }
-}
-
-fn keys_of(uses: &[Use]) -> Option<Vec<Name>> {
-    let keys: BTreeSet<_> = uses.iter().flat_map(|usage| usage.keys.iter().cloned()).collect();
-    uses.iter().all(|usage| !usage.all).then(|| keys.into_iter().collect())
 }

@@ -15,8 +15,12 @@ use super::report::{Report, State};
 use super::selection::{Selection, Targets};
 use super::session::{Error, Exit, Session};
 use super::source::{self, Narrowing, Wanted};
+use super::viewpoint::Viewpoint;
 use crate::model::{Time, WorkloadId, list};
 use crate::policy::duration;
+
+/// How long a tenant waits for the first ConfigStatus in a namespace, which the deploy may only just have opted in.
+const FIRST_STATUS: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 #[command(
@@ -64,7 +68,8 @@ async fn poll(
     progress: &mut Progress,
     patience: &Patience,
 ) -> Result<Exit, Error> {
-    let (mut fleet, locations) = FleetReport::first(session, selection, Depth::Needed).await?;
+    let (mut fleet, mut viewpoint) =
+        Viewpoint::first(session, selection, Depth::Needed, FIRST_STATUS).await?;
     let start = fleet.now + MARGIN;
     loop {
         patience.outlast(&fleet.reports, fleet.now);
@@ -73,7 +78,7 @@ async fn poll(
         }
         fleet = loop {
             sleep(POLL).await;
-            match FleetReport::take(&session.api, &locations, selection, Depth::Needed).await {
+            match viewpoint.take(session, selection, Depth::Needed).await {
                 Err(error) if error.may_pass() => progress.warnings.set(vec![error.to_string()]),
                 other => break other?,
             }
@@ -100,7 +105,8 @@ impl Progress {
         };
         if let Some(hidden) = involved().find(|instance| instance.liveness == Liveness::Hidden) {
             return Err(Error::Refused(format!(
-                "you may not get the Lease {hidden}, which tells whether lull has seen your change; ask for that right"
+                "{}, which tells whether lull has seen your change; ask for that right",
+                hidden.hidden_lease()
             )));
         }
         // Some workloads could not be read. Exit code 0 would claim that those are fresh too.

@@ -10,6 +10,7 @@ mod operated;
 mod pod;
 pub mod reader;
 mod source;
+mod status;
 mod steps;
 mod template;
 mod workload;
@@ -19,6 +20,7 @@ pub use self::decoder::{Decoder, Error, Identity};
 pub use self::meta::{Lineage, OwnerReference, lineage};
 pub(crate) use self::pod::birth;
 pub use self::pod::{OwnedPod, pod};
+pub(crate) use self::status::posted;
 use crate::model::{SourceKind, Time, WorkloadId, WorkloadKind};
 use crate::protocol::{Object, Resource};
 
@@ -30,6 +32,7 @@ impl Decoder {
             Resource::Source(kind) => {
                 self.source(kind, json, now)?.map(|source| Object::Source(Box::new(source)))
             }
+            Resource::Statuses => posted(json)?.map(|posted| Object::Status(Box::new(posted))),
             Resource::Mounts => self.mount(json, now)?,
             Resource::Workload(kind) => Some(Object::Workload(Box::new(self.workload(kind, json, now)?))),
             Resource::Namespaces => {

@@ -4,7 +4,7 @@
 pub mod format;
 mod format_1;
 pub mod shards;
-mod unknown;
+pub(crate) mod unknown;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

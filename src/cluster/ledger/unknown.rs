@@ -62,7 +62,7 @@ impl Skipped {
     }
 
     /// Reads the settings or a workload's entry. `None` is damage.
-    pub(super) fn read<T: DeserializeOwned>(&mut self, json: &str) -> Option<T> {
+    pub(crate) fn read<T: DeserializeOwned>(&mut self, json: &str) -> Option<T> {
         let mut value: Value = serde_json::from_str(json).ok()?;
         for part in PARTS {
             let mut keeps = |item: &Value| {

@@ -29,6 +29,7 @@ mod kubelet;
 mod ledger;
 mod manifest;
 mod pods;
+mod statuses;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -92,6 +93,7 @@ pub struct Kit {
     pub pod_read_failure: Option<Failure>,
     /// While it is set, lull may not read a Namespace by name, and these are the API server's words.
     pub namespace_refusal: Option<String>,
+    pub statuses: statuses::Statuses,
     cluster: Cluster,
     process: Option<Process>,
     inputs: VecDeque<Input>,
@@ -146,6 +148,9 @@ impl Kit {
         resources.extend(scope.is_global().then_some(Resource::Namespaces));
         for watch in resources.iter().flat_map(|resource| self.watches(*resource)).collect::<Vec<_>>() {
             self.inputs.push_back(Input::Watch(watch, WatchEvent::Added));
+        }
+        if self.statuses.is_served {
+            self.list_statuses();
         }
         resources.into_iter().filter(|resource| !unlisted.contains(resource)).for_each(|it| self.list(it));
         self.save();
@@ -249,9 +254,10 @@ impl Kit {
         for _ in 0..1_000_000 {
             let Some(Process { controller, .. }) = &mut self.process else { return };
             self.inputs.pop_front().into_iter().for_each(|input| controller.handle(input, now));
-            let outputs = controller.run(now);
+            let (outputs, statuses) = (controller.run(now), controller.publish(now, false));
             let is_due = controller.next_wake().is_some_and(|wake| wake <= now);
             outputs.into_iter().for_each(|output| self.answer(output));
+            statuses.into_iter().for_each(|write| self.write_status(write));
             if self.inputs.is_empty() && !is_due {
                 return;
             }

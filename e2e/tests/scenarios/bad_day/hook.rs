@@ -16,17 +16,22 @@ fn with_hook(t: &Scenario, password: &str) -> Value {
     ];
     let hook =
         json!({"image": "registry.test/lull:1", "namespace": t.state_namespace, "workloads": workloads});
+    // The shared cluster has ConfigStatus once any test has installed it, whether or not this test's lull writes those.
+    let hook = Manifest(hook).merge(json!({"grantLedger": t.cluster.is_shared().then_some(true)})).0;
     Manifest(values(password)).merge(json!({"lullWait": hook})).0
 }
 
-/// Checks each run of the hook so far by its exit code, and that none was refused a request.
+/// Checks each run of the hook so far by its exit code, and that none was refused a request. Where the chart has
+/// installed ConfigStatus, the hook has only a Role in its own namespace, and is refused the ledger.
 #[track_caller]
 fn assert_hooks_ended(t: &Scenario, codes: &[i64]) -> Vec<Pod> {
     let pods = t.all_pods(&t.object(JOB, "web-lull-wait"));
     assert_eq!(pods.iter().filter_map(|pod| pod.exit_code).collect::<Vec<_>>(), codes, "{pods:#?}");
     let account = format!("system:serviceaccount:{}:web-lull-wait", t.namespace);
     let requests = t.cluster.audit.requests(|request| request.user == account);
-    assert!(!requests.is_empty() && requests.iter().all(|it| it.code != 403), "{requests:#?}");
+    let is_refused = |resource: &str| resource == "configmaps" && !t.cluster.is_shared();
+    let is_right = requests.iter().all(|it| (it.code == 403) == is_refused(&it.resource));
+    assert!(!requests.is_empty() && is_right, "{requests:#?}");
     pods
 }
 

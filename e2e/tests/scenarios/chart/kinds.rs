@@ -8,7 +8,9 @@ const QUEUE: &str = "{apiVersion: example.com/v1, kind: Queue, resource: queues,
 
 /// The rules that these values add, each as a line.
 fn added(yaml: &str) -> Vec<String> {
-    let rules = |yaml| items(&render(yaml).one("ClusterRole")["rules"]).to_vec();
+    let rules = |yaml| {
+        Vec::from_iter(render(yaml).all("ClusterRole").iter().flat_map(|role| items(&role["rules"])).cloned())
+    };
     let words = |list: &Value| Vec::from_iter(items(list).iter().map(text)).join(" ");
     let line = |rule: &Value| ["verbs", "resources", "apiGroups"].map(|field| words(&rule[field])).join(" ");
     let usual = rules("");

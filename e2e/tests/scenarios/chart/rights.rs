@@ -134,7 +134,11 @@ fn the_notes_list_exactly_the_rights_that_reloaders_roles_lack() {
         let mut values =
             json!({"namespace": "rights", "ownerNamespaces": [argocd, shop], "reloader": values});
         let mut lacking = BTreeSet::new();
-        for role in render(&values.to_string()).0 {
+        // The other two roles are for tenants.
+        let is_lulls = |role: &Value| {
+            !["-view", "-heartbeat"].iter().any(|end| text(&role["metadata"]["name"]).ends_with(end))
+        };
+        for role in render(&values.to_string()).0.into_iter().filter(is_lulls) {
             let namespace = text(&role["metadata"]["namespace"]);
             lacking.extend(items(&role["rules"]).iter().flat_map(|rule| rights(namespace, rule)));
         }

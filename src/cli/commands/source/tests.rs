@@ -78,6 +78,7 @@ fn lull(change: impl FnOnce(&mut Value)) -> FleetReport {
         watched: Some(at(NOW)),
         behind: Default::default(),
         selected: None,
+        published: None,
     };
     let web = json!({
         "metadata": { "namespace": "shop", "name": "web", "annotations": { "reloader.stakater.com/auto": "true" } },

@@ -1,0 +1,112 @@
+//! The ConfigStatus objects that this instance has in the cluster, as its watches and its own writes show them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::watch_health::Epoch;
+use crate::model::{Name, Posted, WorkloadId, WorkloadKind};
+use crate::protocol::{Object, WatchEvent, WatchId};
+
+#[derive(Default)]
+pub(super) struct Board {
+    /// By workload and name, each with the list in which it was last seen. A workload has two only for a moment.
+    posted: BTreeMap<(WorkloadId, Name), (Posted, Epoch)>,
+    epoch: Epoch,
+    /// The epoch in which each watch's latest list began. `None` is the whole cluster.
+    lists: BTreeMap<Option<Name>, Epoch>,
+    /// The watches that have failed, or have yet to list.
+    pub down: BTreeSet<Option<Name>>,
+    pub current: BTreeSet<Option<Name>>,
+}
+
+/// Whether the board has a later state of a status than that of this resourceVersion.
+fn is_after(posted: &Posted, version: Option<u64>) -> bool {
+    version.is_some() && posted.version.parse().ok() > version
+}
+
+impl Board {
+    /// Takes in a watch's event. Returns the workload, if it was about one status.
+    pub fn on_watch(&mut self, watch: &WatchId, event: WatchEvent) -> Option<WorkloadId> {
+        let reach = &watch.namespace;
+        match event {
+            WatchEvent::Added | WatchEvent::Behind(_) => {
+                self.current.remove(reach);
+                self.down.insert(reach.clone());
+            }
+            WatchEvent::Listing => {
+                self.epoch += 1;
+                self.lists.insert(reach.clone(), self.epoch);
+            }
+            // Only a list may go back, as it does after a restore.
+            WatchEvent::Listed(Object::Status(posted)) => self.insert(*posted),
+            WatchEvent::Applied(Object::Status(posted)) => {
+                let id = posted.workload.clone();
+                self.update(*posted);
+                return Some(id);
+            }
+            WatchEvent::Listed(_) | WatchEvent::Applied(_) => {}
+            WatchEvent::Deleted { namespace, name, version } => {
+                let is_it = |it: &&Posted| it.name == name && !is_after(it, version);
+                let found = self.within(Some(&namespace)).find(is_it).map(|it| it.workload.clone());
+                found.iter().for_each(|id| self.remove(id, &name));
+                return found;
+            }
+            WatchEvent::Synced => {
+                let began = self.lists.remove(reach).unwrap_or_default();
+                self.posted.retain(|(id, _), (_, seen)| !watch.covers(&id.namespace) || *seen >= began);
+                self.down.remove(reach);
+                self.current.insert(reach.clone());
+            }
+            // Its statuses stay on the board until they have been deleted.
+            WatchEvent::Removed => {
+                self.current.remove(reach);
+                self.down.remove(reach);
+            }
+        }
+        None
+    }
+
+    fn insert(&mut self, posted: Posted) {
+        self.posted.insert((posted.workload.clone(), posted.name.clone()), (posted, self.epoch));
+    }
+
+    /// The answer to a write can overtake the watch.
+    pub fn update(&mut self, posted: Posted) {
+        let is_newer = |it: &Posted| it.name == posted.name && is_after(it, posted.version.parse().ok());
+        if !self.of(&posted.workload).any(is_newer) {
+            self.insert(posted);
+        }
+    }
+
+    pub fn remove(&mut self, id: &WorkloadId, name: &Name) {
+        self.posted.remove(&(id.clone(), name.clone()));
+    }
+
+    pub fn of<'a>(&'a self, id: &'a WorkloadId) -> impl Iterator<Item = &'a Posted> {
+        self.starting_at(id.clone()).take_while(move |it| it.workload == *id)
+    }
+
+    /// The workloads that have a status in one namespace, or with `None` anywhere.
+    pub fn workloads(&self, namespace: Option<&Name>) -> Vec<WorkloadId> {
+        self.within(namespace).map(|it| it.workload.clone()).collect()
+    }
+
+    fn within<'a>(&'a self, namespace: Option<&'a Name>) -> impl Iterator<Item = &'a Posted> {
+        let first = WorkloadId::new(namespace.cloned().unwrap_or_default(), WorkloadKind::default(), "");
+        self.starting_at(first)
+            .take_while(move |it| namespace.is_none_or(|own| it.workload.namespace == *own))
+    }
+
+    fn starting_at(&self, first: WorkloadId) -> impl Iterator<Item = &Posted> {
+        self.posted.range((first, Name::default())..).map(|(_, (posted, _))| posted)
+    }
+
+    /// Whether lull has no status, and nowhere to write one.
+    pub fn is_unused(&self) -> bool {
+        self.current.is_empty() && self.posted.is_empty()
+    }
+
+    /// Whether nobody knows what a namespace has. That is so for as long as the cluster lacks the kind.
+    pub fn is_down(&self, namespace: &Name) -> bool {
+        self.down.contains(&None) || self.down.contains(&Some(namespace.clone()))
+    }
+}
