@@ -28,6 +28,18 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  # The release ships the commands for macOS, where no test runs.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo run --locked --package lull -- version
+
   # .ci/run makes the image from a prebuilt binary. This covers the Dockerfile's own compiling.
   image:
     runs-on: ubuntu-24.04

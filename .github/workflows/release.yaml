@@ -32,8 +32,29 @@ jobs:
           name: lull-${{ matrix.runner }}
           path: dist/
 
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal --target x86_64-apple-darwin && rustup default 1.95
+      - name: Build, and check that the tag is the binary's version
+        run: |
+          mkdir dist
+          for pair in arm64:aarch64 amd64:x86_64; do
+            cargo build --release --locked --package lull --target "${pair#*:}-apple-darwin"
+            cp "target/${pair#*:}-apple-darwin/release/lull" "dist/lull-darwin-${pair%:*}"
+          done
+          test "$(dist/lull-darwin-arm64 --version)" = "lull ${GITHUB_REF_NAME#v}"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: lull-macos
+          path: dist/
+
   publish:
-    needs: [ci, binary]
+    needs: [ci, binary, macos]
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
@@ -72,5 +93,9 @@ jobs:
           helm push "dist/lull-$VERSION.tgz" "oci://$REGISTRY/charts"
       - name: Publish the release
         run: |
-          (cd dist && sha256sum lull-* > SHA256SUMS)
+          for pair in amd64:linux-amd64 arm64:linux-arm64 darwin-amd64:darwin-amd64 darwin-arm64:darwin-arm64; do
+            cp "dist/lull-${pair%:*}" kubectl-lull
+            tar --create --gzip --file "dist/kubectl-lull-${pair#*:}.tar.gz" kubectl-lull LICENSE
+          done
+          (cd dist && sha256sum lull-* kubectl-lull-* > SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*

@@ -4,16 +4,14 @@
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::Path;
 
 use clap::error::ErrorKind;
 use clap::{Command, CommandFactory, FromArgMatches, Parser};
 
 use super::commands::Client;
+use super::commands::plugin::is_plugin;
 use super::flags::Flags;
 
-/// The name under which kubectl finds the binary as a plugin.
-const PLUGIN: &str = "kubectl-lull";
 const RUN: &str = "run";
 const ABOUT: &str =
     "Restarts workloads when the ConfigMaps and Secrets that they read change, in the lull between deploys";
@@ -55,7 +53,7 @@ pub fn parse(args: &[OsString], typed: bool) -> Result<Invocation, clap::Error> 
     };
     let as_controller = |matches| Ok(Invocation::Controller(Box::new(Cli::from_arg_matches(&matches)?)));
     let Some((program, words)) = args.split_first() else { return as_client(overview()) };
-    if Path::new(program).file_stem().is_some_and(|name| name == PLUGIN) {
+    if is_plugin(program) {
         return as_client(Client::command().bin_name("kubectl lull"));
     }
     match words {

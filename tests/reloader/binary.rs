@@ -118,3 +118,19 @@ fn typed_alone_lull_prints_help_and_started_by_a_program_it_runs_the_controller(
     }
     assert_eq!(on_terminal("$0 version", &[]).trim(), concat!("lull ", env!("CARGO_PKG_VERSION")));
 }
+
+#[test]
+fn as_a_kubectl_plugin_it_names_itself_as_people_type_it_and_never_runs_the_controller() {
+    let plugin = |line: &str| on_terminal(&format!("ln -s $0 kubectl-lull; ./kubectl-lull {line}"), &[]);
+    for (line, words) in [
+        ("", "kubectl lull [OPTIONS] <COMMAND>"),
+        ("</dev/null", "kubectl lull [OPTIONS] <COMMAND>"),
+        ("wait --help", "kubectl lull wait"),
+        ("stauts", "status"),
+        ("run", "unrecognized subcommand"),
+        ("completions bash", "default kubectl-lull"),
+    ] {
+        let said = plugin(line);
+        assert!(said.contains(words) && !said.contains("found no cluster"), "{line}: {said}");
+    }
+}

@@ -18,6 +18,7 @@ mod namespaces;
 mod output_tests;
 mod page;
 mod patience;
+pub(super) mod plugin;
 mod published;
 mod report;
 mod restart;
@@ -103,7 +104,7 @@ impl Client {
             Command::Completions { shell } => {
                 // The generator panics if its writer fails.
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut overview(), "lull", &mut script);
+                clap_complete::generate(shell, &mut overview(), plugin::program(), &mut script);
                 page::print(&String::from_utf8_lossy(&script))?;
                 Ok(Exit::Success)
             }

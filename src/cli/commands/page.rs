@@ -7,6 +7,8 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::plugin::respell;
+
 const GUTTER: usize = 3;
 /// How often `--watch` looks again. The ledger is written no more often.
 pub const REFRESH: Duration = Duration::from_secs(2);
@@ -44,7 +46,7 @@ pub struct Cell {
 
 impl Cell {
     pub fn new(text: impl ToString, tone: Tone) -> Self {
-        Self { text: harmless(&text.to_string()), tone }
+        Self { text: harmless(&respell(&text.to_string())), tone }
     }
 
     pub fn plain(text: impl ToString) -> Self {
@@ -74,7 +76,7 @@ impl Page {
     }
 
     pub fn line(&mut self, text: &str) {
-        self.text.push_str(&harmless(text));
+        self.text.push_str(&harmless(&respell(text)));
         self.text.push('\n');
     }
 
@@ -158,7 +160,7 @@ pub fn print(text: &str) -> io::Result<bool> {
 
 /// One line on standard error.
 pub fn tell(label: &str, text: &str) {
-    let _ = writeln!(io::stderr(), "{label}: {}", harmless(text));
+    let _ = writeln!(io::stderr(), "{label}: {}", harmless(&respell(text)));
 }
 
 /// Tells each warning once, and again if it comes back.

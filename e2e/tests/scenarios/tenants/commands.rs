@@ -178,6 +178,16 @@ fn a_tenant_sees_a_pod_that_missed_a_write_before_lull_came_as_unknown() {
 
     tenant.lull("wait deployment/web").expect(0, &["is unknown and ready", "warning:", "has no history"]);
     assert_eq!(tenant.lull("status").row("deployment/web")[1], "unknown");
+    let plugins = lull_e2e::process::scratch_dir("plugins");
+    std::os::unix::fs::symlink(lull::binary(), plugins.join("kubectl-lull")).unwrap();
+    let mut kubectl = t.cluster.command(tools::KUBECTL.path());
+    kubectl.env("PATH", plugins).env("KUBECONFIG", &tenant.kubeconfig).args([
+        "lull",
+        "wait",
+        "deployment/web",
+    ]);
+    Ran::of(&mut kubectl)
+        .expect(0, &["of which lull has no history", "run: kubectl lull restart deployment/web"]);
     tenant.kubectl("get configstatus -o wide").expect(0, &["unless it started before"]);
     crate::commands::cli::run(&t, "restart deployment/web").expect(0, &[]);
     tenant.lull("wait deployment/web").expect(0, &["is fresh and ready"]);
