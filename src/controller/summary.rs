@@ -42,7 +42,8 @@ impl Controller {
             let is_unlisted = self.watches.is_down(Resource::Workload(id.kind), &id.namespace);
             return if is_unlisted { Wanted::OutOfSight } else { Wanted::Nothing };
         };
-        if !state.interest.is_opted_in() {
+        // The opt-in may be on pods that have yet to be read.
+        if !state.interest.is_opted_in() && !state.awaits_survey() {
             return Wanted::Nothing;
         }
         if !self.sees_everything(state) || state.awaits_survey() {

@@ -4,6 +4,7 @@ use super::stand_ins::{OWNER_KEY, made_up};
 use super::*;
 use crate::commands::cli::run;
 use crate::drop_in::stand_ins::define;
+use crate::tenants::Tenant;
 
 const QUEUE: Kind = Kind::new("example.com/v1", "Queue");
 
@@ -178,4 +179,34 @@ fn a_tenant_can_wait_on_a_made_up_kind() {
         pods.len() == 3 && pods.iter().all(|it| it.ready && it.value("password") == Some("two")),
         "{pods:#?}"
     );
+}
+
+#[test]
+fn a_tenant_follows_an_owner_by_a_status_that_outlasts_a_restart_of_lull() {
+    let (t, db, values) = scenario();
+    let _operator = StandIn::start(&t, QUEUE, made_up);
+    let annotated = json!({"metadata": {"annotations": {"reloader.stakater.com/auto": "true"}}});
+    let orders = t.create(owner(QUEUE, "orders", &db).merge(json!({"spec": {"pod": annotated}})));
+    wait_on(&t, &orders, 3, "one");
+    let rbac = |kind| manifest(Kind::new("rbac.authorization.k8s.io/v1", kind), "queues");
+    let rule = json!({"apiGroups": ["example.com"], "resources": ["queues"], "verbs": ["get", "list"]});
+    t.create(rbac("Role").merge(json!({"rules": [rule]})));
+    t.create(rbac("RoleBinding").merge(json!({
+        "roleRef": {"kind": "Role", "name": "queues"},
+        "subjects": [{"kind": "ServiceAccount", "name": "tenant", "namespace": t.namespace}],
+    })));
+    let mut lull = t.lull().values(values).publishing().start();
+    let tenant = Tenant::new(&t);
+    tenant.wait_for_right("configstatuses");
+    let status = t.object(CONFIG_STATUS, "queue-orders");
+    let uid = eventually("the Queue has a status", || t.find(&status))["metadata"]["uid"].take();
+    lull.stop();
+    lull.start();
+    t.barrier();
+
+    t.set(&db, "password", "two");
+    tenant.lull("wait queue/orders").expect(0, &["queue/orders is fresh and ready"]);
+    let pods = t.pods(&orders);
+    assert!(pods.len() == 3 && pods.iter().all(|pod| pod.value("password") == Some("two")), "{pods:#?}");
+    assert_eq!(t.get(&status)["metadata"]["uid"], uid);
 }

@@ -19,8 +19,9 @@ fn wait_on(t: &Scenario, owner: &Object, pods: usize, password: &str) {
 
 /// The resource of each of lull's successful writes to an owner or to its pods, whose names begin like the owner's.
 fn writes(lull: &Lull, owner: &Object) -> Vec<String> {
-    let all =
-        lull.requests().into_iter().filter(|it| it.is_write() && it.succeeded() && it.resource != "events");
+    let all = lull.requests().into_iter().filter(|it| {
+        it.is_write() && it.succeeded() && !["events", "configstatuses"].contains(&&*it.resource)
+    });
     all.filter(|it| it.name.starts_with(&owner.name))
         .map(|it| format!("{}/{}", it.resource, it.subresource).trim_end_matches('/').into())
         .collect()
