@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
+use super::annotations::Annotations;
 use super::common::{Name, is_default};
 use super::digest::Digest;
 use super::health::Trouble;
@@ -15,7 +16,7 @@ use super::notice::Cause;
 use super::pod::{Pod, PodsAtWrite};
 use super::source::SourceAnnotations;
 use super::time::Time;
-use super::workload::{Annotations, TemplateStamp};
+use super::workload::TemplateStamp;
 
 /// A source that some workload follows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

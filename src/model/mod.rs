@@ -1,5 +1,6 @@
 //! Plain types that the rest of lull shares. Nothing here performs I/O or knows the Kubernetes client.
 
+mod annotations;
 mod common;
 mod config_status;
 mod custom;
@@ -17,9 +18,11 @@ mod owner;
 mod pod;
 mod settings;
 mod source;
+mod template;
 mod time;
 mod workload;
 
+pub use self::annotations::*;
 pub use self::common::*;
 pub use self::config_status::*;
 pub use self::custom::*;
@@ -36,5 +39,6 @@ pub use self::owner::*;
 pub use self::pod::*;
 pub use self::settings::*;
 pub use self::source::*;
+pub use self::template::*;
 pub use self::time::*;
 pub use self::workload::*;

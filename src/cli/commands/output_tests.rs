@@ -28,7 +28,7 @@ fn ago(seconds: i64) -> Time {
     Time(NOW.0 - seconds * 1000)
 }
 
-fn instance(ledger: Ledger) -> Instance {
+pub(super) fn instance(ledger: Ledger) -> Instance {
     Instance {
         location: StateLocation { namespace: "lull".into(), instance: "lull".into() },
         settings: Arc::default(),

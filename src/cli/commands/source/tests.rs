@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::super::fleet_report::FleetReport;
 use super::super::instance::{Instance, Liveness};
+use super::super::output_tests;
 use super::super::report::State::{self, *};
 use super::super::selection::Filter;
 use super::super::subject::Subject;
@@ -17,7 +18,6 @@ use super::view::{Action, SourceView};
 use super::wanted::Wanted;
 use crate::cluster::decode::reader::Reader;
 use crate::cluster::decode::writes::Writes;
-use crate::cluster::location::StateLocation;
 use crate::model::{Ledger, Name, SourceId, SourceKind, Time, WorkloadKind};
 use crate::policy::flagger;
 
@@ -68,18 +68,7 @@ fn lull(change: impl FnOnce(&mut Value)) -> FleetReport {
     change(&mut record);
     let mut ledger = Ledger::default();
     ledger.sources.insert(db(), serde_json::from_value(record).unwrap());
-    let instance = Instance {
-        location: StateLocation { namespace: "lull".into(), instance: "lull".into() },
-        settings: Arc::default(),
-        ledger,
-        skipped: None,
-        bytes: 0,
-        liveness: Liveness::Current,
-        watched: Some(at(NOW)),
-        behind: Default::default(),
-        selected: None,
-        published: None,
-    };
+    let instance = Instance { watched: Some(at(NOW)), ..output_tests::instance(ledger) };
     let web = json!({
         "metadata": { "namespace": "shop", "name": "web", "annotations": { "reloader.stakater.com/auto": "true" } },
         "spec": { "template": { "spec": { "containers": [env("password")] } } },
