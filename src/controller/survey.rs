@@ -37,7 +37,9 @@ fn due(state: &WorkloadState, now: Time) -> Option<Time> {
         (is_opted_in && basis.annotations != workload.annotations, PAUSE),
         (is_opted_in && basis.version != workload.version, if lacks_pods { PAUSE } else { CALM }),
         (expects_pods || (is_opted_in && lacks_pods), backoff),
-        (is_opted_in, AT_REST),
+        // The opt-in may come on a later pod.
+        (basis.version != workload.version, RARELY),
+        (true, AT_REST),
     ];
     pauses.into_iter().filter(|(applies, _)| *applies).map(|(_, pause)| survey.asked_at + pause).min()
 }

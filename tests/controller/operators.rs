@@ -181,3 +181,17 @@ fn at_rest_the_pods_are_read_once_an_hour_and_not_for_an_edit_that_nothing_reads
     kit.pass(3 * HOUR);
     assert_eq!(kit.pod_reads, reads + 3);
 }
+
+#[test]
+fn an_opt_in_is_noticed_on_a_pod_that_comes_long_after_the_spec() {
+    let (mut kit, db, app) = running("Annotated");
+    let auto = "reloader.stakater.com/auto";
+    kit.annotate(app, auto, None);
+    kit.patch(app, json!({"spec": {"template": {"metadata": {"annotations": {auto: "true"}}}}}));
+    kit.pass(HOUR / 2);
+    kit.delete_pod(app);
+    kit.set_ready(app, true);
+    kit.pass(HOUR);
+    kit.set(db, "password", "two");
+    begin(&mut kit, app, "merge");
+}
