@@ -6,7 +6,7 @@ use super::super::report::{Read, Report};
 use super::owners::Owner;
 use super::view::{Action, Effect};
 use crate::cluster::decode::reader::Reader;
-use crate::model::{Mode, Name, SourceId, UpdateStyle, Way, list};
+use crate::model::{Mode, Name, OperatedRow, SourceId, UpdateStyle, Way, api_group, list};
 use crate::policy::flagger;
 
 /// Whose a pod is, and what lull makes of that.
@@ -123,7 +123,26 @@ impl Standing<'_> {
             (None, Some(workload)) => {
                 format!("kubectl rollout restart {} -n {namespace}", workload.id.short())
             }
-            (None, None) => format!("kubectl delete pod {name} -n {namespace}"),
+            (None, None) => {
+                let asks = self.owner.and_then(|owner| ask_operator(owner, name));
+                format!("kubectl {} -n {namespace}", asks.unwrap_or_else(|| format!("delete pod {name}")))
+            }
         })
+    }
+}
+
+/// kubectl's arguments for an operator's own way of restarting. Deleting a database's pod could take its primary down.
+fn ask_operator(owner: &Owner, pod: &str) -> Option<String> {
+    let kind = owner.kind()?;
+    let OperatedRow { way, key, value, .. } = kind.operated?;
+    let (name, group) = (&owner.reference.name, api_group(kind.api));
+    // Whoever writes a pod chooses its owner's name, and a person will paste this into a shell.
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'));
+    match way {
+        Way::AnnotateOwner => is_plain
+            .then(|| format!("annotate {}.{group}/{name} {key}=$(date -u +%FT%TZ) --overwrite", kind.plural)),
+        Way::AnnotatePod => Some(format!("annotate pod {pod} '{key}={}'", value.replace('\'', r"'\''"))),
+        Way::LabelPod => Some(format!("label pod {pod} {key}={value}")),
+        Way::Evict | Way::Report => None,
     }
 }

@@ -16,9 +16,9 @@ use super::judge::{Knowledge, Lists, Sighted, Stored};
 use super::owners::{Owner, Owners};
 use super::view::{Action, SourceView};
 use super::wanted::Wanted;
-use crate::cluster::decode::reader::Reader;
+use crate::cluster::decode::reader::{OwnerRef, Reader};
 use crate::cluster::decode::writes::Writes;
-use crate::model::{Ledger, Name, SourceId, SourceKind, Time, WorkloadKind};
+use crate::model::{CustomKind, Ledger, Name, SourceId, SourceKind, Time, Way, WorkloadKind};
 use crate::policy::flagger;
 
 const NOW: i64 = 9000;
@@ -293,6 +293,31 @@ fn no_restart_is_promised_or_advised_that_would_leave_the_pod_in_place() {
             (action, command.into()),
             "{strategy} {spec}"
         );
+    }
+}
+
+#[test]
+fn an_operator_s_pod_that_lull_does_not_follow_is_replaced_in_the_operator_s_way() {
+    for (kind, restart, expected) in [
+        ("Vault", Way::AnnotateOwner, "annotate vaults.advice.test/db roll=$(date -u +%FT%TZ) --overwrite"),
+        ("Broker", Way::AnnotatePod, "annotate pod p 'roll=now'"),
+        ("Clone", Way::LabelPod, "label pod p roll=now"),
+        ("Worker", Way::Evict, "delete pod p"),
+    ] {
+        let (api_version, kind) = (String::from("advice.test/v1"), String::from(kind));
+        let mut pod = pod(4000, env("password"));
+        pod["metadata"]["ownerReferences"] = json!([{ "apiVersion": api_version, "kind": kind }]);
+        let reference = OwnerRef {
+            api_version: api_version.clone(),
+            kind: kind.clone(),
+            name: "db".into(),
+            ..OwnerRef::default()
+        };
+        let (resource, key, value) = (format!("{}s", kind.to_lowercase()), "roll".into(), "now".into());
+        CustomKind::register(&[CustomKind { api_version, kind, resource, restart, key, value }]).unwrap();
+        let standing =
+            Standing { owner: Some(&Owner { reference, workload: None }), report: None, idle: None };
+        assert_eq!(standing.replacement(&readers(&pod)[0]), Some(format!("kubectl {expected} -n shop")));
     }
 }
 
