@@ -189,6 +189,10 @@ async fn listed(
         let resource = Resource::Workload(kind);
         let path = Path::of(resource, namespace).with_some("labelSelector", labels);
         let result = api.list(&path, false, |json| Raw::new(kind, json).map(Some)).await;
+        // The role `view` leaves out many a custom resource. That must not stop the tenants who have none of it.
+        let lacks_it = |it: &Instance| it.published.as_ref().is_some_and(|published| !published.has(kind));
+        let is_unused = resources::is_optional(resource) && instances.iter().all(lacks_it);
+        let result = if is_unused { allowed(result).map(Option::unwrap_or_default) } else { result };
         result.map_err(Error::during(format!("list {resource}")))
     };
     let lists = namespaces.iter().flat_map(|namespace| kinds.iter().map(|kind| (*namespace, *kind)));

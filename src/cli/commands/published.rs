@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::report::{Failure, Report, State};
 use crate::controller::holds::sources::IMMUTABLE;
-use crate::model::{ConfigStatus, Failed, Freshness, Heartbeat, Lag, Name, Summary, Time, Trouble, Workload};
+use crate::model::{
+    ConfigStatus, Failed, Freshness, Heartbeat, Lag, Name, Summary, Time, Trouble, Workload, WorkloadKind,
+};
 
 /// A workload that is older than this should have its status.
 const NEW: Duration = Duration::from_secs(30);
@@ -20,6 +22,11 @@ pub struct Published {
 impl Published {
     pub fn summary(&self, workload: &Workload) -> Option<&Summary> {
         self.statuses.get(&workload.uid).map(|it| &it.status)
+    }
+
+    /// Whether some workload of this kind has a status.
+    pub fn has(&self, kind: WorkloadKind) -> bool {
+        self.statuses.values().any(|it| *it.spec.kind == *kind.name)
     }
 
     /// Why the status of a workload that lull watches proves nothing at present.

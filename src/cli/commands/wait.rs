@@ -98,6 +98,8 @@ impl Progress {
             return Err(Error::Refused(format!("lull does not watch {}: {why}", report.id())));
         }
         if reports.is_empty() {
+            // The cause may be a list that RBAC has refused.
+            self.warnings.set(fleet.gaps.clone());
             return Err(Error::Refused(selection.nothing_found()));
         }
         let involved = || {

@@ -158,17 +158,23 @@ fn doctor_names_an_annotated_pod_s_owner_with_values_that_get_it_restarted() {
 
 #[test]
 fn a_tenant_can_wait_on_a_made_up_kind() {
-    let (t, db, values) = scenario();
+    let (t, db, _) = scenario();
+    // The tenant has no Stream, and may not list them.
+    let stream = Kind::new("example.com/v1", "Stream");
+    define(&t, &[stream]);
+    let values = json!({"customKinds": [entry(QUEUE, "evict".into()), entry(stream, "evict".into())]});
     let _operator = StandIn::start(&t, QUEUE, made_up);
     let orders = t.create(owner(QUEUE, "orders", &db).auto());
     wait_on(&t, &orders, 3, "one");
     let _lull = t.lull().publishing().values(values).start();
     let tenant = crate::tenants::Tenant::new(&t);
+    let status = eventually("it has a status", || t.find(&t.object(CONFIG_STATUS, "queue-orders")));
+    tenant.wait_for_right("configstatuses");
+    tenant.lull("wait --all").expect(1, &["cannot list queues", "forbidden"]);
     t.kubectl(&["create", "role", "queues", "--verb=get,list", "--resource=queues.example.com"]);
     let account = format!("--serviceaccount={}:tenant", t.namespace);
     t.kubectl(&["create", "rolebinding", "queues", "--role=queues", &account]);
     tenant.wait_for_right("configstatuses,queues.example.com");
-    let status = eventually("it has a status", || t.find(&t.object(CONFIG_STATUS, "queue-orders")));
     assert_eq!(status["metadata"]["ownerReferences"][0]["uid"], t.get(&orders)["metadata"]["uid"]);
 
     next_second();
@@ -179,6 +185,7 @@ fn a_tenant_can_wait_on_a_made_up_kind() {
         pods.len() == 3 && pods.iter().all(|it| it.ready && it.value("password") == Some("two")),
         "{pods:#?}"
     );
+    tenant.lull("wait --all").expect(0, &["queue/orders is fresh and ready"]);
 }
 
 #[test]
