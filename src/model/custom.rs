@@ -40,10 +40,14 @@ impl CustomKind {
         all.iter().map(register).collect()
     }
 
+    pub fn habits(&self) -> &'static Habits {
+        Habits::of(api_group(&self.api_version), &self.kind)
+    }
+
     fn row(&self, name: &str) -> KindRow {
         // A row lasts as long as the process.
         let keep = |text: &str| -> &'static str { text.to_owned().leak() };
-        let habits = Habits::of(api_group(&self.api_version), &self.kind);
+        let habits = self.habits();
         KindRow {
             name: keep(name),
             short_name: habits.short_name,

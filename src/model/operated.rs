@@ -38,6 +38,8 @@ pub struct Habits {
     pub via: &'static [&'static str],
     /// How many pods it wants. A `*` stands for each item of a list, and their numbers are added.
     pub wanted: &'static str,
+    /// An annotation that, with this value, makes it want none.
+    pub asleep: Option<(&'static str, &'static str)>,
     /// How many of them may be replaced at once, and the same where the object does not say.
     pub unavailable: Option<&'static str>,
     pub default_unavailable: &'static str,
@@ -70,6 +72,7 @@ impl Habits {
         selector: PodSelector::None,
         via: &["statefulsets", "daemonsets", "deployments"],
         wanted: "/spec/replicas",
+        asleep: None,
         unavailable: None,
         default_unavailable: "1",
         paused: "/spec/paused",
@@ -91,6 +94,7 @@ const KNOWN: &[Habits] = &[
         kind: "Cluster",
         selector: PodSelector::Name("cnpg.io/cluster"),
         wanted: "/spec/instances",
+        asleep: Some(("cnpg.io/hibernation", "on")),
         busy: &["Upgrading", "Switchover", "Failing over", "Primary instance is being restarted"],
         ..DIRECT
     },

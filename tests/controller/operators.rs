@@ -195,3 +195,13 @@ fn an_opt_in_is_noticed_on_a_pod_that_comes_long_after_the_spec() {
     kit.set(db, "password", "two");
     begin(&mut kit, app, "merge");
 }
+
+#[test]
+fn an_operator_that_ignores_a_person_s_restart_is_reported_too() {
+    let (mut kit, db, app) = running("Annotated");
+    kit.set(db, "password", "two");
+    kit.pass(2);
+    kit.annotate(app, KEY, &*kit.now().to_string());
+    kit.pass(11 * MINUTE);
+    kit.expect_event(app, "RolloutStuck").says(&["still stale", "Secret db"]);
+}

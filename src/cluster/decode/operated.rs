@@ -15,7 +15,9 @@ const LABEL_BYTES: usize = 63;
 /// `object` has the `spec` and the `status`, and `selector` is its `spec.selector` as text.
 pub(super) fn read(row: OperatedRow, meta: &Meta<'_>, object: &Value, selector: String) -> (Spec, Status) {
     let (habits, status) = (row.habits, &object["status"]);
-    let declared = sum(object, habits.wanted).map(|sum| sum.try_into().unwrap_or(u32::MAX));
+    let is_asleep = habits.asleep.is_some_and(|(key, value)| meta.annotation(key) == Some(value));
+    let declared = if is_asleep { Some(0) } else { sum(object, habits.wanted) };
+    let declared = declared.map(|sum| sum.try_into().unwrap_or(u32::MAX));
     let pods = |bound: &Value| match text(bound).strip_suffix('%') {
         Some(percent) => Some(declared?.saturating_mul(percent.parse().ok()?) / 100),
         None => bound.as_u64()?.try_into().ok(),

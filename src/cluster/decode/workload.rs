@@ -116,9 +116,10 @@ impl Decoder {
 
 fn exemption(kind: WorkloadKind, meta: &Meta<'_>, custom_kinds: &[CustomKind]) -> Option<Exemption> {
     // Its pods count as that owner's, and would otherwise be restarted for both.
+    let reaching = || custom_kinds.iter().filter(|it| it.habits().via.contains(&kind.plural));
     let is_operated = kind.api == KindRow::USUAL.api
         && (meta.owner_references.iter().flatten())
-            .any(|owner| custom_kinds.iter().any(|it| it.is(&owner.api_version, &owner.kind)));
+            .any(|owner| reaching().any(|it| it.is(&owner.api_version, &owner.kind)));
     match meta.controller().map(|owner| owner.kind.as_str()) {
         _ if meta.deletion_timestamp.is_some() => Some(Exemption::Deleting),
         _ if is_operated => Some(Exemption::Operated),
