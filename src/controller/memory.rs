@@ -12,7 +12,8 @@ use super::scheduler::Scheduler;
 use super::state::WorkloadState;
 use super::workloads::Workloads;
 use crate::model::{
-    History, Ledger, Name, Refused, SourceId, SourceKind, SourceRecord, Time, Updates, Watermark, WorkloadId,
+    ChangeSeq, History, Ledger, Name, Refused, SourceId, SourceKind, SourceRecord, Time, Updates, Watermark,
+    WorkloadId,
 };
 use crate::policy::assess::assess;
 use crate::policy::subscription::Subscription;
@@ -33,7 +34,7 @@ impl Controller {
             (id, record)
         };
         let records = std::mem::take(dirty).into_iter().map(stored).collect();
-        let sources = self.sources.take_updates(|id, record| needed(workloads, id, record));
+        let sources = self.sources.take_updates(|id, record, claims| needed(workloads, id, record, claims));
         let updates = Updates { sources, workloads: records, jobs: jobs.take_updates() };
         (updates, self.watches.watermark(now).map(|mark| Watermark { outage: self.sources.outage(), ..mark }))
     }
@@ -121,7 +122,8 @@ impl Controller {
             let names_it = interest.of(source.kind).is_some_and(|it| it.named.names(&source.name));
             names_it || record.pending.is_some() || workload.template.reference(source).is_some()
         };
-        !self.scheduler.workloads.followers(source).any(needs_it)
+        let followers = || self.scheduler.workloads.followers(source);
+        followers().next().is_some() && !followers().any(needs_it)
     }
 
     /// A fresh workload has lost sources, so its finding has to be made again for what it follows now.
@@ -135,8 +137,11 @@ impl Controller {
 }
 
 /// The part of a source's history that a pod of one of its followers can still depend on.
-fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord) -> History {
-    let (mut subscriptions, mut settled, mut any_key) = (Vec::new(), record.history.seq(), false);
+fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord, claims: u32) -> History {
+    // A claim that is no follower's is for the pods of an earlier template, of which nothing more is known.
+    let mut any_key = workloads.followers(id).count() < claims as usize;
+    let (mut subscriptions, mut settled) =
+        (Vec::new(), if any_key { ChangeSeq::default() } else { record.history.seq() });
     for WorkloadState { workload, interest, settled_through, reads_other_keys, .. } in workloads.followers(id)
     {
         let subscription = Subscription::new(id, record, interest, workload.template.reference(id));

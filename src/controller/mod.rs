@@ -48,7 +48,7 @@ use self::sources::SourceIndex;
 use self::state::WorkloadState;
 use self::watch_health::{Epoch, WatchHealth};
 use crate::model::{
-    ChangeSeq, Key, Name, Outage, Settings, SourceId, SourceKind, Status, Time, WorkloadId, WorkloadRecord,
+    ChangeSeq, Key, Name, Outage, Settings, SourceId, SourceKind, Time, WorkloadId, WorkloadRecord,
 };
 use crate::policy::assess::{Facts, assess};
 use crate::policy::freeze::Freeze;
@@ -194,15 +194,24 @@ impl Controller {
         self.scheduler.apply(id, Transition::Assessed(&assessment, problems), now);
         let read_set = assessment.fresh_as_of(ChangeSeq(u64::MAX)).read_set_digest;
         let verified_through = assessment.verified_through;
-        let follows = assessment.subscriptions.into_iter().map(|subscription| subscription.id).collect();
-        self.follow(id, follows);
+        let Some(WorkloadState { workload, interest, stamp, follows, .. }) = self.scheduler.workloads.get(id)
+        else {
+            return false;
+        };
+        let has_old_pods = workload.status.observed < stamp.generation || workload.has_old_pods();
+        // A rollback can make old pods current again, so the sources that only they read stay in the ledger.
+        let is_left = |source: &&SourceId| {
+            let is_named = interest.of(source.kind).is_some_and(|it| it.named.matches(&source.name));
+            has_old_pods && !is_named && workload.template.reference(source).is_none()
+        };
+        let left = follows.iter().filter(is_left).cloned();
+        let follows: BTreeSet<_> = assessment.subscriptions.into_iter().map(|it| it.id).chain(left).collect();
+        self.follow(id, follows.into_iter().collect());
         if let Some(state) = self.scheduler.workloads.get_mut(id) {
             let is_new = std::mem::replace(&mut state.read_set, read_set) != read_set;
             if is_new {
                 self.sources.store_again(&state.follows);
             }
-            let Status { observed, updated, total, .. } = state.workload.status;
-            let has_old_pods = observed < state.stamp.generation || updated < total;
             state.reads_other_keys = has_old_pods && (state.reads_other_keys || is_new);
             if std::mem::replace(&mut state.settled_through, verified_through) < verified_through {
                 self.sources.prune(&state.follows);

@@ -45,7 +45,7 @@ pub(super) struct WorkloadState {
     pub epoch: Epoch,
     /// What outlives this process, in the ledger.
     pub record: WorkloadRecord,
-    /// The sources that it follows, sorted.
+    /// The sources that it follows, or followed under a template of which it still has pods, sorted.
     pub follows: Vec<SourceId>,
     /// A digest of the keys that it reads in them, and the change up to which its pods have no need of their past.
     pub read_set: Digest,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::{
-    Bounds, Change, ChangeSeq, Content, Event, History, ManagerTime, Outage, Source, Time, Watermark,
+    Bounds, Change, ChangeSeq, Content, Event, History, ManagerTime, Outage, Source, Time, Version, Watermark,
 };
 
 /// A write this shortly before an outage may not have reached the kubelets.
@@ -225,6 +225,18 @@ fn is_after(mark: Watermark, source: &Source) -> bool {
 /// Whether a write with this time may have taken effect after the mark.
 fn is_recent(mark: Watermark, written: ManagerTime) -> bool {
     written.latest_commit() >= mark.at.floor()
+}
+
+/// A list cannot show a write that only removed a key. If the ledger lacks a source, and a standby has seen it written
+/// since the mark, then what that standby first listed may hide a passing value. A leader that began now would doubt it too.
+pub fn doubt_first_listing(history: &mut History, mark: Watermark) {
+    let first = history.past.iter_mut().find(|version| version.content != Content::Unseen);
+    if let Some(Version { content: content @ Content::Known(_), end }) = first
+        && end.event == Event::Edit
+        && end.bounds.earliest >= mark.at.floor()
+    {
+        *content = Content::Unknown;
+    }
 }
 
 /// Notes which versions the kubelets may go on serving because of an outage. Returns whether that is news.

@@ -8,7 +8,7 @@ use crate::controller::watch_health::WatchHealth;
 use crate::model::{
     ChangeSeq, History, Outage, Source, SourceId, SourceKind, SourceRecord, Time, Watermark, limits,
 };
-use crate::policy::recording::Sighting;
+use crate::policy::recording::{self, Sighting};
 use crate::protocol::Resource;
 
 /// A term that begins with no ledger keeps the changes of this long, since they may have come during the election.
@@ -34,9 +34,10 @@ impl SourceIndex {
         let seq = self.next_seq(now);
         let recent = ChangeSeq::at(now - ELECTION);
         for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
-            if mark.is_none() {
+            match mark {
+                Some(mark) => recording::doubt_first_listing(&mut entry.record.history, mark),
                 // What was done about older changes is lost, so they must not count again.
-                entry.record.history.forget_before(recent);
+                None => entry.record.history.forget_before(recent),
             }
             // No finding in the ledger has taken these changes into account.
             let History { past, first, .. } = &mut entry.record.history;
@@ -160,11 +161,11 @@ impl SourceIndex {
         (self.dirty, self.changed) = Default::default();
     }
 
-    /// `needed` gives the part of a source's history that its followers can depend on. A change that adds nothing to
+    /// `needed` gives the part of a source's history that the workloads which claim it, of that number, can depend on. A change that adds nothing to
     /// that part, such as one to an ignored key, causes no write.
     pub fn take_updates(
         &mut self,
-        needed: impl Fn(&SourceId, &SourceRecord) -> History,
+        needed: impl Fn(&SourceId, &SourceRecord, u32) -> History,
     ) -> Vec<(SourceId, Option<SourceRecord>)> {
         let (dirty, changed) = (std::mem::take(&mut self.dirty), std::mem::take(&mut self.changed));
         let update = |id: &SourceId| {
@@ -178,7 +179,7 @@ impl SourceIndex {
                     history.stored(|key| !annotations.ignore_keys.contains(key), ChangeSeq::default())
                 }
                 () if self.keep_all => history.stored(|_| true, self.seq),
-                () => needed(id, &entry.record),
+                () => needed(id, &entry.record, entry.readers),
             };
             history.stored_version = history.version.take().or(history.stored_version);
             let is_news = dirty.contains(id) || history.seq() > entry.stored;

@@ -165,3 +165,34 @@ fn a_standby_takes_over_before_its_watch_has_shown_a_creation() {
         ],
     ));
 }
+
+#[test]
+fn a_source_that_only_old_pods_read_is_remembered_until_a_rollback_revives_them() {
+    keeps(Script::of(
+        40425454,
+        Setup {
+            helm: true,
+            evict: true,
+            lull_first: true,
+            late_source: Some(0),
+            apps: vec![app(1, rolling(1, 0), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (1960, Set { source: 1, key: 1, value: Some(9) }, 67820),
+            (
+                3506,
+                Deploy(Deploy {
+                    value: Some((0, 0, Some(9))),
+                    read: Some((1, AAndOptionalB)),
+                    hook_ms: 1873,
+                    ..default()
+                }),
+                871278,
+            ),
+            (23635, Deploy(Deploy { rollback: true, wait: true, atomic: true, ..default() }), 469246),
+            (16089, Revert { source: 1 }, 72002),
+            (679, Crash { down_ms: 480 }, 999664),
+        ],
+    ));
+}

@@ -72,3 +72,31 @@ fn a_ready_pod_that_started_on_a_cached_copy_does_not_vouch_for_the_new_value() 
         ],
     ));
 }
+
+#[test]
+fn a_rollback_revives_a_broken_pod_beside_a_released_one() {
+    keeps(Script::of(
+        40092683,
+        Setup {
+            helm: true,
+            evict: true,
+            debounce_ms: 1000,
+            apps: vec![
+                app(1, rolling(1, 0), [Everything, A]),
+                app(1, rolling(2, 1), [Everything, AAndOptionalB]),
+            ],
+            ..default()
+        },
+        &[
+            (1901, Scale { app: 1, replicas: 0 }, 681359),
+            (11871, Set { source: 0, key: 0, value: Some(9) }, 495163),
+            (3188, Arm(AnswerLost), 188015),
+            (1413, Deploy(Deploy { image: true, wait: true, atomic: true, ..default() }), 995589),
+            (39, Set { source: 0, key: 1, value: Some(9) }, 545010),
+            (33, Break { process: 0, kind: Deployments, silent_ms: 4494, down_ms: 2001 }, 21854),
+            (16689, Revert { source: 0 }, 789703),
+            (956, Revert { source: 0 }, 996888),
+            (381, Set { source: 0, key: 0, value: Some(1) }, 539999),
+        ],
+    ));
+}

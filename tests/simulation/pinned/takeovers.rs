@@ -309,3 +309,24 @@ fn pods_are_passed_while_their_source_is_outside_the_selector_and_lull_dies_afte
         ],
     ));
 }
+
+#[test]
+fn a_standby_has_first_listed_a_source_that_the_leader_did_not_live_to_store() {
+    keeps(Script::of(
+        40950705,
+        Setup {
+            helm: true,
+            standby: true,
+            lull_first: true,
+            debounce_ms: 1000,
+            late_source: Some(0),
+            apps: vec![app(1, rolling(1, 0), [Everything, Nothing]), app(1, Recreate, [A, Nothing])],
+            ..default()
+        },
+        &[
+            (32615, Set { source: 0, key: 0, value: Some(9) }, 130558),
+            (46, Crash { down_ms: 290864 }, 69454),
+            (488, Deploy(Deploy { value: Some((0, 0, None)), ..default() }), 72047),
+        ],
+    ));
+}
