@@ -54,9 +54,12 @@ impl Rendered {
         self.0.iter().filter(|object| object["kind"] == kind).collect()
     }
 
+    /// The ClusterRole that is added to `view` is the tenants', and does not count.
     #[track_caller]
     pub fn one(&self, kind: &str) -> &Value {
-        let [only] = self.all(kind)[..] else { panic!("there should be one {kind}: {self:#?}") };
+        let mut own = self.all(kind);
+        own.retain(|it| it["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-view"].is_null());
+        let [only] = own[..] else { panic!("there should be one {kind}: {self:#?}") };
         only
     }
 
