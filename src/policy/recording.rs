@@ -8,6 +8,8 @@ use crate::model::{
 
 /// A write this shortly before an outage may not have reached the kubelets.
 const BEFORE_OUTAGE: Duration = Duration::from_secs(2);
+/// How late a live watch can deliver an event: a dead connection takes about a minute to notice.
+pub const WATCH_LAG: Duration = Duration::from_secs(70);
 
 /// How lull came to see a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +111,9 @@ impl Recording {
             () if summarised => Content::Unknown,
             () => Content::Known(replaced),
         };
+        if returns && self.selective {
+            backdate_departure(history, source);
+        }
         if let Some(mark) = gap {
             // What lull knew lasted for an unknown part of the gap, and anything may have followed it.
             // The watch may have lagged, and a write time before the gap then shows by how much.
@@ -190,6 +195,16 @@ impl Recording {
                 }
             }
         }
+    }
+}
+
+/// A source that a list found missing has been written since. If it had only lost its label, that may have been behind a
+/// watch that lagged, and pods may have read other values from then on.
+fn backdate_departure(history: &mut History, source: &Source) {
+    let Some(Version { end: Change { bounds, written, .. }, .. }) = history.past.last_mut() else { return };
+    if bounds.by.is_none() && source.written.earliest_commit() >= bounds.earliest {
+        let earliest = written.earliest_commit().max(bounds.earliest - WATCH_LAG);
+        (bounds.earliest, bounds.after) = (earliest.min(bounds.earliest), None);
     }
 }
 

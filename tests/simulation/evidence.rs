@@ -98,8 +98,15 @@ impl Evidence<'_> {
         // Where no manager's time has moved, the previous write's is all there is.
         let earliest = if own.visible().is_some() { own.written() } else { before.written() };
         // A watch may have lagged before the gap, so a list shows no more than a watch would have about how early.
+        // A source that has only lost its label is still read, and the ledger need not hold its last write in sight.
+        let known = |gap: &Gap| match gap.inherited && self.cluster.source_selector {
+            true => {
+                (2..=gap.known).rfind(|write| self.changed_what_was_read(*write)).unwrap_or(gap.known.min(1))
+            }
+            false => gap.known,
+        };
         let deleted_since =
-            |gap: &Gap| if own.visible().is_some() { gap.from } else { self.editions[gap.known].written() };
+            |gap: &Gap| if own.visible().is_some() { gap.from } else { self.editions[known(gap)].written() };
         match self.gaps_around(write).map(|gap| gap.from.min(deleted_since(gap))).min() {
             Some(from) => Beginning { earliest: earliest.min(from), version: None },
             None => Beginning { earliest, version: Some(own.at.version) },

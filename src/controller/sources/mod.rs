@@ -11,14 +11,12 @@ use crate::model::{
     SourceRecord, Time,
 };
 use crate::policy::recording;
-use crate::policy::recording::{Recording, Sighting};
+use crate::policy::recording::{Recording, Sighting, WATCH_LAG};
 use crate::policy::subscription::Sources;
 use crate::protocol::WatchId;
 
 /// How long a deleted source that nothing follows is remembered, in case it comes back or gets a reader.
 const TOMBSTONE: Duration = Duration::from_secs(3600);
-/// How late a live watch can deliver an event: a dead connection takes about a minute to notice.
-const WATCH_LAG: Duration = Duration::from_secs(70);
 
 /// What the last sighting showed beside the data.
 #[derive(Clone, Debug)]

@@ -196,3 +196,26 @@ fn a_source_that_only_old_pods_read_is_remembered_until_a_rollback_revives_them(
         ],
     ));
 }
+
+#[test]
+fn a_source_leaves_the_selector_behind_a_silent_watch_and_lull_dies() {
+    keeps(Script::of(
+        50114505,
+        Setup {
+            helm: true,
+            evict: true,
+            source_selector: true,
+            apps: vec![app(1, Recreate, [A, Everything]), app(1, rolling(1, 0), [AAndOptionalB, Everything])],
+            ..default()
+        },
+        &[
+            (6, Break { process: 1, kind: Secrets, silent_ms: 14361, down_ms: 296 }, 135743),
+            (87, Set { source: 0, key: 0, value: Some(9) }, 931990),
+            (1542, Set { source: 0, key: 0, value: Some(0) }, 623628),
+            (218, Select { source: 0, selected: false }, 765288),
+            (1672, Revert { source: 0 }, 411319),
+            (2715, Scale { app: 1, replicas: 3 }, 971202),
+            (1379, Crash { down_ms: 43 }, 790859),
+        ],
+    ));
+}
