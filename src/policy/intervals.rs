@@ -22,7 +22,7 @@ pub struct StaleInterval {
     /// The source seemed to be absent, so only a container that was running then can have read it.
     pub needs_start: bool,
     /// A pod that was created and started in this time has this very content: it is known, no container starts without
-    /// the source, and no node may have served an older copy.
+    /// the source, no node may have served an older copy, and no edit can hide in a creation that lull did not see.
     pub is_certain: bool,
     /// The UIDs of pods whose times mislead, by what the CSI driver reports: those that mounted a later version from
     /// their start, and those that mounted this one before it reached any running pod.
@@ -95,7 +95,9 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
                 needs_start,
                 is_certain: !keys.is_empty()
                     && uses.iter().all(|usage| usage.required)
-                    && history.past[..index].last().is_none_or(|earlier| earlier.end.cached.is_none()),
+                    && history.past[..index].last().is_none_or(|earlier| {
+                        earlier.end.cached.is_none() && earlier.content != Content::Unseen
+                    }),
                 mounted_later: pods_ahead(&history.past[index..]),
                 mounted_early: pods_ahead(&history.past[index.saturating_sub(1)..index]),
                 change: Change { seq: change.latest_seq().max(end.latest_seq()), ..change.clone() },

@@ -100,3 +100,22 @@ fn a_rollback_revives_a_broken_pod_beside_a_released_one() {
         ],
     ));
 }
+
+#[test]
+fn a_ready_pod_does_not_vouch_for_the_first_version_that_a_list_showed() {
+    keeps(Script::of(
+        52785594,
+        Setup {
+            helm: true,
+            late_source: Some(0),
+            apps: vec![app(2, rolling(1, 0), [A, Nothing])],
+            ..default()
+        },
+        &[
+            (2375, Crash { down_ms: 11871 }, 188673),
+            (1373, CloseWindow, 336496),
+            (814, Deploy(Deploy { value: Some((0, 1, Some(1))), ..default() }), 200808),
+            (424, Deploy(Deploy { value: Some((0, 0, Some(9))), ..default() }), 348661),
+        ],
+    ));
+}
