@@ -171,7 +171,11 @@ impl WorkloadState {
                     || self.workload.generation <= stamp.generation.saturating_add(1))
         };
         if let Some(stamp) = record.template.filter(same).filter(|_| !self.stamp.exact) {
-            self.stamp = stamp;
+            // An undo of lull's marker moves no time. Until its controller has seen that, the pods may be the marker's.
+            let Workload { generation, ref status, .. } = self.workload;
+            let may_be_undone =
+                status.observed < generation && generation > stamp.generation.saturating_add(1);
+            self.stamp = if may_be_undone { TemplateStamp { generation, ..stamp } } else { stamp };
         }
         self.record = record;
     }

@@ -330,3 +330,19 @@ fn a_standby_has_first_listed_a_source_that_the_leader_did_not_live_to_store() {
         ],
     ));
 }
+
+#[test]
+fn an_undo_in_a_gap_has_left_only_a_pod_of_the_undone_revision() {
+    keeps(Script::of(
+        53236377,
+        Setup { lull_first: true, apps: vec![app(1, rolling(0, 1), [AAndOptionalB, Nothing])], ..default() },
+        &[
+            (1777, Set { source: 0, key: 0, value: Some(2) }, 876989),
+            (408, Set { source: 0, key: 0, value: Some(1) }, 13703),
+            (394, Crash { down_ms: 632 }, 893678),
+            (317, Crash { down_ms: 1705 }, 142188),
+            (361, Undo { app: 1 }, 312123),
+            (162, Label { source: 0 }, 695363),
+        ],
+    ));
+}
