@@ -113,9 +113,17 @@ impl Api {
             _ => format!("{path}{separator}fieldManager={}", self.manager),
         };
         let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = http::Request::builder().method(method).uri(uri);
-        let request = request.header("content-type", format!("application/{content_type}"));
-        let answer = self.client.request_text(request.body(bytes).expect("a valid path")).await?;
+        let attempt = async || {
+            let request = http::Request::builder().method(method).uri(&uri);
+            let request = request.header("content-type", format!("application/{content_type}"));
+            let answer = self.client.request_text(request.body(bytes.clone()).expect("a valid path")).await;
+            answer.map_err(ApiError::from)
+        };
+        let answer = match attempt().await {
+            // The server may close an idle connection just as it is used again, and a read is safe to repeat.
+            Err(ApiError { code: 0, .. }) if matches!(verb, Verb::Get) => attempt().await?,
+            other => other?,
+        };
         Ok(serde_json::from_str(&answer).unwrap_or(Value::String(answer)))
     }
 
