@@ -8,7 +8,7 @@ use super::lineage;
 use super::resources::Path;
 use super::shared_pod_list::SharedPodList;
 use crate::model::{
-    CurrentRevision, Name, Parent, Pod, PodsAtWrite, PodsRow, Template, Workload, WorkloadId,
+    CurrentRevision, Name, Parent, Pod, PodsAtWrite, PodsRow, Template, Time, Workload, WorkloadId,
 };
 use crate::protocol::{Inspection, Object, Resource};
 
@@ -108,12 +108,16 @@ async fn pods_at(api: &Api, workload: &Workload, version: u64) -> Result<PodsAtW
         None => Path::collection(kind.api, kind.plural, Some(namespace))
             .with("fieldSelector", &format!("metadata.name={name}")),
     };
-    let pods = match api.list_as_of(&path, Some(version), true, |json| Ok(Some(decode::birth(json)?))).await {
-        // The API server has compacted that version, or cannot serve old ones. The tie then stays undecided.
-        Err(error) if error.code().is_some_and(|code| code != 429) => None,
-        other => Some(other?),
-    };
-    Ok(PodsAtWrite::new(version, pods))
+    Ok(PodsAtWrite::new(version, births_as_of(api, &path, version).await?))
+}
+
+/// The creation time and UID of each object in a list as of a resourceVersion. `None` if the API server has compacted
+/// that version, or cannot serve old ones. A tie then stays undecided.
+pub async fn births_as_of(api: &Api, path: &Path, version: u64) -> Result<Option<Vec<(Time, Name)>>, Error> {
+    match api.list_as_of(path, Some(version), true, |json| Ok(Some(decode::birth(json)?))).await {
+        Err(error) if error.code().is_some_and(|code| code != 429) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// A workload's pods out of many workloads', if it is at rest and so needs no further request.

@@ -138,12 +138,12 @@ impl Controller {
 
 /// The part of a source's history that a pod of one of its followers can still depend on.
 fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord, claims: u32) -> History {
+    let followers: Vec<_> = workloads.followers(id).collect();
     // A claim that is no follower's is for the pods of an earlier template, of which nothing more is known.
-    let mut any_key = workloads.followers(id).count() < claims as usize;
+    let mut any_key = followers.len() < claims as usize;
     let (mut subscriptions, mut settled) =
         (Vec::new(), if any_key { ChangeSeq::default() } else { record.history.seq() });
-    for WorkloadState { workload, interest, settled_through, reads_other_keys, .. } in workloads.followers(id)
-    {
+    for WorkloadState { workload, interest, settled_through, reads_other_keys, .. } in followers {
         let subscription = Subscription::new(id, record, interest, workload.template.reference(id));
         let own = match &subscription {
             Some(it) if it.is_untouched() && !reads_other_keys => record.history.seq(),

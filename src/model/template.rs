@@ -1,5 +1,7 @@
 //! A pod template, cut down to what it reads and what tells it from other templates.
 
+use std::collections::BTreeSet;
+
 use super::annotations::Annotations;
 use super::common::Name;
 use super::digest::Digest;
@@ -17,6 +19,14 @@ pub struct Use {
     pub needs: Vec<Name>,
     /// It cannot start without the source.
     pub required: bool,
+}
+
+impl Use {
+    /// The keys that these read between them. `None` is every key.
+    pub fn keys_of(uses: &[Self]) -> Option<BTreeSet<Name>> {
+        let named = uses.iter().flat_map(|usage| usage.keys.iter().cloned());
+        uses.iter().all(|usage| !usage.all).then(|| named.collect())
+    }
 }
 
 /// A source that a pod template refers to.

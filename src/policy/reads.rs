@@ -1,12 +1,10 @@
 //! Describes the sources of a workload for people: the keys that it reads, and their latest changes.
 
-use std::collections::BTreeSet;
-
 use super::interest::Interest;
 use super::subscription::{Sources, Subscription};
 use crate::model::{
-    Changed, Content, Event, Moment, Name, Read, Reference, Settings, SourceAnnotations, SourceKind, Use,
-    Version, Workload, WorkloadId, limits, list, span,
+    Changed, Content, Event, Moment, Read, Reference, Settings, SourceAnnotations, SourceKind, Use, Version,
+    Workload, WorkloadId, limits, list, span,
 };
 
 /// The sources that it follows, and then the others that its template refers to.
@@ -55,7 +53,7 @@ fn of_followed(subscription: &Subscription<'_>, settings: &Settings) -> Read {
     touching.dedup_by_key(|(_, version)| version.end.seq);
     Read {
         source: id.short(),
-        keys: keys_of(uses),
+        keys: Use::keys_of(uses).map(Vec::from_iter),
         followed: true,
         notes: notes.into_iter().flatten().collect(),
         history: touching.into_iter().rev().take(limits::CHANGES_SHOWN).map(changed).collect(),
@@ -90,14 +88,9 @@ fn of_unfollowed(
     };
     Read {
         source: id.short(),
-        keys: keys_of(&reference.uses),
+        keys: Use::keys_of(&reference.uses).map(Vec::from_iter),
         followed: false,
         notes: vec![why],
         history: Vec::new(),
     }
-}
-
-fn keys_of(uses: &[Use]) -> Option<Vec<Name>> {
-    let keys: BTreeSet<_> = uses.iter().flat_map(|usage| usage.keys.iter().cloned()).collect();
-    uses.iter().all(|usage| !usage.all).then(|| keys.into_iter().collect())
 }

@@ -21,6 +21,7 @@ pub use self::meta::{Lineage, OwnerReference, lineage};
 pub(crate) use self::pod::birth;
 pub use self::pod::{OwnedPod, pod};
 pub(crate) use self::status::posted;
+pub(super) use self::template::{items, text};
 use crate::model::{SourceKind, Time, WorkloadId, WorkloadKind};
 use crate::protocol::{Object, Resource};
 

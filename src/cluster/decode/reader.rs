@@ -104,8 +104,7 @@ impl Reader {
 
     /// The keys that it reads. `None` is every key.
     pub fn keys(&self) -> Option<BTreeSet<Name>> {
-        let named = self.uses.iter().flat_map(|usage| usage.keys.iter().cloned());
-        self.uses.iter().all(|usage| !usage.all).then(|| named.collect())
+        Use::keys_of(&self.uses)
     }
 }
 

@@ -10,11 +10,11 @@ use crate::model::{
     Template, Use,
 };
 
-pub(super) fn items(value: &Value) -> &[Value] {
+pub(in crate::cluster) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn text(value: &Value) -> &str {
+pub(in crate::cluster) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::jobs::{self, is_active, jobs};
 use super::template::child;
 use crate::cluster::api::{Api, Error, JSON, MERGE_PATCH};
+use crate::cluster::decode::{items, text};
 use crate::cluster::resources::Path;
 use crate::model::{Time, WorkloadId};
 use crate::protocol::{Done, Failure, Run};
@@ -16,12 +17,8 @@ use crate::protocol::{Done, Failure, Run};
 /// How often the list of active runs is written, if the CronJob's controller keeps getting there first.
 const ATTEMPTS: usize = 5;
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 fn listed_as_active(cron_job: &Value) -> &[Value] {
-    cron_job["status"]["active"].as_array().map_or(&[], Vec::as_slice)
+    items(&cron_job["status"]["active"])
 }
 
 pub(super) async fn run(api: &Api, id: &WorkloadId, uid: &str, run: &Run) -> Result<Done, Failure> {

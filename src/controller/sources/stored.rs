@@ -161,8 +161,8 @@ impl SourceIndex {
         (self.dirty, self.changed) = Default::default();
     }
 
-    /// `needed` gives the part of a source's history that the workloads which claim it, of that number, can depend on. A change that adds nothing to
-    /// that part, such as one to an ignored key, causes no write.
+    /// `needed` gets the number of workloads that claim a source, and gives the part of its history that they can depend
+    /// on. A change that adds nothing to that part, such as one to an ignored key, causes no write.
     pub fn take_updates(
         &mut self,
         needed: impl Fn(&SourceId, &SourceRecord, u32) -> History,

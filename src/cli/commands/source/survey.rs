@@ -15,9 +15,9 @@ use super::owners::Owners;
 use super::view::SourceView;
 use super::wanted::Wanted;
 use crate::cluster::api::{self, Api, allowed, found};
-use crate::cluster::decode;
 use crate::cluster::decode::reader::Reader;
 use crate::cluster::decode::writes::Writes;
+use crate::cluster::inspect;
 use crate::cluster::location::StateLocation;
 use crate::cluster::resources::Path;
 use crate::model::{Name, SourceId, SourceKind, Time, list, quote};
@@ -198,11 +198,8 @@ impl<'a> Survey<'a> {
 
 async fn pods_as_of(api: &Api, namespace: &str, version: u64) -> Result<Option<BTreeSet<Name>>, api::Error> {
     let path = Path::collection("v1", "pods", Some(namespace));
-    match api.list_as_of(&path, Some(version), true, |json| Ok(Some(decode::birth(json)?.1))).await {
-        // The API server has compacted that version, so the tie stays undecided.
-        Err(error) if error.code().is_some_and(|code| code != 429) => Ok(None),
-        other => Ok(Some(other?.into_iter().collect())),
-    }
+    let births = inspect::births_as_of(api, &path, version).await?;
+    Ok(births.map(|births| births.into_iter().map(|(_, uid)| uid).collect()))
 }
 
 /// No pod holds a source or key that never was, so a slip of the finger would look like a rotation that is done.
