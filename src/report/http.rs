@@ -11,6 +11,7 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
+use super::listener;
 use super::metrics::Metrics;
 use crate::model::span;
 use crate::protocol::StatusSnapshot;
@@ -42,9 +43,7 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, controller: mps
         .route("/healthz", get(|state| live(state, "ok\n")))
         .route("/live", get(|state| live(state, "alive")))
         .route("/readyz", get(ready));
-    if let Err(error) = axum::serve(listener, routes.with_state(Shared { metrics, controller })).await {
-        tracing::error!(%error, "the HTTP port has failed");
-    }
+    listener::serve(listener, routes.with_state(Shared { metrics, controller })).await;
 }
 
 async fn scrape(State(shared): State<Shared>) -> impl IntoResponse {

@@ -2,5 +2,6 @@
 
 pub mod alerts;
 pub(crate) mod http;
+mod listener;
 pub mod logging;
 pub mod metrics;
