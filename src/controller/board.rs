@@ -52,7 +52,11 @@ impl Board {
             }
             WatchEvent::Synced => {
                 let began = self.lists.remove(reach).unwrap_or_default();
-                self.posted.retain(|(id, _), (_, seen)| !watch.covers(&id.namespace) || *seen >= began);
+                let first = WorkloadId::new(reach.clone().unwrap_or_default(), WorkloadKind::default(), "");
+                let from = self.posted.range((first, Name::default())..);
+                let in_reach = from.take_while(|((id, _), _)| watch.covers(&id.namespace));
+                let gone = in_reach.filter(|(_, (_, seen))| *seen < began).map(|(key, _)| key.clone());
+                Vec::from_iter(gone).iter().for_each(|(id, name)| self.remove(id, name));
                 self.down.remove(reach);
                 self.current.insert(reach.clone());
             }

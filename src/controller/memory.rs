@@ -87,8 +87,9 @@ impl Controller {
         let unread =
             self.scheduler.workloads.within(None).filter(|state| self.leading && state.awaits_survey());
         let unread: BTreeSet<_> = unread.map(|state| state.id().namespace.clone()).collect();
+        let hidden: BTreeSet<_> = behind.iter().map(|watch| watch.namespace.as_deref()).collect();
         let in_sight = |namespace: &str| {
-            !unread.contains(namespace) && !behind.iter().any(|watch| watch.covers(namespace))
+            !unread.contains(namespace) && !hidden.contains(&None) && !hidden.contains(&Some(namespace))
         };
         let mut followers = BTreeSet::new();
         for source in self.sources.long_gone(now).iter().filter(|it| in_sight(&it.namespace)) {

@@ -34,6 +34,8 @@ struct State {
 #[derive(Default)]
 pub(super) struct WatchHealth {
     states: BTreeMap<WatchId, State>,
+    /// How many of them are [`Phase::Starting`]. Each watch asks at its start, and there can be thousands.
+    starting: usize,
     /// Up to when an earlier process had watched. It applies to the watches of this one's start.
     inherited: Option<Watermark>,
     epoch: Epoch,
@@ -57,11 +59,13 @@ impl WatchHealth {
             self.inherited = None;
         }
         let gap = self.inherited;
+        self.remove(&watch);
+        self.starting += 1;
         self.states.insert(watch, State { phase: Phase::Starting, gap, since: now, epoch: 0, version: None });
     }
 
     pub fn remove(&mut self, watch: &WatchId) {
-        self.states.remove(watch);
+        self.starting -= usize::from(self.states.remove(watch).is_some_and(|it| it.phase == Phase::Starting));
     }
 
     pub fn inherit(&mut self, mark: Option<Watermark>) {
@@ -81,6 +85,7 @@ impl WatchHealth {
     /// Ends a list. Returns the epoch in which it began.
     pub fn synced(&mut self, watch: &WatchId) -> Epoch {
         self.states.get_mut(watch).map_or(0, |state| {
+            self.starting -= usize::from(state.phase == Phase::Starting);
             (state.phase, state.gap) = (Phase::Current, None);
             state.epoch
         })
@@ -106,6 +111,7 @@ impl WatchHealth {
             || !self.selects_namespaces
             || watch.resource != Resource::Namespaces
         {
+            self.starting -= usize::from(state.phase == Phase::Starting);
             state.phase = Phase::Behind;
         }
     }
@@ -184,7 +190,7 @@ impl WatchHealth {
 
     /// Whether every watch has listed, or has at least failed to.
     pub fn is_warm(&self) -> bool {
-        !self.states.is_empty() && self.states.values().all(|state| state.phase != Phase::Starting)
+        !self.states.is_empty() && self.starting == 0
     }
 
     /// Up to when every change to a source has been seen, and every workload: only sources with a reader are stored.
@@ -242,6 +248,19 @@ mod tests {
             watches.add(watch.clone(), Time(3));
             assert_eq!(watches.gap(&watch), None);
         }
+    }
+
+    #[test]
+    fn lull_is_warm_once_each_watch_has_listed_failed_or_gone() {
+        let (mut watches, all) = (WatchHealth::default(), ["lists", "fails", "goes"].map(secrets));
+        all.iter().chain(&all).for_each(|watch| watches.add(watch.clone(), Time(1)));
+        for _ in 0..2 {
+            watches.synced(&all[0]);
+            watches.behind(&all[1], Time(2), Time(2));
+            assert!(!watches.is_warm());
+        }
+        watches.remove(&all[2]);
+        assert!(watches.is_warm());
     }
 
     #[test]
