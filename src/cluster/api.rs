@@ -13,7 +13,6 @@ use tokio::time::timeout;
 
 use super::clock::Clock;
 use super::outage::Outage;
-use super::paging::Page;
 use super::resources::{Path, api_version, is_optional, plural};
 use super::{FIELD_MANAGER, connect, decode};
 use crate::model::{Time, span};
@@ -24,11 +23,9 @@ const READ_DEADLINE: Duration = Duration::from_secs(15);
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
 /// How long it is taken as known whether the cluster has a kind.
 pub const DISCOVERY_INTERVAL: Duration = Duration::from_secs(15);
-const PAGE: usize = 250;
 const LONGEST_MESSAGE: usize = 600;
 const LONGEST_RETRY_AFTER: u64 = 300;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 type Header = (header::HeaderName, &'static str);
 
@@ -232,7 +229,7 @@ impl Api {
         Err(error)
     }
 
-    fn unreachable(&self, cause: &str) -> Error {
+    pub(super) fn unreachable(&self, cause: &str) -> Error {
         let url = &self.shared.config.cluster_url;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let text =
@@ -251,6 +248,22 @@ impl Api {
         }
     }
 
+    /// Sends a request. Returns its answer's body, and how long that may take to come.
+    pub(super) async fn open(
+        &self,
+        method: Method,
+        path: &Path,
+        header: Header,
+        body: String,
+    ) -> Result<(Body, Duration), Error> {
+        let deadline = if method == Method::GET { READ_DEADLINE } else { WRITE_DEADLINE };
+        let terms = self.terms.unwrap_or(Terms { deadline, urgent: false });
+        // The server gives up when lull does, so an abandoned write cannot land much later.
+        let path = path.with("timeout", &span(terms.deadline));
+        let request = Request::builder().method(method).uri(path.as_str()).header(header.0, header.1);
+        Ok((self.send(request.body(body.into_bytes().into()), terms).await?.into_body(), terms.deadline))
+    }
+
     /// Sends a request, and reads its answer whole.
     pub async fn call(
         &self,
@@ -259,13 +272,8 @@ impl Api {
         header: Header,
         body: String,
     ) -> Result<String, Error> {
-        let deadline = if method == Method::GET { READ_DEADLINE } else { WRITE_DEADLINE };
-        let terms = self.terms.unwrap_or(Terms { deadline, urgent: false });
-        // The server gives up when lull does, so an abandoned write cannot land much later.
-        let path = path.with("timeout", &span(terms.deadline));
-        let request = Request::builder().method(method).uri(path.as_str()).header(header.0, header.1);
-        let body = self.send(request.body(body.into_bytes().into()), terms).await?.into_body();
-        let bytes = timeout(terms.deadline, body.collect_bytes()).await;
+        let (body, deadline) = self.open(method, path, header, body).await?;
+        let bytes = timeout(deadline, body.collect_bytes()).await;
         let bytes = bytes.map_err(|_| self.unreachable("its answer stopped halfway"))?;
         let bytes = bytes.map_err(|error| self.unreachable(&connect::describe(&error)))?;
         String::from_utf8(bytes.into()).map_err(|_| Error::Undecodable("it is not UTF-8".into()))
@@ -284,45 +292,6 @@ impl Api {
         Ok(serde_json::from_str(
             &self.call(Method::GET, path, (header::ACCEPT, METADATA), String::new()).await?,
         )?)
-    }
-
-    /// Lists page by page, and keeps only what `keep` makes of each item's JSON.
-    pub async fn list<T>(
-        &self,
-        path: &Path,
-        metadata_only: bool,
-        keep: impl FnMut(&str) -> Result<Option<T>, Error>,
-    ) -> Result<Vec<T>, Error> {
-        self.list_as_of(path, None, metadata_only, keep).await
-    }
-
-    /// With a resourceVersion, the list is of the objects as they were then.
-    pub async fn list_as_of<T>(
-        &self,
-        path: &Path,
-        version: Option<u64>,
-        metadata_only: bool,
-        mut keep: impl FnMut(&str) -> Result<Option<T>, Error>,
-    ) -> Result<Vec<T>, Error> {
-        let exact = |version: u64| {
-            path.with("resourceVersion", &version.to_string()).with("resourceVersionMatch", "Exact")
-        };
-        let first = version.map_or(path.clone(), exact);
-        let accept = if metadata_only { METADATA_LIST } else { JSON };
-        let (mut kept, mut next) = (Vec::new(), Some(first.with("limit", &PAGE.to_string())));
-        while let Some(request) = next {
-            let text = self.call(Method::GET, &request, (header::ACCEPT, accept), String::new()).await?;
-            let page: Page<'_> = serde_json::from_str(&text)?;
-            for item in page.items() {
-                kept.extend(keep(item)?);
-            }
-            next = page.next(path, PAGE);
-        }
-        Ok(kept)
-    }
-
-    pub async fn list_values(&self, path: &Path, metadata_only: bool) -> Result<Vec<Value>, Error> {
-        self.list(path, metadata_only, |item| Ok(Some(serde_json::from_str(item)?))).await
     }
 
     /// Writes as the field manager `lull`.

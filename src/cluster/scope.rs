@@ -1,7 +1,10 @@
 //! Starts the watches that the scope asks for, and no others. With a namespace selector they come and go with the
-//! namespaces, so that nothing is ever read from one that is not selected.
+//! namespaces. A few namespaces get watches of their own, so that nothing is read from any other; more share one
+//! watch for each resource.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -10,9 +13,27 @@ use super::api::Api;
 use super::decode::Decoder;
 use super::location::{INSTANCE_LABEL, NAMESPACE_LABEL, StateLocation};
 use super::resources::Path;
-use super::watch::Watch;
+use super::shared_watch::{SharedWatch, Watches};
 use crate::model::{Name, RELEASED_LABEL, Scope, Settings, SourceKind};
 use crate::protocol::{Input, Object, Resource, WatchEvent, WatchId};
+
+/// Up to this many selected namespaces get watches of their own. Each watch is a connection, with its buffers.
+const MOST_UNSHARED: usize = 16;
+/// Up to this many watches are reported one by one.
+const MOST_REPORTED: usize = 1000;
+
+/// Each watch with how long it has been behind or, of very many, each resource with its worst.
+pub fn summary(watches: Vec<(WatchId, Option<Duration>)>) -> Vec<(WatchId, Option<Duration>)> {
+    if watches.len() <= MOST_REPORTED {
+        return watches;
+    }
+    let mut worst = BTreeMap::new();
+    for (WatchId { resource, .. }, lag) in watches {
+        let known = worst.entry(WatchId { resource, namespace: None }).or_default();
+        *known = lag.max(*known);
+    }
+    worst.into_iter().collect()
+}
 
 /// The namespaced resources that lull watches.
 pub fn resources(settings: &Settings) -> Vec<Resource> {
@@ -46,26 +67,33 @@ fn path(scope: &Scope, location: &StateLocation, id: &WatchId) -> Path {
 }
 
 struct Supervisor {
-    api: Api,
-    decoder: Decoder,
-    location: StateLocation,
+    watches: Watches,
+    resources: Vec<Resource>,
     sink: mpsc::Sender<Input>,
-    /// Dropping a set ends its watches.
+    /// The namespaces in scope, each with the watches that it has to itself. Dropping a set ends them.
     running: BTreeMap<Option<Name>, JoinSet<()>>,
+    shared: BTreeMap<Resource, SharedWatch>,
+    /// The resources that lull may list only namespace by namespace, and where a shared watch says so.
+    confined: BTreeSet<Resource>,
+    refusals: mpsc::Sender<Resource>,
 }
 
 /// Runs every watch until it is dropped.
 pub async fn watch(api: Api, decoder: Decoder, location: StateLocation, sink: mpsc::Sender<Input>) {
-    let settings = decoder.settings.clone();
+    let (settings, for_paths) = (decoder.settings.clone(), decoder.settings.clone());
     let scope = &settings.scope;
-    let mut supervisor = Supervisor { api, decoder, location, sink, running: BTreeMap::new() };
+    let watches = Watches { api, decoder, path: Arc::new(move |id| path(&for_paths.scope, &location, id)) };
+    let (running, shared, confined) = Default::default();
+    let (refusals, mut refused) = mpsc::channel(1);
+    let mut supervisor =
+        Supervisor { watches, resources: resources(&settings), sink, running, shared, confined, refusals };
     let (namespace_sink, mut namespace_events) = mpsc::channel(16);
     let namespaces = WatchId { resource: Resource::Namespaces, namespace: None };
     let selects = scope.namespace_selector.is_some();
     let mut own = JoinSet::new();
     if scope.is_global() && (selects || !settings.webhook_only) {
-        supervisor.emit(&namespaces, WatchEvent::Added).await;
-        own.spawn(supervisor.watch(namespaces, namespace_sink.clone()).run());
+        supervisor.emit(namespaces.clone(), WatchEvent::Added).await;
+        own.spawn(supervisor.watches.make(namespaces, namespace_sink.clone()).run());
     }
     match &scope.namespaces[..] {
         [] if selects => {}
@@ -73,48 +101,90 @@ pub async fn watch(api: Api, decoder: Decoder, location: StateLocation, sink: mp
         listed => supervisor.start(listed.iter().map(|name| Some(name.as_str().into())).collect()).await,
     }
     let mut listed = BTreeSet::new();
-    while let Some(input) = namespace_events.recv().await {
-        if let (Input::Watch(_, event), true) = (&input, selects) {
-            supervisor.select(event, &mut listed).await;
+    loop {
+        tokio::select! {
+            Some(resource) = refused.recv() => supervisor.confine(resource).await,
+            Some(input) = namespace_events.recv() => {
+                if let (Input::Watch(_, event), true) = (&input, selects) {
+                    supervisor.select(event, &mut listed).await;
+                }
+                let _ = supervisor.sink.send(input).await;
+            }
         }
-        let _ = supervisor.sink.send(input).await;
     }
 }
 
 impl Supervisor {
-    async fn emit(&self, id: &WatchId, event: WatchEvent) {
-        let _ = self.sink.send(Input::Watch(id.clone(), event)).await;
+    async fn emit(&self, id: WatchId, event: WatchEvent) {
+        let _ = self.sink.send(Input::Watch(id, event)).await;
     }
 
-    fn watch_ids(&self, namespace: &Option<Name>) -> Vec<WatchId> {
-        let id = |resource| WatchId { resource, namespace: namespace.clone() };
-        resources(&self.decoder.settings).into_iter().map(id).collect()
+    async fn emit_for_each_resource(&self, namespace: &Option<Name>, event: WatchEvent) {
+        for &resource in &self.resources {
+            self.emit(WatchId { resource, namespace: namespace.clone() }, event.clone()).await;
+        }
     }
 
-    fn watch(&self, id: WatchId, sink: mpsc::Sender<Input>) -> Watch {
-        let path = path(&self.decoder.settings.scope, &self.location, &id);
-        Watch { api: self.api.clone(), decoder: self.decoder.clone(), id, path, sink }
+    fn start_unshared(&mut self, resource: Resource, namespace: Option<Name>) {
+        let watch = self.watches.make(WatchId { resource, namespace: namespace.clone() }, self.sink.clone());
+        self.running.entry(namespace).or_default().spawn(watch.run());
     }
 
+    /// A namespace keeps the watches that it starts with, so no change of the selection interrupts another.
     async fn start(&mut self, mut namespaces: Vec<Option<Name>>) {
         namespaces.retain(|namespace| !self.running.contains_key(namespace));
-        let watch_ids: Vec<_> = namespaces.iter().flat_map(|namespace| self.watch_ids(namespace)).collect();
-        // All are announced before any lists, so that the first to finish is not taken for the last.
-        for id in &watch_ids {
-            self.emit(id, WatchEvent::Added).await;
+        if namespaces.is_empty() {
+            return;
         }
-        for id in watch_ids {
-            let watch = self.watch(id.clone(), self.sink.clone());
-            self.running.entry(id.namespace).or_default().spawn(watch.run());
+        // All are announced before any lists, so that the first to finish is not taken for the last.
+        for namespace in &namespaces {
+            self.emit_for_each_resource(namespace, WatchEvent::Added).await;
+            self.running.entry(namespace.clone()).or_default();
+        }
+        let scope = &self.watches.decoder.settings.scope;
+        let shares = scope.namespaces.is_empty() && self.running.len() > MOST_UNSHARED;
+        if shares && self.shared.is_empty() && self.confined.is_empty() {
+            tracing::info!(
+                "more than {MOST_UNSHARED} namespaces are selected, so lull watches all namespaces, and drops what comes from the others"
+            );
+        }
+        for resource in self.resources.clone() {
+            let names = namespaces.iter().flatten().cloned().collect();
+            if let Some(shared) = self.shared.get(&resource) {
+                shared.enter(names).await;
+            } else if shares && !self.confined.contains(&resource) {
+                let shared = SharedWatch::start(&self.watches, resource, names, &self.sink, &self.refusals);
+                self.shared.insert(resource, shared);
+            } else {
+                namespaces.iter().for_each(|namespace| self.start_unshared(resource, namespace.clone()));
+            }
         }
     }
 
     async fn stop(&mut self, namespace: Option<Name>) {
         let Some(mut watches) = self.running.remove(&namespace) else { return };
         watches.shutdown().await;
+        for resource in self.resources.clone() {
+            if let Some((shared, name)) = self.shared.get(&resource).zip(namespace.as_ref())
+                && shared.leave(name).await == 0
+            {
+                self.shared.remove(&resource);
+            }
+        }
         tracing::info!(namespace = namespace.as_deref(), "a namespace has left the scope");
-        for id in self.watch_ids(&namespace) {
-            self.emit(&id, WatchEvent::Removed).await;
+        self.emit_for_each_resource(&namespace, WatchEvent::Removed).await;
+    }
+
+    /// Gives each namespace of a shared watch one of its own.
+    async fn confine(&mut self, resource: Resource) {
+        tracing::warn!(
+            %resource,
+            "lull may not list these in all namespaces, so it opens a connection for each selected one; a ClusterRole would spare it that"
+        );
+        self.confined.insert(resource);
+        let Some(shared) = self.shared.remove(&resource) else { return };
+        for namespace in shared.end(self.watches.api.now()).await {
+            self.start_unshared(resource, Some(namespace));
         }
     }
 
@@ -135,4 +205,21 @@ impl Supervisor {
             _ => {}
         }
     }
+}
+
+#[test]
+fn of_very_many_watches_each_resource_is_reported_with_its_worst_lag() {
+    let id = |resource, namespace: Option<usize>| WatchId {
+        resource,
+        namespace: namespace.map(|it| it.to_string().into()),
+    };
+    let (secrets, pods) = (Resource::Source(SourceKind::Secret), Resource::DetachedPods);
+    let lag = |number: usize| (number < 3).then(|| Duration::from_secs(number as u64));
+    let watches = |count| {
+        Vec::from_iter(
+            (0..count).flat_map(|it| [(id(secrets, Some(it)), lag(it)), (id(pods, Some(it)), None)]),
+        )
+    };
+    assert_eq!(summary(watches(500)), watches(500));
+    assert_eq!(summary(watches(501)), [(id(secrets, None), lag(2)), (id(pods, None), None)]);
 }

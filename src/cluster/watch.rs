@@ -5,10 +5,12 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
+use backon::ExponentialBackoff;
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use http::{Request, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
@@ -18,7 +20,7 @@ use super::api::{Api, DISCOVERY_INTERVAL, Error, Terms};
 use super::connect;
 use super::decode::{Decoder, Identity};
 use super::outage::backoff;
-use super::paging::{self, Page};
+use super::paging;
 use super::resources::Path;
 use crate::model::Time;
 use crate::protocol::{Input, Object, Resource, WatchEvent, WatchId};
@@ -42,7 +44,7 @@ struct Event<'a> {
 
 /// How far one list and its streams got.
 #[derive(Default)]
-struct Progress {
+pub struct Progress {
     /// The last time at which nothing can have been missed.
     current_at: Time,
     /// The watch has worked, so its failure starts the backoff afresh.
@@ -51,49 +53,87 @@ struct Progress {
     version: String,
 }
 
+/// Where an event stands among those of a watch on all namespaces.
+#[derive(Clone, Copy, Default)]
+pub struct Place<'a> {
+    /// That of the event's object. In a list it is given only to a sink that [selects](Sink::SELECTS).
+    pub namespace: &'a str,
+    /// The resourceVersion of a change, or at the end of a list that of the list.
+    pub version: Option<u64>,
+}
+
+/// Where a watch's events go.
+pub trait Sink: Sync {
+    /// It has no use for some namespaces.
+    const SELECTS: bool = false;
+
+    /// Whether an object of this namespace is worth decoding.
+    fn wants(&self, _namespace: &str) -> impl Future<Output = bool> + Send {
+        std::future::ready(true)
+    }
+
+    fn take(&self, id: &WatchId, event: WatchEvent, place: Place<'_>) -> impl Future<Output = ()> + Send;
+}
+
+impl Sink for mpsc::Sender<Input> {
+    async fn take(&self, id: &WatchId, event: WatchEvent, _: Place<'_>) {
+        let _ = self.send(Input::Watch(id.clone(), event)).await;
+    }
+}
+
+/// The pauses between lists that fail.
+pub fn delays() -> ExponentialBackoff {
+    backoff(Duration::from_millis(500), Duration::from_secs(30))
+}
+
 /// What to watch, and where its events go.
-pub struct Watch {
+pub struct Watch<S> {
     pub api: Api,
     pub decoder: Decoder,
     pub id: WatchId,
     /// The collection, with its selectors.
     pub path: Path,
-    pub sink: mpsc::Sender<Input>,
+    pub sink: S,
 }
 
-impl Watch {
-    /// Runs until the sink is closed.
+impl<S: Sink> Watch<S> {
+    /// Runs until it is dropped.
     pub async fn run(self) {
-        let delays = || backoff(Duration::from_millis(500), Duration::from_secs(30));
         let (mut delays_left, mut has_failed) = (delays(), false);
-        while !self.sink.is_closed() {
+        loop {
             let mut progress = Progress::default();
             let Err(error) = tokio::select! {
                 result = self.follow(&mut progress, has_failed) => result,
                 () = self.api.restored() => Err(Error::Unreachable("the cluster's store has been restored".into())),
             };
             has_failed = true;
-            self.emit(WatchEvent::Behind(progress.current_at)).await;
+            self.fail(&error, &progress).await;
             if progress.healthy {
                 delays_left = delays();
             }
             if !matches!(error, Error::Withheld(_)) {
-                let watch = &self.id;
-                match error.code() {
-                    Some(410) => tracing::info!(%watch, "the watch has expired, so lull lists again"),
-                    Some(403) => {
-                        tracing::error!(%watch, %error, "forbidden; grant lull list and watch there, or narrow its scope")
-                    }
-                    _ => tracing::warn!(%watch, %error, "the watch has failed; lull will list again"),
-                }
                 sleep(delays_left.next().max(error.retry_after()).unwrap_or_default()).await;
             }
             self.api.reachable().await;
         }
     }
 
+    /// Tells the sink and the log of a failure.
+    pub async fn fail(&self, error: &Error, progress: &Progress) {
+        self.emit(WatchEvent::Behind(progress.current_at)).await;
+        let watch = &self.id;
+        match error.code() {
+            _ if matches!(error, Error::Withheld(_)) => {}
+            Some(410) => tracing::info!(%watch, "the watch has expired, so lull lists again"),
+            Some(403) => {
+                tracing::error!(%watch, %error, "forbidden; grant lull list and watch there, or narrow its scope")
+            }
+            _ => tracing::warn!(%watch, %error, "the watch has failed; lull will list again"),
+        }
+    }
+
     async fn emit(&self, event: WatchEvent) {
-        let _ = self.sink.send(Input::Watch(self.id.clone(), event)).await;
+        self.sink.take(&self.id, event, Place::default()).await;
     }
 
     /// Lists, then reads one stream after another until something fails.
@@ -130,11 +170,7 @@ impl Watch {
             (progress.current_at, progress.healthy) = (self.api.now(), true);
             if !std::mem::replace(&mut absent, true) {
                 tracing::debug!(watch = %self.id, "the cluster does not have this kind; lull will notice if it comes");
-                // An empty list of statuses would have lull create them.
-                if self.id.resource != Resource::Statuses {
-                    self.emit(WatchEvent::Listing).await;
-                    self.emit(WatchEvent::Synced).await;
-                }
+                self.list_absent_kind().await;
             }
             sleep(DISCOVERY_INTERVAL).await;
         }
@@ -144,23 +180,45 @@ impl Watch {
         Ok(())
     }
 
+    /// Lists, and follows nothing. A kind that the cluster lacks has no objects.
+    pub async fn list_once(&self, progress: &mut Progress) -> Result<(), Error> {
+        if self.api.has(self.id.resource).await? {
+            return self.list(progress).await;
+        }
+        self.list_absent_kind().await;
+        Ok(())
+    }
+
+    async fn list_absent_kind(&self) {
+        // An empty list of statuses would have lull create them.
+        if self.id.resource != Resource::Statuses {
+            self.emit(WatchEvent::Listing).await;
+            self.emit(WatchEvent::Synced).await;
+        }
+    }
+
     async fn list(&self, progress: &mut Progress) -> Result<(), Error> {
         // All pages of a list show the moment at which it began.
         progress.current_at = self.api.now();
         self.emit(WatchEvent::Listing).await;
         let (mut listed, mut next) = (0, Some(self.path.with("limit", &paging::FIRST.to_string())));
         while let Some(request) = next {
-            let text = self.api.on(LIST_PAGE).get(&request).await?;
-            let page: Page<'_> = serde_json::from_str(&text)?;
-            for json in page.items() {
-                self.deliver(json, WatchEvent::Listed).await;
+            let (mut page, mut objects, mut bytes) =
+                (self.api.on(LIST_PAGE).page(&request, false).await?, 0, 0);
+            while let Some(json) = page.next().await? {
+                (objects, bytes) = (objects + 1, bytes + json.len());
+                // An object that cannot even be placed may be anyone's, so the list would not be whole without it.
+                let namespace = if S::SELECTS { Identity::of(json)?.namespace } else { String::new() };
+                self.deliver(json, WatchEvent::Listed, Place { namespace: &namespace, version: None })
+                    .await?;
             }
-            let objects = page.items().count();
             listed += objects;
-            next = page.next(&self.path, paging::limit(listed, objects, page.items().map(str::len).sum()));
-            progress.version = resumable(page.metadata.resource_version.unwrap_or_default())?;
+            let metadata = page.finish()?;
+            next = paging::next(&self.path, &metadata, paging::limit(listed, objects, bytes));
+            progress.version = resumable(metadata.resource_version.unwrap_or_default())?;
         }
-        self.emit(WatchEvent::Synced).await;
+        let end = Place { version: progress.version.parse().ok(), ..Place::default() };
+        self.sink.take(&self.id, WatchEvent::Synced, end).await;
         Ok(())
     }
 
@@ -187,13 +245,15 @@ impl Watch {
         }
         let (Identity { namespace, name, resource_version, .. }, now) = (Identity::of(json)?, self.api.now());
         progress.version = resumable(resource_version)?;
+        let place = Place { namespace: &namespace, version: progress.version.parse().ok() };
         match event.r#type {
             "BOOKMARK" => return Ok(()),
-            "ADDED" | "MODIFIED" => self.deliver(json, WatchEvent::Applied).await,
+            "ADDED" | "MODIFIED" => self.deliver(json, WatchEvent::Applied, place).await?,
             "DELETED" => {
-                let (namespace, name, version) =
-                    (namespace.into(), name.into(), progress.version.parse().ok());
-                self.emit(WatchEvent::Deleted { namespace, name, version }).await;
+                let (namespace, name) = (place.namespace.into(), name.into());
+                self.sink
+                    .take(&self.id, WatchEvent::Deleted { namespace, name, version: place.version }, place)
+                    .await;
             }
             _ => return Err(Error::Undecodable("a watch event is of an unknown type".into())),
         }
@@ -201,15 +261,26 @@ impl Watch {
         Ok(())
     }
 
-    async fn deliver(&self, json: &str, event: fn(Object) -> WatchEvent) {
+    async fn deliver(
+        &self,
+        json: &str,
+        event: fn(Object) -> WatchEvent,
+        place: Place<'_>,
+    ) -> Result<(), Error> {
+        if !self.sink.wants(place.namespace).await {
+            return Ok(());
+        }
         match self.decoder.object(self.id.resource, json, self.api.now()) {
-            Ok(Some(object)) => self.emit(event(object)).await,
+            Ok(Some(object)) => self.sink.take(&self.id, event(object), place).await,
             Ok(None) => {}
             Err(error) => {
+                // Text that is no JSON at all is a damaged answer, and not one odd object.
+                serde_json::from_str::<IgnoredAny>(json)?;
                 let Identity { namespace, name, .. } = Identity::of(json).unwrap_or_default();
                 tracing::warn!(watch = %self.id, namespace, name, %error, "one object cannot be read, and is left out");
             }
         }
+        Ok(())
     }
 }
 

@@ -78,6 +78,7 @@ pub(super) async fn run(context: &Context, questions: &mut mpsc::Receiver<Questi
     // A leader that crashed before its first save would miss the changes made until it is back, so it is not ready yet.
     let leader = leadership.clone();
     let answer = |status: StatusSnapshot| {
+        let status = StatusSnapshot { watches: scope::summary(status.watches), ..status };
         let listed = status.watches.iter().all(|(_, lag)| lag.is_none());
         (!listed || has_saved.get() || leader.borrow().term().is_none()).then_some(status)
     };

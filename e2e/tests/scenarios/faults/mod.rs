@@ -23,7 +23,7 @@ impl Reader {
         Self::deploy_in(t, t, name)
     }
 
-    fn deploy_in(t: &Scenario, namespace: &Api, name: &str) -> Self {
+    pub fn deploy_in(t: &Scenario, namespace: &Api, name: &str) -> Self {
         let source = namespace.create(secret(name, &[("password", "first")]));
         let workload = t.deploy(deployment(name).in_namespace(&namespace.namespace).auto().env_from(&source));
         Self { workload, source }

@@ -2,6 +2,7 @@
 
 mod late_commits;
 mod late_sources;
+mod many_namespaces;
 mod node_clocks;
 mod outages;
 mod passing_sources;
