@@ -9,7 +9,7 @@ use strum::{Display, VariantArray};
 use crate::model::{
     Annotations, ConfigStatus, DeployOwner, JobRecord, Ledger, Mount, Name, Notice, Outcome, Pod,
     PodsAtWrite, Posted, Reading, Refused, Source, SourceAnnotations, SourceId, SourceKind, Step, Template,
-    Time, Workload, WorkloadId, WorkloadKind, api_group,
+    Time, Visit, Workload, WorkloadId, WorkloadKind, api_group,
 };
 
 /// What a watch is on.
@@ -170,6 +170,8 @@ pub enum Action {
         patch: Value,
     },
     Pod(Step),
+    /// Reload these pods in place, side by side. Each pod's note says afterwards how its visit went.
+    Reload(Vec<Visit>),
     /// Read the Job, and check that the API server would accept it again with this marker. Writes nothing.
     CopyJob(Marker),
     /// Delete the Job and create the copy. It can be repeated after any failure.

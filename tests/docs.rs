@@ -46,6 +46,7 @@ fn the_reference_has_every_flag_with_its_default_and_its_help() {
 #[test]
 fn the_reference_has_every_annotation() {
     let declared = concat!(
+        include_str!("../src/model/reload.rs"),
         include_str!("../src/model/settings.rs"),
         include_str!("../src/model/workload.rs"),
         include_str!("../src/policy/annotation.rs")

@@ -40,6 +40,15 @@ configStatus:
   # The groups that may read lull's heartbeat, which `lull wait` needs beside a ConfigStatus.
   readers: [system:authenticated]
 
+# The rights for reloads in place. Read docs/security.md before you grant one. `watch` needs neither.
+inPlace:
+  # pods/proxy: call an app's reload endpoint.
+  http: false
+  # pods/exec: check that a pod has the new files, and send signals.
+  exec: false
+  # With exec, a ValidatingAdmissionPolicy holds lull's account to its fixed commands. It needs Kubernetes 1.30.
+  admissionPolicy: true
+
 image:
   # Empty means `lull`. A reference with a tag or a digest is used exactly as it stands.
   repository: ""

@@ -66,6 +66,12 @@ pub struct Flags {
     /// Keep a ConfigStatus for each opted-in workload, where the cluster has that kind
     #[arg(long, env = "LULL_CONFIG_STATUS", default_value = "true", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     config_status: bool,
+    /// Call apps through pods/proxy, for a reload in place
+    #[arg(long, env = "LULL_IN_PLACE_HTTP", default_value = "false", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    in_place_http: bool,
+    /// Check files and send signals through pods/exec, for a reload in place
+    #[arg(long, env = "LULL_IN_PLACE_EXEC", default_value = "false", value_name = "BOOL", value_parser = switch, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    in_place_exec: bool,
     /// Where the ledger, key and Lease live [default: lull's own namespace]
     #[arg(long, env = "LULL_STATE_NAMESPACE", value_name = "NAMESPACE")]
     state_namespace: Option<String>,
@@ -155,6 +161,8 @@ impl Flags {
             loop_delay: self.loop_delay,
             webhook_only: webhook.is_some(),
             config_status: self.config_status,
+            in_place_http: self.in_place_http,
+            in_place_exec: self.in_place_exec,
             scope,
             ..self.reloader.settings(&mut notes)
         };

@@ -229,6 +229,15 @@ impl Api {
         Err(error)
     }
 
+    /// The client itself, for a request that a pod answers. Its caller sets the deadline, and has it [counted](Self::count).
+    pub(super) fn client(&self) -> Client {
+        self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    pub(super) fn count(&self, method: &str, code: Option<u16>) {
+        (self.shared.observer)(method, code);
+    }
+
     pub(super) fn unreachable(&self, cause: &str) -> Error {
         let url = &self.shared.config.cluster_url;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();

@@ -15,6 +15,7 @@ mod lookup;
 mod members;
 pub(crate) mod outage;
 mod paging;
+mod reload;
 pub(crate) mod resources;
 pub(crate) mod scope;
 pub(crate) mod shared_pod_list;

@@ -8,7 +8,7 @@ use crate::model::{
     BUDGET, EARLIER_RUN, JobRecord, Outcome, RETRY, Reason, Restart, Step, VerifiedFresh, WaitsFor, list,
     purpose,
 };
-use crate::policy::remedy::template;
+use crate::policy::remedy::{in_place, template};
 use crate::policy::{pacing, reverts};
 use crate::protocol::{Action, Done, Failure, Tally, Ticket, WriteFailure};
 
@@ -71,9 +71,11 @@ impl Applier<'_, '_> {
             );
             out.tell(state, Reason::RestartWithdrawn, text, None);
         }
-        if let Action::Pod(step) = action {
-            out.tell_step(state, &step);
-            // Each pod that goes is progress, so the deadline starts afresh.
+        if let Action::Pod(step) = &action {
+            out.tell_step(state, step);
+        }
+        if matches!(action, Action::Pod(_) | Action::Reload(_)) {
+            // Each pod is progress, so the deadline starts afresh.
             let open = state.record.restart.iter_mut().filter(|restart| restart.is_open());
             open.for_each(|restart| {
                 restart.progress = Some((restart.progress.map_or(0, |(best, _)| best), *now))
@@ -100,8 +102,12 @@ impl Applier<'_, '_> {
             out.tally(Tally::Ended(Outcome::Superseded));
         }
         out.tally(Tally::Restart(state.id().clone(), restart.method.clone()));
-        tracing::info!(workload = %state.id(), strategy = %restart.method, changes = %list(&restart.causes), "restarting");
-        out.tell(state, Reason::Reloaded, announcement, restart.causes.last());
+        let (reason, doing) = match *restart.method == *in_place::REMEDY.name {
+            true => (Reason::ReloadedInPlace, "reloading"),
+            false => (Reason::Reloaded, "restarting"),
+        };
+        tracing::info!(workload = %state.id(), strategy = %restart.method, changes = %list(&restart.causes), "{doing}");
+        out.tell(state, reason, announcement, restart.causes.last());
         // What a person has asked for is no loop.
         if !state.record.has_unserved_request() {
             pacing::note_restart(&mut state.record.pace, settings, restart.at);
@@ -120,7 +126,14 @@ impl Applier<'_, '_> {
             self.effects.out.tally(Tally::WriteFailed(self.state.id().clone(), kind));
         }
         let requested = self.state.record.request.is_some_and(|request| !request.done);
+        if let (Action::Reload(_), Failure::Refused(_), Some(pending)) =
+            (&action, failure, &mut self.state.record.pending)
+        {
+            pending.untouchable = true;
+            return Phase::Waiting(None);
+        }
         let what = match &begins {
+            _ if matches!(action, Action::Reload(_)) => "A pod could not be reloaded in place".into(),
             Some((restart, _)) => format!("The restart for {} failed", purpose(&restart.causes, requested)),
             None if matches!(action, Action::Unmark { .. }) => {
                 "Its aborted restart could not be taken back".into()
@@ -129,7 +142,8 @@ impl Applier<'_, '_> {
             None => "A stale pod could not be removed".into(),
         };
         let episode = self.episode();
-        episode.needs_reread = *failure == Failure::Conflict && !matches!(action, Action::Pod(_));
+        episode.needs_reread =
+            *failure == Failure::Conflict && !matches!(action, Action::Pod(_) | Action::Reload(_));
         if matches!(failure, Failure::Unavailable { .. }) {
             // The write may have landed all the same. Only a marker could show that.
             episode.unanswered = begins.filter(|_| matches!(action, Action::Mark { .. }));

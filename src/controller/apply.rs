@@ -139,7 +139,7 @@ impl Applier<'_, '_> {
 
         // These pods are fresh, but were read before the latest change, and others may have started since.
         let overtaken =
-            stale == Some(0) && phase.snapshot().is_some_and(|it| it.basis.seq < assessment.latest);
+            stale == Some(0) && phase.snapshot().is_some_and(|it| it.basis.is_overtaken(assessment));
         let newest = assessment.subscriptions.iter().filter_map(|it| Some(it.latest_change()?.seq)).max();
         // Under any other hold the last burst is over, and what changes now deserves a quiet period of its own.
         let goes_on = !overtaken && (self.state.held().is_none() || self.state.is_held_by(&[&DEBOUNCE]));
@@ -187,7 +187,13 @@ impl Applier<'_, '_> {
                 });
                 Phase::ReadingPods(
                     ticket,
-                    Basis { seq, stamp: state.stamp, status: status.clone(), generation: *generation },
+                    Basis {
+                        seq,
+                        requested: assessment.requested(),
+                        stamp: state.stamp,
+                        status: status.clone(),
+                        generation: *generation,
+                    },
                 )
             }
             Next::Read(Read::Deploy { owner, confirmed }) => {
@@ -236,6 +242,11 @@ impl Applier<'_, '_> {
         self.store_evidence(assessment, assessment.subscriptions.iter().any(|it| it.history.deleted));
         let Self { state, effects: Effects { settings, out, queue, now, .. } } = self;
         let WorkloadState { workload, record, episode, wake, .. } = &mut **state;
+        if let Some(verdict) = assessment.verdict.as_ref().filter(|_| verified.is_some()) {
+            let is_unverified =
+                verdict.live().any(|pod| pod.note.as_ref().is_some_and(|it| it.is_unverified()));
+            record.unverified = is_unverified.then_some(workload.template.digest);
+        }
         if verified.is_some() {
             record.request.iter_mut().for_each(|request| request.done = true);
             // With no doubt left, the next decision may end its restart or its trouble, or clear its request.
@@ -255,7 +266,10 @@ impl Applier<'_, '_> {
             .filter(|restart| !restart.is_open())
             .for_each(|restart| restart.progress = None);
         if record.pending.take().is_some() {
-            tracing::info!(workload = %workload.id, "all pods are fresh");
+            match record.is_unverified(workload.template.digest) {
+                true => tracing::info!(workload = %workload.id, "all pods are reloaded, without proof"),
+                false => tracing::info!(workload = %workload.id, "all pods are fresh"),
+            }
             let used = workload.annotations.get(APPROVED).filter(|_| {
                 workload.id.kind.pods.is_some() && workload.id.kind.is_writable() && !settings.dry_run
             });

@@ -95,6 +95,8 @@ impl Case<'_> {
             requested: self.assessment.unserved_request().map(|request| request.at),
             last_step: (self.assessment.covering())
                 .map(|it| it.restart.progress.map_or(it.restart.at, |(_, at)| at)),
+            outlook: self.assessment.outlook.as_ref(),
+            in_trouble: self.state.record.trouble.is_some(),
             now: self.context.now,
         })
     }

@@ -63,9 +63,18 @@ impl Phase {
 #[derive(Clone, Debug)]
 pub(super) struct Basis {
     pub seq: ChangeSeq,
+    /// The open request by `lull restart`.
+    pub requested: Option<Time>,
     pub stamp: TemplateStamp,
     pub status: Status,
     pub generation: i64,
+}
+
+impl Basis {
+    /// Whether a change or a request has come since, so that the list may lack a pod which is stale by it.
+    pub fn is_overtaken(&self, assessment: &Assessment<'_>) -> bool {
+        self.seq < assessment.latest || self.requested < assessment.requested()
+    }
 }
 
 /// What came with a workload's pods.

@@ -10,6 +10,7 @@ use crate::model::{
     purpose, span,
 };
 use crate::policy::assess::Assessment;
+use crate::policy::in_place::files::Files;
 use crate::policy::remedy::Replacer;
 use crate::policy::subscription::Sources;
 use crate::protocol::{Failure, Output, Tally};
@@ -67,7 +68,7 @@ impl Outbox {
             }
             // One revert under Helm is `helm upgrade --force`, which changes nothing about the next restart.
             (Outcome::Reverted, _) if record.reverts.max(restart.undone) > 1 || !workload.is_only_helms() => {
-                let text = match assessment.choice.remedy.replacer {
+                let text = match assessment.restart.remedy.replacer {
                     Replacer::NewTemplate => "If a tool keeps doing that, set lull.dev/strategy to evict",
                     _ => {
                         "Pods that are still stale are replaced another way; set lull.dev/strategy to choose which"
@@ -78,6 +79,9 @@ impl Outbox {
             }
             (Outcome::Stuck, Some(trouble)) => {
                 let text = match assessment.progress.as_ref().filter(|it| it.is_overdue) {
+                    None if assessment.is_reloading() => format!(
+                        "The reload in place for {changes} is failing: {trouble}. lull calls no further pod; correct the config"
+                    ),
                     None => format!("The restart for {changes} is failing: {trouble}"),
                     Some(_) => {
                         let why = match (&trouble.pod, workload.id.kind.operated) {
@@ -219,6 +223,7 @@ pub(super) fn problems(
     let WorkloadState { workload, interest, .. } = state;
     let bad = |text: &String| (Reason::BadAnnotation, text.clone());
     let mut problems: Vec<_> = interest.problems.iter().map(bad).collect();
+    problems.extend(Files::problem(interest, workload).as_ref().map(bad));
     let over_limit = |why| (Reason::LimitExceeded, format!("This workload is over a limit: {why}"));
     problems.extend(assessment.over_limit.map(over_limit));
     if interest.is_opted_in() {

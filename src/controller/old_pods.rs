@@ -45,7 +45,7 @@ pub(super) fn is_asked(
     match assessment.covering().map(|progress| progress.remedy.replacer) {
         Some(Replacer::NewTemplate) => true,
         Some(Replacer::Controller) => !is_dropped,
-        Some(Replacer::Lull) | None => restart_at.is_some() && !is_dropped,
+        Some(Replacer::Lull | Replacer::Nobody) | None => restart_at.is_some() && !is_dropped,
     }
 }
 

@@ -89,8 +89,11 @@ fn goal<'a>(
         (&state.workload, assessment.covering().map(|progress| progress.remedy.replacer));
     let asked = old_pods::is_asked(state, assessment, verdict, now);
     let retries = old_pods::are_left_behind(state, assessment);
+    let reloads = assessment.choice.remedy.is_in_place();
+    let by_pods = Some(if reloads { Replacer::Nobody } else { Replacer::Lull });
     let is_target = |pod: &&Pod| match pod.detached {
         Some(_) => false,
+        None if reloads => pod.current,
         None if workload.pins(pod) => assessment.choice.evicts_by_name(),
         None => (pod.current || retries) && !asked,
     };
@@ -98,7 +101,7 @@ fn goal<'a>(
     match evict::blocker(workload, verdict) {
         _ if old_pods::are_fresh_again(assessment, verdict) => (Goal::Withdraw, Vec::new()),
         _ if verdict.stale().next().is_none() => (Goal::Confirm, targets),
-        _ if !targets.is_empty() && covering == Some(Replacer::Lull) => (Goal::Continue, targets),
+        _ if !targets.is_empty() && covering == by_pods => (Goal::Continue, targets),
         _ if !targets.is_empty() => (Goal::Begin, targets),
         Some(pod) if covering.is_some() => (Goal::UnblockOwn, vec![pod]),
         Some(pod) => (Goal::Unblock, vec![pod]),
@@ -137,7 +140,9 @@ fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFres
     })
 }
 
-fn read_pods(&Case { state, verdict, assessment: &Assessment { choice, .. }, .. }: &Case<'_>) -> Read {
+fn read_pods(
+    &Case { state, verdict, assessment: &Assessment { restart: choice, .. }, .. }: &Case<'_>,
+) -> Read {
     // A write to a pod has no precondition on the template, so lull's copy of that must not be old.
     // An operator's object shows whether it has been asked already.
     let reread = choice.remedy.replacer == Replacer::Lull

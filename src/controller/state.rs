@@ -216,7 +216,7 @@ impl WorkloadState {
                 // A container may have started on a node's cache at any time until that had caught up.
                 let mut caught_up =
                     assessment.intervals.iter().filter_map(|it| Some(it.cached_until?.next_second()));
-                snapshot.basis.seq >= assessment.latest
+                !snapshot.basis.is_overtaken(assessment)
                     && now < snapshot.expiry(&self.workload, assessment)
                     && !caught_up.any(|at| snapshot.at < at && at <= now)
             }

@@ -9,9 +9,10 @@ use super::holds::{self, deploys};
 use super::state::WorkloadState;
 use crate::model::{
     Changed, Condition, ConfigStatus, Failed, Freshness, Held, Holding, LastRestart, Moment, NamespaceId,
-    ROLLOUT, Requested, Restart, StatusSpec, Summary, Time, Trouble, WaitsFor, WorkloadId, list,
+    RELOAD, ROLLOUT, Requested, Restart, StatusSpec, Summary, Time, Trouble, WaitsFor, WorkloadId, list,
 };
 use crate::policy::assess::{Assessment, assess};
+use crate::policy::intervals::StaleInterval;
 use crate::policy::reads;
 use crate::protocol::Resource;
 
@@ -84,7 +85,9 @@ fn summary(state: &WorkloadState, assessment: &Assessment<'_>) -> Summary {
         () if assessment.over_limit.is_some() => Freshness::Ignored,
         () if assessment.stuck().is_some() => Freshness::Stuck,
         () if assessment.has_doubt() && !is_covered => Freshness::Stale,
+        () if assessment.is_reloading() => Freshness::Reloading,
         () if restart.is_some_and(Restart::is_open) => Freshness::Restarting,
+        () if record.is_unverified(workload.template.digest) => Freshness::Unverified,
         () => Freshness::Fresh,
     };
     let changes = || assessment.subscriptions.iter().filter_map(|it| it.latest_change());
@@ -102,21 +105,22 @@ fn summary(state: &WorkloadState, assessment: &Assessment<'_>) -> Summary {
             reason,
             config_changed: changes().any(|change| restart.is_some_and(|it| change.seq > it.seq)),
         }),
-        strategy: assessment.choice.remedy.name.into(),
-        strategy_reason: assessment.choice.why.into(),
+        strategy: assessment.restart.remedy.name.into(),
+        strategy_reason: assessment.restart.why.into(),
         last_change: changes().map(|change| Moment(change.at())).max(),
         known_from: assessment.unknown_before(workload, record).map(Moment),
         ..Summary::default()
     };
-    if matches!(freshness, Freshness::Fresh | Freshness::Ignored) {
+    if matches!(freshness, Freshness::Fresh | Freshness::Unverified | Freshness::Ignored) {
         return settled;
     }
     let pending = record.pending.as_ref();
     let causes = pending.map(|it| &it.causes).filter(|it| !it.is_empty()).or(restart.map(|it| &it.causes));
     // A restart under way goes through these again and again, and each would cost a write.
-    let is_routine =
-        |held: &&Held| freshness != Freshness::Stale && [ROLLOUT.name, DEBOUNCE.name].contains(&&*held.hold);
-    let ends = assessment.intervals.iter().map(|it| it.until.latest.max(it.cached_until.unwrap_or_default()));
+    let is_routine = |held: &&Held| {
+        freshness != Freshness::Stale && [ROLLOUT.name, RELOAD.name, DEBOUNCE.name].contains(&&*held.hold)
+    };
+    let ends = assessment.intervals.iter().map(StaleInterval::end);
     Summary {
         hold: state.held().filter(|held| !is_routine(held)).map(|held| holding(held, state)),
         since: pending.map(|it| it.since).or(restart.map(|it| it.at)).map(Moment),
@@ -156,6 +160,10 @@ fn conditions(
             Some(from) => format!("No pod is on old config, unless it started before {}", from.0),
             None => "No pod is on old config".into(),
         },
+        Freshness::Unverified => {
+            "Every pod was reloaded in place, some without proof of the new files".into()
+        }
+        Freshness::Reloading => format!("The {} is reloading in place{cause}{hold}", state.id().kind),
         Freshness::Stale => format!("A restart is due{cause}{hold}"),
         Freshness::Restarting => format!("The {} is restarting{cause}{hold}", state.id().kind),
         Freshness::Stuck => {
@@ -175,8 +183,8 @@ fn conditions(
         }
     };
     vec![
-        condition("Ready", &[Freshness::Fresh]),
-        condition("Reconciling", &[Freshness::Stale, Freshness::Restarting]),
+        condition("Ready", &[Freshness::Fresh, Freshness::Unverified]),
+        condition("Reconciling", &[Freshness::Stale, Freshness::Restarting, Freshness::Reloading]),
         condition("Stalled", &[Freshness::Stuck, Freshness::Ignored]),
     ]
 }

@@ -80,8 +80,17 @@ pub struct Read {
     pub keys: Option<Vec<Name>>,
     pub followed: bool,
     pub notes: Vec<String>,
+    /// `None` if a change restarts the workload, whatever the key.
+    #[serde(default, rename = "inPlace", skip_serializing_if = "is_default")]
+    pub in_place: Option<Reloaded>,
     /// The latest changes to those keys, newest first.
     pub history: Vec<Changed>,
+}
+
+/// A change of the source is reloaded in place, unless it is to one of these keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reloaded {
+    pub except: Vec<Name>,
 }
 
 /// Stands for a namespace in the heartbeat, which every tenant can read. Only lull's key links it to the name.
@@ -115,9 +124,11 @@ pub struct StatusSpec {
 #[serde(rename_all = "kebab-case")]
 pub enum Freshness {
     Fresh,
+    Unverified,
     #[default]
     Stale,
     Restarting,
+    Reloading,
     Stuck,
     Ignored,
 }

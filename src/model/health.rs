@@ -13,6 +13,8 @@ use super::time::Time;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantArray)]
 pub enum Symptom {
     // The gravest comes first.
+    /// The app has answered a reload in place with an error.
+    ReloadRefused,
     CrashLoopBackOff,
     CreateContainerConfigError,
     CreateContainerError,
@@ -73,6 +75,7 @@ impl fmt::Display for Trouble {
             write!(f, "container {container} of ")?;
         }
         match self.reason.parse() {
+            Ok(Symptom::ReloadRefused) => write!(f, "pod {pod} has refused the new config"),
             Ok(Symptom::NotReady) => write!(f, "pod {pod} is not ready"),
             Ok(Symptom::Restarted) => write!(f, "pod {pod} has restarted"),
             Ok(Symptom::Unschedulable) => write!(f, "pod {pod} is Unschedulable"),

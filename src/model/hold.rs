@@ -45,6 +45,18 @@ pub(crate) const ROLLOUT: Hold = Hold::new(
     Reported::IfStuck,
     "it is fresh when the old pods have been replaced",
 );
+pub(crate) const RELOAD: Hold = Hold::new(
+    "reload",
+    WaitsFor::Pods,
+    Reported::IfStuck,
+    "it is done when every pod has been reloaded in place",
+);
+pub(crate) const REFUSED: Hold = Hold::new(
+    "reload-refused",
+    WaitsFor::Pods,
+    Reported::Never,
+    "nothing, until the config is corrected; the app's own log says what is wrong with it",
+);
 pub(crate) const MANUAL: Hold = Hold::new(
     "manual",
     WaitsFor::Event,

@@ -53,6 +53,9 @@ pub struct Pending {
     /// The config that people have been told about in `notify` or `approve` mode. An approval quotes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub announced: Option<Digest>,
+    /// The API server has refused the annotation by which a pod is reloaded in place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untouchable: bool,
 }
 
 /// What a pending workload waits for.
@@ -216,11 +219,19 @@ pub struct WorkloadRecord {
     pub trouble: Option<Trouble>,
     #[serde(skip_serializing_if = "is_default")]
     pub request: Option<Request>,
+    /// The template of which some pod was reloaded in place without proof.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unverified: Option<Digest>,
 }
 
 impl WorkloadRecord {
     pub(crate) fn blank(uid: &Name) -> Self {
         Self { uid: uid.clone(), ..Self::default() }
+    }
+
+    /// Whether a pod of this template was last found to be reloaded without proof.
+    pub(crate) fn is_unverified(&self, template: Digest) -> bool {
+        self.unverified == Some(template)
     }
 
     /// Whether `lull restart` has asked for a restart that has yet to begin.

@@ -34,6 +34,8 @@ pub enum Reason {
     RestartUndone,
     RestartWithdrawn,
     NamespaceUnreadable,
+    ReloadedInPlace,
+    CannotReloadInPlace,
 }
 
 impl Reason {
@@ -41,6 +43,7 @@ impl Reason {
         !matches!(
             self,
             Self::Reloaded
+                | Self::ReloadedInPlace
                 | Self::RestartHeld
                 | Self::StalePodRemoved
                 | Self::Recovered
@@ -53,6 +56,7 @@ impl Reason {
         matches!(
             self,
             Self::Reloaded
+                | Self::ReloadedInPlace
                 | Self::RolloutStuck
                 | Self::Recovered
                 | Self::RestartUndone

@@ -1,11 +1,13 @@
 //! A pod, cut down to what staleness and eviction need.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::common::Name;
 use super::health::Fault;
+use super::reload::{Note, Reach};
 use super::time::{NodeTime, Time};
 
 /// The label on a pod that lull has taken out of its ReplicaSet. Its value is the Deployment's UID.
@@ -50,6 +52,9 @@ pub struct Pod {
     pub detached: Option<Detached>,
     /// It has the annotation or label that asks its operator to replace it.
     pub marked: bool,
+    /// What lull has done to reload it in place, if anything.
+    pub note: Option<Box<Note>>,
+    pub reach: Arc<Reach>,
 }
 
 /// Which of a workload's pods existed when a write took effect, from a list as of that write's resourceVersion.
@@ -101,12 +106,17 @@ impl Step {
 impl Pod {
     /// Whether it has been ready for `min_ready`.
     pub fn is_available(&self, min_ready: Duration, now: Time) -> bool {
+        !self.terminating
+            && self.ready_at().is_some_and(|since| min_ready.is_zero() || since + min_ready <= now)
+    }
+
+    /// Since when it has been ready, on the API server's clock as far as that can be told.
+    pub(crate) fn ready_at(&self) -> Option<Time> {
         // A time outside the pod's life comes from a wrong clock, and the report of it is then all there is to go by.
-        let since = self.ready_since.map(NodeTime::at_face_value).map(|since| match self.reported {
+        self.ready_since.map(NodeTime::at_face_value).map(|since| match self.reported {
             Some(reported) if since < self.created || since > reported => reported,
             _ => since,
-        });
-        !self.terminating && since.is_some_and(|since| min_ready.is_zero() || since + min_ready <= now)
+        })
     }
 
     /// The latest second in which one of its containers can have started. `None` while one has yet to.

@@ -206,6 +206,9 @@ pub struct Settings {
     /// Read it through [`Self::publishes`]. A lull that does not know the field publishes nothing.
     #[serde(default)]
     pub config_status: bool,
+    /// A reload in place may go through `pods/proxy`, and through `pods/exec`.
+    pub in_place_http: bool,
+    pub in_place_exec: bool,
     pub keys: AnnotationKeys,
     pub scope: Scope,
 }
@@ -233,6 +236,8 @@ impl Default for Settings {
             reload_on_delete: false,
             webhook_only: false,
             config_status: true,
+            in_place_http: false,
+            in_place_exec: false,
             keys: AnnotationKeys::default(),
             scope: Scope::default(),
         }

@@ -1,11 +1,13 @@
 //! A pod template, cut down to what it reads and what tells it from other templates.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::annotations::Annotations;
 use super::common::Name;
 use super::digest::Digest;
 use super::id::{SourceId, SourceKind};
+use super::layout::Route;
 use super::time::Time;
 
 /// What one container reads of one source.
@@ -44,6 +46,8 @@ pub struct Reference {
 pub struct Template {
     pub annotations: Annotations,
     pub references: Vec<Reference>,
+    /// `None` unless it or its workload has `lull.dev/in-place`.
+    pub routes: Option<Arc<[Route]>>,
     pub first_container: Name,
     /// Tells templates apart.
     pub digest: Digest,

@@ -12,6 +12,9 @@ pub const MODE: &str = "lull.dev/mode";
 pub const APPROVED: &str = "lull.dev/approved";
 pub const SOAK: &str = "lull.dev/soak";
 pub const CANARY: &str = "lull.dev/canary";
+pub const IN_PLACE: &str = "lull.dev/in-place";
+pub const IN_PLACE_VOLUMES: &str = "lull.dev/in-place-volumes";
+pub const IN_PLACE_CONTAINER: &str = "lull.dev/in-place-container";
 /// Written by `lull restart`, and removed once its restart has begun.
 pub const RESTART: &str = "lull.dev/restart";
 pub const FREEZE: &str = "lull.dev/freeze";
@@ -22,7 +25,19 @@ pub const STAGED: &str = "lull.dev/staged";
 pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 
 /// The settings of a workload, which count on its pod template too.
-pub const SETTINGS: [&str; 8] = [DEBOUNCE, MAX_HOLD, STRATEGY, AFTER, WINDOW, MODE, SOAK, CANARY];
+pub const SETTINGS: [&str; 11] = [
+    DEBOUNCE,
+    MAX_HOLD,
+    STRATEGY,
+    AFTER,
+    WINDOW,
+    MODE,
+    SOAK,
+    CANARY,
+    IN_PLACE,
+    IN_PLACE_VOLUMES,
+    IN_PLACE_CONTAINER,
+];
 
 /// Go's `strconv.ParseBool`.
 pub fn go_bool(text: &str) -> Option<bool> {

@@ -4,11 +4,14 @@
 use std::time::Duration;
 
 use super::health::Checkup;
+use super::in_place::files::Files;
+use super::in_place::outlook::{self, Obstacle, Outlook};
+use super::in_place::setting::How;
 use super::interest::Interest;
 use super::intervals::StaleInterval;
 use super::progress::{Progress, Terms};
-use super::remedy::{Choice, Observed, Wishes, template};
-use super::staleness::{Evidence, Verdict};
+use super::remedy::{Choice, Observed, Wishes, in_place, template};
+use super::staleness::{Evidence, Reloads, Verdict};
 use super::subscription::{Sources, Subscription, TooManySources};
 use super::{intervals, remedy, subscription};
 use crate::model::{
@@ -67,18 +70,27 @@ pub(crate) struct Assessment<'a> {
     pub has_detached: bool,
     pub versions_agree: bool,
     /// How it would be restarted.
+    pub restart: Choice,
+    /// That, or a reload in place if one would do for its stale pods.
     pub choice: Choice,
+    /// `None` unless it asks for reloads in place.
+    pub outlook: Option<Outlook>,
 }
 
 pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assessment<'a> {
     let &Facts { settings, workload, interest, stamp, record, has_detached, versions_agree, now, .. } = facts;
     let found = subscription::subscriptions(&workload.id, interest, &workload.template, sources);
     let (over_limit, subscriptions) = (found.as_ref().err().copied(), found.unwrap_or_default());
+    let files = Files::of(interest, workload).and_then(Result::ok);
     let intervals_since = |verified| -> (ChangeSeq, Vec<_>) {
         let through = intervals::verified_through(verified, &subscriptions, workload.id.kind);
-        let of = |it: &Subscription<'_>| match it.annotations.synced && workload.mounts_for_each_run() {
-            true => intervals::of_edits(it, through),
-            false => intervals::of(it, through, settings),
+        let of = |it: &Subscription<'_>| {
+            let mut found = match it.annotations.synced && workload.mounts_for_each_run() {
+                true => intervals::of_edits(it, through),
+                false => intervals::of(it, through, settings),
+            };
+            files.iter().for_each(|files| found.iter_mut().for_each(|own| own.taken = files.taken(it, own)));
+            found
         };
         let mut found: Vec<_> = subscriptions.iter().flat_map(of).collect();
         for interval in found.iter_mut().filter(|it| !it.mounted_later.is_empty()) {
@@ -125,9 +137,13 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
     let trouble = trouble(facts, progress.as_ref(), is_fresh);
     let overrides = &interest.overrides;
     let strategy = overrides.strategy.unwrap_or(settings.strategy);
-    let choice = remedy::choose(&Wishes { workload, overrides, strategy, reverts });
+    let restart = remedy::choose(&Wishes { workload, overrides, strategy, reverts });
     let marked = progress.as_ref().map(|it| &it.restart).filter(|restart| template::shows(restart, workload));
     let (marked_for, marked_at) = marked.map(|restart| (restart.seq, restart.at)).unwrap_or_default();
+    let reloads = files.as_ref().map(|files| Reloads {
+        config: files.digest(&subscriptions),
+        watches: files.setting.how == How::Watch,
+    });
     let evidence = Evidence {
         template: stamp,
         marked_for,
@@ -135,9 +151,10 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         earlier_pods: &record.earlier_pods,
         versions_agree,
         requested,
+        reloads,
     };
     let verdict = judged_pods(facts).map(|pods| Verdict::judge(pods, &intervals, &evidence));
-    Assessment {
+    let assessment = Assessment {
         subscriptions,
         over_limit,
         progress,
@@ -152,7 +169,13 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         verdict,
         has_detached,
         versions_agree,
-        choice,
+        restart,
+        choice: restart,
+        outlook: None,
+    };
+    match files.zip(reloads) {
+        Some((files, reloads)) => assessment.with_reloads(files, reloads, facts),
+        None => assessment,
     }
 }
 
@@ -249,6 +272,49 @@ fn judged_pods(&Facts { workload, stamp, pods, .. }: &Facts<'_>) -> Option<Vec<P
 }
 
 impl Assessment<'_> {
+    /// Chooses a reload in place, if that would make every pod of the current revision fresh.
+    fn with_reloads(self, files: Files, reloads: Reloads, facts: &Facts<'_>) -> Self {
+        let &Facts { settings, record, now, .. } = facts;
+        let open = self.progress.as_ref().filter(|it| it.restart.is_open());
+        let own = open.filter(|it| self.covered && it.remedy.is_in_place()).map(|it| &it.restart);
+        let mut outlook = Outlook {
+            files,
+            reloads,
+            from: outlook::after_all(&self.intervals),
+            proves: settings.in_place_exec,
+            began: own.map(|it| it.at),
+            was_refused: own.is_some_and(|it| it.failed)
+                && self.trouble.iter().any(|it| it.is(Symptom::ReloadRefused)),
+            obstacle: None,
+        };
+        let Some(verdict) = self.verdict.as_ref().filter(|it| it.stale().any(|pod| pod.current)) else {
+            return Self { outlook: Some(outlook), ..self };
+        };
+        outlook.obstacle = if self.requested().is_some() {
+            Some(Obstacle::expected("`lull restart` has asked for new pods"))
+        } else if self.has_detached || open.is_some_and(|it| !it.remedy.is_in_place()) {
+            Some(Obstacle::expected("a restart is under way already"))
+        } else {
+            let is_untouchable = record.pending.as_ref().is_some_and(|it| it.untouchable);
+            outlook::fixed_change(verdict)
+                .or_else(|| outlook.files.setting.lacking_right(settings).map(Obstacle::fault))
+                .or_else(|| {
+                    is_untouchable
+                        .then(|| Obstacle::fault("the API server refuses lull's annotation on its pods"))
+                })
+                .or_else(|| outlook.obstacle_among(verdict, now))
+        };
+        let reload =
+            Choice { remedy: &in_place::REMEDY, why: "its lull.dev/in-place asks for it", ..self.restart };
+        let choice = if outlook.obstacle.is_some() { self.restart } else { reload };
+        Self { choice, outlook: Some(outlook), ..self }
+    }
+
+    /// Whether a reload in place has begun, and has yet to end.
+    pub fn is_reloading(&self) -> bool {
+        self.progress.as_ref().is_some_and(|it| it.remedy.is_in_place() && it.restart.is_open())
+    }
+
     /// Whether some pod could be stale. If not, none has to be read.
     pub fn has_doubt(&self) -> bool {
         !self.intervals.is_empty() || self.has_detached || self.requested().is_some()
@@ -256,8 +322,12 @@ impl Assessment<'_> {
 
     /// A pod that started before this time is unknown: it may have missed a write of which lull has no history. That
     /// causes no restart.
-    pub fn known_from(&self) -> Option<Time> {
-        let existing = self.subscriptions.iter().filter(|it| !it.history.deleted);
+    /// A pod that was `reloaded` with proof has today's files, whenever it started.
+    pub fn known_from(&self, reloaded: bool) -> Option<Time> {
+        let files = self.outlook.as_ref().filter(|_| reloaded).map(|it| &it.files);
+        let takes_start =
+            |it: &&Subscription<'_>| files.is_none_or(|files| files.why_restart(it, None).is_some());
+        let existing = self.subscriptions.iter().filter(|it| !it.history.deleted).filter(takes_start);
         // The CSI driver's versions are rewritten by each pod that mounts them, so their time says nothing.
         let dated = existing.filter(|it| it.id.kind != SourceKind::SecretProviderClass);
         dated.filter_map(|it| it.history.known_from()).max()
@@ -272,7 +342,7 @@ impl Assessment<'_> {
         };
         let oldest =
             record.restart.as_ref().filter(replaced_all).map_or(workload.created, |it| it.at.floor());
-        self.known_from().filter(|from| workload.id.kind.pods.is_some() && oldest < *from)
+        self.known_from(false).filter(|from| workload.id.kind.pods.is_some() && oldest < *from)
     }
 
     /// When lull saw a request by `lull restart` whose pods have not all been replaced.

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use crate::model::{Fault, Pod, Restart, Symptom, Time, Trouble};
+use crate::model::{Fault, Pod, Restart, Symptom, Time, Trouble, Visited};
 
 /// How often pods are read while something may be about to go wrong, and how often once that has lasted.
 const SOON: Duration = Duration::from_secs(5);
 const LATER: Duration = Duration::from_secs(15);
 const LASTED: Duration = Duration::from_secs(120);
+
+/// A pod that is still unready this long after its reload in place has been broken by it.
+const AFTER_RELOAD: Duration = Duration::from_secs(30);
 
 /// A workload's pods at one time.
 #[derive(Clone, Copy)]
@@ -28,11 +31,17 @@ pub(super) fn next_read_in_soak(since: Time, end: Time, last: Option<Checkup<'_>
 }
 
 impl Checkup<'_> {
-    /// The gravest fault among the pods that a restart has made.
+    /// The gravest fault among the pods that a restart has made, or a reload has visited.
     fn gravest(&self, restart: &Restart, fault: impl Fn(&Pod) -> Option<Fault>) -> Option<Trouble> {
         // A restart with no marker also replaces the stable pods beside a canary.
         let is_own = |pod: &Pod| pod.current || (restart.patch.is_none() && pod.detached.is_none());
-        let is_new = |pod: &&Pod| is_own(pod) && !pod.terminating && pod.created >= restart.at.floor();
+        let is_visited = |pod: &Pod| {
+            let note = pod.note.as_ref().filter(|note| note.at >= restart.at);
+            note.is_some_and(|note| note.serving || matches!(note.visited, Visited::Refused(_)))
+        };
+        let is_new = |pod: &&Pod| {
+            is_own(pod) && !pod.terminating && (pod.created >= restart.at.floor() || is_visited(pod))
+        };
         let faults = self.pods.iter().filter(is_new).filter_map(|pod| Some((fault(pod)?, &pod.name)));
         let (Fault { symptom, container }, pod) = faults.min()?;
         Some(Trouble {
@@ -50,9 +59,16 @@ impl Checkup<'_> {
         new.count().try_into().unwrap_or(u32::MAX - 1)
     }
 
-    /// A new pod that crash-loops or cannot be configured.
+    /// A new pod that crash-loops or cannot be configured, or one that has refused a reload or been broken by it.
     pub(super) fn fatal(&self, restart: &Restart) -> Option<Trouble> {
-        self.gravest(restart, |pod| pod.fault.clone().filter(|fault| fault.symptom.is_fatal()))
+        self.gravest(restart, |pod| {
+            let by_reload =
+                pod.note.as_ref().filter(|note| note.at >= restart.at).and_then(|note| match note.visited {
+                    Visited::Refused(_) => Some(Fault { symptom: Symptom::ReloadRefused, container: None }),
+                    _ => unready(pod).filter(|_| note.called.is_some() && note.at + AFTER_RELOAD <= self.at),
+                });
+            by_reload.or_else(|| pod.fault.clone().filter(|fault| fault.symptom.is_fatal()))
+        })
     }
 
     /// A new pod that is not ready.

@@ -31,6 +31,28 @@ pub struct StaleInterval {
     /// The change that made this version differ from today's, and the keys in which it does.
     pub change: Change,
     pub keys: BTreeSet<Name>,
+    pub taken: Taken,
+}
+
+/// When a pod takes in the keys of an interval. It can be both, for one key or for several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Taken {
+    /// Some only when a container starts, for this reason.
+    pub at_start: Option<&'static str>,
+    /// Some again at each reload in place.
+    pub by_reload: bool,
+}
+
+impl Taken {
+    pub const AT_START: Self =
+        Self { at_start: Some("the workload does not reload in place"), by_reload: false };
+}
+
+impl StaleInterval {
+    /// The last second in which some node may have served its version.
+    pub fn end(&self) -> Time {
+        self.until.latest.max(self.cached_until.unwrap_or_default())
+    }
 }
 
 /// The change up to which none matters to a workload any more.
@@ -102,6 +124,7 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
                 mounted_early: pods_ahead(&history.past[index.saturating_sub(1)..index]),
                 change: Change { seq: change.latest_seq().max(end.latest_seq()), ..change.clone() },
                 keys,
+                taken: Taken::AT_START,
             });
         }
     }
@@ -131,6 +154,7 @@ pub(crate) fn of_edits(subscription: &Subscription<'_>, verified: ChangeSeq) -> 
             mounted_early: Vec::new(),
             change: Change { seq: end.latest_seq(), ..end.clone() },
             keys: keys.into_iter().cloned().collect(),
+            taken: Taken::AT_START,
         })
     };
     subscription.changes().filter(is_open).filter_map(interval).collect()

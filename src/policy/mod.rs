@@ -7,6 +7,7 @@ pub mod duration;
 pub(crate) mod flagger;
 pub mod freeze;
 pub(crate) mod health;
+pub mod in_place;
 pub mod interest;
 pub mod intervals;
 pub mod near_miss;

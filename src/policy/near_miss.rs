@@ -55,6 +55,11 @@ fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
         Value::Other,
         vec![annotation::DEBOUNCE, annotation::MAX_HOLD, annotation::STRATEGY, annotation::AFTER],
     );
+    add(
+        &[Workload, Template],
+        Value::Other,
+        vec![annotation::IN_PLACE, annotation::IN_PLACE_VOLUMES, annotation::IN_PLACE_CONTAINER],
+    );
     add(&[Workload, Template], Value::GoBool, vec![annotation::CANARY]);
     add(&[Workload, Template, Source], Value::Other, vec![annotation::SOAK]);
     add(&[Workload, Template, Namespace], Value::Other, vec![annotation::WINDOW, annotation::MODE]);

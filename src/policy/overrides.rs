@@ -1,5 +1,6 @@
 //! The annotations that say how and when to restart, on a workload, its namespace or a source.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use strum::VariantArray;
@@ -9,6 +10,7 @@ use super::annotation::{
     STRATEGY, WINDOW, go_bool, items, one_of,
 };
 use super::freeze::Freeze;
+use super::in_place::setting::InPlace;
 use super::window::Window;
 use super::{duration, near_miss};
 use crate::model::{
@@ -89,6 +91,7 @@ pub struct Overrides {
     pub policy: RestartPolicy,
     pub soak: Option<Duration>,
     pub canary: bool,
+    pub in_place: Option<Arc<InPlace>>,
     /// The time that names a request by `lull restart`.
     pub request: Option<Time>,
 }
@@ -143,6 +146,11 @@ impl Overrides {
             policy,
             soak: read(SOAK, annotations, problems, duration::parse),
             canary: annotations.get(CANARY).and_then(go_bool) == Some(true),
+            in_place: InPlace::parse(annotations)
+                .map_err(|why| problems.push(why))
+                .ok()
+                .flatten()
+                .map(Arc::new),
             request: read(RESTART, annotations, problems, request),
         }
     }

@@ -16,6 +16,9 @@ const AFTER_CRASH_LOOP: Duration = Duration::from_secs(30);
 /// A workload that has had no pod available for this long, soon after its restart, has been taken down by it.
 const DOWN: Duration = Duration::from_secs(30);
 
+/// A reload in place bounds its own waits, of which some are longer than a workload's deadline may be.
+const RELOAD_DEADLINE: Duration = Duration::from_secs(300);
+
 /// What a restart is judged by, beside the workload's own status.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms<'a> {
@@ -60,6 +63,9 @@ impl Progress {
         let mut restart =
             template::unrecorded(recorded, observed, terms.deadline).or_else(|| recorded.cloned())?;
         let remedy = remedy::find(&restart.method)?;
+        if remedy.is_in_place() && restart.is_open() {
+            terms.deadline = terms.deadline.max(RELOAD_DEADLINE);
+        }
         if keyed {
             adopt_spelling(&mut restart, workload);
         }

@@ -1,10 +1,13 @@
 //! Describes the sources of a workload for people: the keys that it reads, and their latest changes.
 
+use std::collections::BTreeSet;
+
+use super::in_place::files::Files;
 use super::interest::Interest;
 use super::subscription::{Sources, Subscription};
 use crate::model::{
-    Changed, Content, Event, Moment, Read, Reference, Settings, SourceAnnotations, SourceKind, Use, Version,
-    Workload, WorkloadId, limits, list, span,
+    Changed, Content, Event, Moment, Read, Reference, Reloaded, Settings, SourceAnnotations, SourceKind, Use,
+    Version, Workload, WorkloadId, limits, list, span,
 };
 
 /// The sources that it follows, and then the others that its template refers to.
@@ -20,10 +23,34 @@ pub(crate) fn of(
     };
     let others = workload.template.references.iter().filter(|reference| !is_followed(reference));
     let others = others.map(|it| of_unfollowed(&workload.id, it, interest, sources, settings));
-    followed.iter().map(|it| of_followed(it, settings)).chain(others).collect()
+    let files = Files::of(interest, workload).and_then(Result::ok);
+    let files = files.filter(|files| files.setting.lacking_right(settings).is_none());
+    followed.iter().map(|it| of_followed(it, files.as_ref(), settings)).chain(others).collect()
 }
 
-fn of_followed(subscription: &Subscription<'_>, settings: &Settings) -> Read {
+/// Which keys of a source are reloaded in place, with a note that says so, and why the others are not.
+fn reloaded(subscription: &Subscription<'_>, files: &Files) -> (Option<Reloaded>, String) {
+    let Some(why) = files.why_restart(subscription, None) else {
+        return (Some(Reloaded::default()), "reloaded in place".into());
+    };
+    let named =
+        subscription.uses.iter().flat_map(|usage| &usage.keys).filter(|key| subscription.reads_key(key));
+    let keys: BTreeSet<_> = subscription.config().map(|(key, _)| key).chain(named).collect();
+    let fixed: Vec<_> =
+        keys.iter().filter_map(|key| Some((*key, files.why_restart(subscription, Some(key))?))).collect();
+    if fixed.len() == keys.len() {
+        return (None, format!("takes a restart, since {why}"));
+    }
+    let notes = Vec::from_iter(fixed.iter().map(|(key, why)| format!("{key} ({why})")));
+    let note = if notes.is_empty() { String::new() } else { format!(", except {}", list(&notes)) };
+    (
+        Some(Reloaded { except: fixed.into_iter().map(|(key, _)| key.clone()).collect() }),
+        format!("reloaded in place{note}"),
+    )
+}
+
+fn of_followed(subscription: &Subscription<'_>, files: Option<&Files>, settings: &Settings) -> Read {
+    let (in_place, note) = files.map(|files| reloaded(subscription, files)).unzip();
     let Subscription { id, history, annotations, uses, .. } = subscription;
     let notes = [
         history.deleted.then(|| "deleted".into()),
@@ -31,6 +58,7 @@ fn of_followed(subscription: &Subscription<'_>, settings: &Settings) -> Read {
         annotations.soak.map(|soak| format!("soak {}", span(soak))),
         (!annotations.ignore_keys.is_empty())
             .then(|| format!("ignores {}", annotations.ignore_keys.join(", "))),
+        note,
     ];
     let changed = |(index, Version { content, end }): (usize, &Version)| {
         let keys: Vec<_> = history
@@ -56,6 +84,7 @@ fn of_followed(subscription: &Subscription<'_>, settings: &Settings) -> Read {
         keys: Use::keys_of(uses).map(Vec::from_iter),
         followed: true,
         notes: notes.into_iter().flatten().collect(),
+        in_place: in_place.flatten(),
         history: touching.into_iter().rev().take(limits::CHANGES_SHOWN).map(changed).collect(),
     }
 }
@@ -91,6 +120,7 @@ fn of_unfollowed(
         keys: Use::keys_of(&reference.uses).map(Vec::from_iter),
         followed: false,
         notes: vec![why],
+        in_place: None,
         history: Vec::new(),
     }
 }

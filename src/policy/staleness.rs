@@ -1,12 +1,13 @@
 //! The rule. A pod may have read its config at any time from its creation to the latest start of one of its
-//! containers. It is stale if that time overlaps a [`StaleInterval`]. [`Evidence::clears`] is the whole comparison.
+//! containers, and a reload in place moves that time for the keys that it brings. It is stale if that time overlaps a
+//! [`StaleInterval`]. [`Evidence::clears`] is the whole comparison.
 
 use std::collections::BTreeSet;
 
 use strum::Display;
 
 use super::intervals::StaleInterval;
-use crate::model::{Bounds, ChangeSeq, Pod, PodsAtWrite, TemplateStamp, Time};
+use crate::model::{Bounds, ChangeSeq, Digest, Key, Note, Pod, PodsAtWrite, TemplateStamp, Time};
 
 /// What shows that a pod did not read the version of an interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -17,6 +18,8 @@ pub enum Proof {
     CreatedAfter,
     #[strum(to_string = "it mounted the new version from its start")]
     Mounted,
+    #[strum(to_string = "it was reloaded in place after the change")]
+    Reloaded,
     // The rest decide a tie, where the clocks cannot.
     #[strum(to_string = "it was last written before the change")]
     WrittenBefore,
@@ -26,6 +29,27 @@ pub enum Proof {
     Marker,
     #[strum(to_string = "it did not exist yet when the change was written")]
     NotYetListed,
+}
+
+/// What a workload that reloads in place should have loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct Reloads {
+    /// Stands for today's content of its files.
+    pub config: Digest,
+    /// The app reads a file whenever it changes, called or not.
+    pub watches: bool,
+}
+
+impl Reloads {
+    /// What the note on this pod has to say.
+    pub fn digest_for(&self, pod: &Pod) -> Digest {
+        Key::new(&[0; Key::LENGTH]).hasher("note").part(self.config.0.to_be_bytes()).part(&*pod.uid).finish()
+    }
+
+    /// A pod's note, if that is about the content that the files have today.
+    pub fn note<'a>(&self, pod: &'a Pod) -> Option<&'a Note> {
+        pod.note.as_deref().filter(|note| note.config == self.digest_for(pod))
+    }
 }
 
 /// What is known beside the pod itself.
@@ -41,19 +65,43 @@ pub struct Evidence<'a> {
     pub versions_agree: bool,
     /// `lull restart` has asked for every pod that existed by then to be replaced.
     pub requested: Option<Time>,
+    pub reloads: Option<Reloads>,
 }
 
 impl Evidence<'_> {
     /// `None` means that the pod may have read the version of the interval.
     pub fn clears(&self, pod: &Pod, interval: &StaleInterval) -> Option<Proof> {
+        let at_start = interval.taken.at_start.map(|_| self.clears_start(pod, interval));
+        let by_reload = interval.taken.by_reload.then(|| self.clears_files(pod, interval));
+        at_start
+            .into_iter()
+            .chain(by_reload)
+            .try_fold(Proof::StartedBefore, |most, proof| Some(most.max(proof?)))
+    }
+
+    /// The same for what a container takes only at its start.
+    fn clears_start(&self, pod: &Pod, interval: &StaleInterval) -> Option<Proof> {
         if interval.mounted_later.contains(&pod.uid) {
             return Some(Proof::Mounted);
         }
-        interval
-            .from
-            .filter(|_| !interval.mounted_early.contains(&pod.uid))
+        // Without the setting, nobody knows which keys an earlier reload has brought.
+        let from = interval.from.filter(|from| self.reloads.is_some() || was_not_called_since(pod, from));
+        from.filter(|_| !interval.mounted_early.contains(&pod.uid))
             .and_then(|from| self.started_before(pod, from))
             .or_else(|| self.created_after(pod, interval))
+    }
+
+    /// The same for files that the app reads again.
+    fn clears_files(&self, pod: &Pod, interval: &StaleInterval) -> Option<Proof> {
+        let reloads = self.reloads?;
+        if reloads
+            .note(pod)
+            .is_some_and(|note| note.is_finished() && note.since >= interval.end().next_second())
+        {
+            return Some(Proof::Reloaded);
+        }
+        let from = interval.from.filter(|from| !reloads.watches && was_not_called_since(pod, from));
+        from.and_then(|from| self.started_before(pod, from)).or_else(|| self.created_after(pod, interval))
     }
 
     fn started_before(&self, pod: &Pod, from: Bounds) -> Option<Proof> {
@@ -111,11 +159,17 @@ impl Evidence<'_> {
     }
 }
 
+fn was_not_called_since(pod: &Pod, from: &Bounds) -> bool {
+    pod.note.as_ref().is_none_or(|note| note.read_by() < from.earliest)
+}
+
 /// A pod with what the rule says of it.
 #[derive(Clone, Debug, Default)]
 pub struct Judged {
     pub pod: Pod,
     pub stale: bool,
+    /// No reload in place would make it fresh.
+    pub needs_start: bool,
     /// It is unready, and may have read a version that no ready pod is known to run on. That version may be what broke it.
     pub suspect: bool,
     /// For a fresh pod, the least obvious of the proofs that it needed.
@@ -153,7 +207,11 @@ impl Verdict {
                     .iter()
                     .filter(|index| pod.ready_since.is_some() && evidence.runs_on(&pod, &intervals[**index])),
             );
-            verdict.pods.push(Judged { pod, stale, suspect: false, proof });
+            let is_fixed =
+                |it: &StaleInterval| it.taken.at_start.is_some() && evidence.clears_start(&pod, it).is_none();
+            let needs_start =
+                stale && (is_to_go || overlaps.iter().any(|index| is_fixed(&intervals[*index])));
+            verdict.pods.push(Judged { pod, stale, needs_start, suspect: false, proof });
             overlapped.extend(&overlaps);
             by_pod.push(overlaps);
         }

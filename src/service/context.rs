@@ -27,7 +27,7 @@ impl Reporter {
         let Notice { workload, reason, message, .. } = &notice;
         if reason.is_warning() {
             tracing::warn!(%workload, %reason, "{message}");
-        } else if *reason != Reason::Reloaded {
+        } else if !matches!(reason, Reason::Reloaded | Reason::ReloadedInPlace) {
             tracing::info!(%workload, %reason, "{message}");
         }
         if let Some((sender, alerts)) = self.alerts.as_ref().filter(|_| reason.is_alert()) {

@@ -29,6 +29,8 @@ pub(super) struct Dispatcher<'a> {
     inspections: Arc<Semaphore>,
     owners: Arc<Semaphore>,
     writers: Arc<Semaphore>,
+    /// A visit waits for an app, which must not keep any restart waiting.
+    visitors: Arc<Semaphore>,
     pub reads: JoinSet<Input>,
     pub writes: JoinSet<Input>,
     pub statuses: JoinSet<Input>,
@@ -38,9 +40,21 @@ pub(super) struct Dispatcher<'a> {
 
 impl<'a> Dispatcher<'a> {
     pub fn new(context: &'a Context, decoder: Decoder, leadership: watch::Receiver<Leadership>) -> Self {
-        let [inspections, owners, writers] = [(); 3].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
+        let [inspections, owners, writers, visitors] = [(); 4].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
         let (reads, writes, statuses, warned) = Default::default();
-        Self { context, decoder, leadership, inspections, owners, writers, reads, writes, statuses, warned }
+        Self {
+            context,
+            decoder,
+            leadership,
+            inspections,
+            owners,
+            writers,
+            visitors,
+            reads,
+            writes,
+            statuses,
+            warned,
+        }
     }
 
     /// With `stopping`, no further request is made.
@@ -112,11 +126,13 @@ impl<'a> Dispatcher<'a> {
             }
             Output::Act { ticket, workload, uid, action, expires } => {
                 let leadership = self.leadership.clone();
-                self.writes.spawn(in_turn(self.writers.clone(), move || async move {
+                let permits =
+                    if matches!(*action, Action::Reload(_)) { &self.visitors } else { &self.writers };
+                self.writes.spawn(in_turn(permits.clone(), move || async move {
                     if dry_run || leadership.borrow().term().is_none() || api.now() > expires {
                         return Input::Acted(workload, ticket, Err(Failure::Expired));
                     }
-                    let result = write::perform(&api, &workload, &uid, &action).await;
+                    let result = write::perform(&api, &decoder, &workload, &uid, &action).await;
                     // The controller waits for none of these, so nothing else tells of a failure.
                     match (&*action, &result) {
                         (Action::LabelRevision { .. }, Err(error)) => {

@@ -10,6 +10,7 @@ mod failing;
 mod flagger;
 mod freezes;
 mod holds;
+mod in_place;
 mod jobs;
 mod kinds;
 mod kit;

@@ -6,7 +6,7 @@ use lull::model::{
     Bounds, Change, Fault, NodeTime, Pod, Sequence, SourceId, SourceKind, Step, Symptom, Time, Workload,
     WorkloadKind,
 };
-use lull::policy::intervals::StaleInterval;
+use lull::policy::intervals::{StaleInterval, Taken};
 use lull::policy::remedy::evict::{self, Eviction};
 use lull::policy::staleness::{Evidence, Verdict};
 use serde_json::{Value, json};
@@ -184,6 +184,7 @@ impl Fleet {
             mounted_early: Vec::new(),
             change: Change { seq: lull::model::ChangeSeq(1), ..Change::default() },
             keys: ["password".into()].into(),
+            taken: Taken::AT_START,
         };
         Verdict::judge(
             self.pods.iter().map(|(_, pod)| pod.clone()).collect(),

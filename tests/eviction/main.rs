@@ -35,7 +35,7 @@ fn a_rollout_has_argos_default_for_max_unavailable() {
 fn a_released_pod_makes_room_under_a_full_quota_only_if_max_unavailable_allows() {
     let kept = Pod { ready_since: Some(NodeTime(Time::default())), ..Pod::default() };
     let detached = Pod { detached: Some(Detached { revision: "a".into(), replicas: 2 }), ..kept.clone() };
-    let pods = [kept, detached.clone()].map(|pod| Judged { pod, stale: true, suspect: false, proof: None });
+    let pods = [kept, detached.clone()].map(|pod| Judged { pod, stale: true, ..Judged::default() });
     let verdict = Verdict { pods: pods.into(), ..Verdict::default() };
     for (refused, unavailable, goes) in [("True", 1, true), ("True", 0, false), ("False", 1, false)] {
         let web = json!({

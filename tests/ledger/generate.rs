@@ -89,7 +89,7 @@ prop_compose! {
         (paused_since, announced) in (option::of(time()), option::of(digest())),
     ) -> Pending {
         let held = held.map(|(hold, detail, since)| Held { hold, detail: detail.to_string(), since });
-        Pending { since, stale_pods, causes, held, paused_since, announced }
+        Pending { since, stale_pods, causes, held, paused_since, announced, untouchable: paused_since.is_some() }
     }
 }
 
@@ -139,7 +139,7 @@ prop_compose! {
     ) -> WorkloadRecord {
         let verified = verified.map(|(seq, read_set_digest)| VerifiedFresh { seq: ChangeSeq(seq), read_set_digest });
         let earlier_pods = lists.into_iter().map(|(version, youngest)| PodsAtWrite { version, youngest }).collect();
-        WorkloadRecord { uid, verified, template, versions_agree: template.is_some(), earlier_pods, pending, restart, pace: Pace { recent, spaced, skipped }, reverts, trouble, request }
+        WorkloadRecord { uid, verified, template, versions_agree: template.is_some(), earlier_pods, pending, restart, pace: Pace { recent, spaced, skipped }, reverts, trouble, request, unverified: template.map(|it| it.digest) }
     }
 }
 

@@ -25,6 +25,10 @@ pub enum Task {
     Kubelet {
         pod: usize,
     },
+    /// The kubelet brings a pod's volumes up to date.
+    Sync {
+        pod: usize,
+    },
     /// A write to a source has passed admission.
     Commit(Admission),
     /// A node's cache of sources is current again.

@@ -1,20 +1,20 @@
 //! The model cluster as lull's cluster layer would present it: decoded objects out, writes with preconditions in.
 
 use lull::model::{
-    Address, Annotations, DeployOwner, Digest, Fault, ManagerTime, Name, NodeTime, PodsAtWrite, Provenance,
-    Reference, Source, SourceAnnotations, SourceId, SourceKind, Spec, Step, Symptom, Template, Time, Tool,
-    ToolWrite, Use, Workload, WorkloadId, WorkloadKind,
+    Address, Annotations, DeployOwner, Digest, Fault, ManagerTime, Name, NodeTime, PodsAtWrite, Port,
+    Provenance, Reach, Reference, Route, Source, SourceAnnotations, SourceId, SourceKind, Spec, Step,
+    Symptom, Template, Time, Tool, ToolWrite, Use, Via, Workload, WorkloadId, WorkloadKind,
 };
 use lull::protocol::{Action, Done, Failure, Inspection, Object, WatchEvent};
 
 use crate::cluster::{Cluster, Event, Phase, Pod};
-use crate::script::{Kind, Read, SOURCES};
+use crate::script::{Kind, Read, Reload, SOURCES};
 use crate::sources::Manager;
 
 pub const NAMESPACE: &str = "shop";
 /// Every run is on a Friday.
 const CLOSED_WINDOW: &str = "Mon 01:00-02:00 UTC";
-const KEYS: [&str; 2] = ["a", "b"];
+pub const KEYS: [&str; 2] = ["a", "b"];
 pub const SOURCE_KINDS: [SourceKind; SOURCES] = [SourceKind::Secret, SourceKind::ConfigMap];
 const SOURCE_NAME: &str = "settings";
 const RELOAD_ANNOTATIONS: [&str; SOURCES] =
@@ -48,6 +48,22 @@ fn reference(kind: SourceKind, read: Read) -> Option<Reference> {
     Some(Reference { kind, name: SOURCE_NAME.into(), uses: vec![usage], container: "main".into() })
 }
 
+fn route(kind: SourceKind, read: Read) -> Option<Route> {
+    let keys = reference(kind, read)?.uses.remove(0).keys;
+    let volume = Via::Volume {
+        name: kind.to_string().into(),
+        container: "main".into(),
+        mount_path: format!("/{kind}").into(),
+    };
+    let items = keys.into_iter().map(|key| (key, Name::default())).collect();
+    Some(Route {
+        kind,
+        source: SOURCE_NAME.into(),
+        items,
+        via: if read.is_volume() { volume } else { Via::Env },
+    })
+}
+
 impl Event {
     pub fn kind(&self) -> Kind {
         match self {
@@ -71,6 +87,12 @@ impl Cluster {
         let window = self.window_is_closed.then_some(("lull.dev/window", CLOSED_WINDOW));
         let token = deployment.request.map(|token| token.timestamp().to_string());
         let request = token.as_deref().map(|token| ("lull.dev/restart", token));
+        let in_place = self.in_place.map(|how| match how {
+            Reload::Watch { .. } => "watch",
+            Reload::Http { .. } => "POST :80/reload",
+            Reload::Signal { .. } => "SIGHUP",
+        });
+        let routes = || (0..SOURCES).filter_map(|at| route(SOURCE_KINDS[at], template.reads[at])).collect();
         let others = deployment.edited.max(deployment.marked);
         Workload {
             id: app_id(app),
@@ -82,6 +104,7 @@ impl Cluster {
                 .chain([("reloader.stakater.com/auto", "true")])
                 .chain(window)
                 .chain(request)
+                .chain(in_place.map(|how| ("lull.dev/in-place", how)))
                 .collect::<Annotations>(),
             provenance: provenance(self.helm.then_some(deployed)),
             fragility: None,
@@ -91,6 +114,7 @@ impl Cluster {
                     .filter_map(|at| reference(SOURCE_KINDS[at], template.reads[at]))
                     .collect(),
                 digest: Digest(base + (marker.unwrap_or(0) << 16)),
+                routes: in_place.map(|_| routes()),
                 base: Digest(base),
                 markers: template.marker.iter().cloned().collect(),
                 written: others.unwrap_or_default().max(deployed),
@@ -194,7 +218,8 @@ impl Cluster {
             last_start: pod.last.map(|start| NodeTime(self.node_time(pod, start.at.time))),
             ready_since: if let Phase::Ready(since) = pod.phase { Some(NodeTime(since)) } else { None },
             reported: pod.reported,
-            fault: (self.crash_loops && pod.phase == Phase::Running && self.is_broken(pod))
+            fault: self
+                .is_crash_looping(pod)
                 .then(|| Fault { symptom: Symptom::CrashLoopBackOff, container: Some("main".into()) }),
             restarted: None,
             terminating: !pod.is_live(),
@@ -202,6 +227,15 @@ impl Cluster {
             revision: pod.detached.is_none().then(|| pod.set.to_string().into()),
             current: pod.detached.is_none() && current == Some(&pod.set),
             detached: pod.detached.clone(),
+            note: pod.note.map(Box::new),
+            reach: Reach {
+                placed: true,
+                running: self.is_running(pod),
+                containers: vec!["main".into()],
+                ports: vec![Port { container: "main".into(), name: None, number: 80 }],
+                ..Reach::default()
+            }
+            .into(),
         };
         let workload = reread.then(|| Box::new(self.workload(app)));
         let birth = |pod: &Pod| (pod.created.time.floor(), pod.number.to_string().into());
@@ -230,6 +264,9 @@ impl Cluster {
                     return Err(Failure::Gone);
                 }
                 !matches!(step, Step::Detach(..)) || step.pod().version == Some(pod.version)
+            }
+            Action::Reload(visits) => {
+                return visits.iter().map(|it| self.admit_visit(it)).reduce(Result::or).expect("a visit");
             }
             Action::ClearAnnotation { value, .. } => Time::parse(value) == self.apps[app].request,
             other => panic!("lull has no reason for {other:?} on a Deployment"),

@@ -4,11 +4,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use lull::model::{Detached, Name, Status, Time, UpdateStyle, Workload};
+use lull::model::{Detached, Name, Note, Status, Time, UpdateStyle, Workload};
 
 use crate::agenda::Agenda;
 use crate::kubelet::Node;
-use crate::script::{App, NODES, Read, SOURCES, Setup};
+use crate::script::{App, NODES, Read, Reload, SOURCES, Setup};
 use crate::sources::Edition;
 
 /// How long the API server can list as of a write. It compacts every five minutes, up to the version of the time before.
@@ -86,9 +86,14 @@ pub struct Pod {
     /// The time of the kubelet's field manager: the second of its last status write, on the API server's clock.
     pub reported: Option<Time>,
     pub phase: Phase,
-    /// What the first start read stays in use, as it does with an init container or a `subPath`.
+    /// What the first start read stays in use, as it does with an init container or a `subPath`, unless the app
+    /// reloads it.
     pub first: Option<Start>,
     pub last: Option<Start>,
+    /// What its volumes hold, and what they held when the app last read them.
+    pub files: Option<Start>,
+    pub loaded: Option<Start>,
+    pub note: Option<Note>,
     pub detached: Option<Detached>,
 }
 
@@ -117,6 +122,9 @@ pub struct Cluster {
     pub source_selector: bool,
     pub reload_on_create: bool,
     pub crash_loops: bool,
+    pub in_place: Option<Reload>,
+    /// Some pod has been on a dead node, or unable to start.
+    pub had_absent_pod: bool,
     pub window_is_closed: bool,
     writes: Vec<Moment>,
     /// Each source's editions. The first is the time before it existed.
@@ -141,6 +149,8 @@ impl Cluster {
             source_selector: setup.source_selector,
             reload_on_create: setup.reload_on_create,
             crash_loops: setup.crash_loops,
+            in_place: setup.in_place,
+            had_absent_pod: false,
             window_is_closed: false,
             writes: Vec::new(),
             sources: [(); SOURCES].map(|()| vec![Edition::default()]),
@@ -166,6 +176,11 @@ impl Cluster {
         let at = Moment { version, time: self.agenda.now };
         self.writes.push(at);
         at
+    }
+
+    /// This instant, in the order of writes.
+    pub fn moment(&self) -> Moment {
+        Moment { time: self.agenda.now, ..self.writes.last().copied().unwrap_or_default() }
     }
 
     /// The pods of an app that existed at a resourceVersion, as a list with `resourceVersionMatch=Exact` names them,

@@ -6,7 +6,7 @@ use lull::model::Time;
 
 use crate::cluster::{Cluster, Pod};
 use crate::promises::{Grounds, Referee};
-use crate::script::{Read, SOURCES};
+use crate::script::{Read, Reload, SOURCES};
 use crate::sources::Edition;
 use crate::watches::Gap;
 
@@ -15,7 +15,7 @@ pub const WRITE_LIMIT: Duration = Duration::from_secs(34);
 /// How far a node's clock may be from the API server's.
 const SKEW: Duration = Duration::from_secs(600);
 /// How long after an outage a kubelet's cache may be behind: its longest backoff, and half as much again.
-const OUTAGE_GRACE: Duration = Duration::from_secs(90);
+pub const OUTAGE_GRACE: Duration = Duration::from_secs(90);
 /// A write this long before an outage may have missed the kubelets.
 const JUST_BEFORE: Duration = Duration::from_secs(5);
 
@@ -137,8 +137,13 @@ impl Evidence<'_> {
         End { latest, version: Some(listed.at.version) }
     }
 
-    /// Whether the pod's containers have all been running since before an edition began.
+    /// Whether the pod's containers have all been running since before an edition began, and read nothing since.
     fn started_before(&self, Beginning { earliest, version }: Beginning) -> bool {
+        let reads_again =
+            self.pod.note.is_some() || matches!(self.cluster.in_place, Some(Reload::Watch { .. }));
+        if reads_again && self.cluster.reloads(self.pod, self.source) {
+            return false;
+        }
         let Some((start, reported)) = self.pod.last.zip(self.pod.reported) else { return false };
         let latest_read = reported.min(self.cluster.node_time(self.pod, start.at.time) + SKEW);
         version.is_some_and(|version| self.pod.version < version) || latest_read < earliest.floor()

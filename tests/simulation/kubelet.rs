@@ -42,6 +42,9 @@ impl Cluster {
             phase: Phase::Starting,
             first: None,
             last: None,
+            files: None,
+            loaded: None,
+            note: None,
             detached: None,
         });
         self.agenda.note(format_args!("pod {number} of app {app} is created in set {set}, on node {node}"));
@@ -55,25 +58,40 @@ impl Cluster {
         Some([read(0)?, read(1)?])
     }
 
-    /// Whether its latest start read the value that keeps it unready.
+    /// Whether it has last read the value that keeps it unready.
     pub fn is_broken(&self, pod: &Pod) -> bool {
-        let config = pod.last.and_then(|start| self.config(pod, start.editions)).unwrap_or_default();
-        config.as_flattened().contains(&Some(BROKEN))
+        let latest = |source| if self.reloads(pod, source) { pod.loaded } else { pod.last };
+        (0..SOURCES).any(|source| latest(source).is_some_and(|read| self.breaks(pod, source, read)))
+    }
+
+    pub fn breaks(&self, pod: &Pod, source: usize, read: Start) -> bool {
+        let values =
+            self.template_of(pod).reads[source].of(self.sources[source][read.editions[source]].values);
+        values.unwrap_or_default().contains(&Some(BROKEN))
+    }
+
+    pub fn is_crash_looping(&self, pod: &Pod) -> bool {
+        self.crash_loops && pod.phase == Phase::Running && self.is_broken(pod)
+    }
+
+    /// Each read of a source that is still in use.
+    pub fn in_use<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Start, usize)> {
+        let reads =
+            |source| if self.reloads(pod, source) { [&pod.loaded, &None] } else { [&pod.first, &pod.last] };
+        (0..SOURCES)
+            .flat_map(move |source| reads(source).into_iter().flatten().map(move |read| (read, source)))
     }
 
     /// Whether it runs on other config than today's.
     pub fn is_stale(&self, pod: &Pod) -> bool {
-        let differs = |start: &Start| {
-            (0..SOURCES).any(|source| {
-                self.content(pod, source, start.editions[source])
-                    != self.content(pod, source, self.editions()[source])
-            })
-        };
-        pod.first.iter().chain(&pod.last).any(differs)
+        self.in_use(pod).any(|(read, source)| {
+            self.content(pod, source, read.editions[source])
+                != self.content(pod, source, self.editions()[source])
+        })
     }
 
     /// The editions that a container of this pod would get now.
-    fn served(&self, pod: &Pod) -> [usize; SOURCES] {
+    pub fn served(&self, pod: &Pod) -> [usize; SOURCES] {
         let (today, reads) = (self.editions(), self.template_of(pod).reads);
         let cached = self.cached(pod.node).unwrap_or(today);
         std::array::from_fn(
@@ -106,7 +124,7 @@ impl Cluster {
         if self.nodes.iter().any(|node| node.dead) {
             return;
         }
-        self.nodes[node].dead = true;
+        (self.nodes[node].dead, self.had_absent_pod) = (true, true);
         for pod in 0..self.pods.len() {
             if self.pods[pod].node == node && self.pods[pod].is_ready() {
                 self.set_phase(pod, Phase::Running);
@@ -119,6 +137,7 @@ impl Cluster {
             self.agenda.soon(20..4_000, Task::Kubelet { pod: pod.number });
         }
         self.nodes.iter_mut().for_each(|node| node.dead = false);
+        self.sync_all_later();
     }
 
     pub fn advance_pod(&mut self, number: usize) {
@@ -129,11 +148,13 @@ impl Cluster {
         let editions = self.served(pod);
         match pod.phase {
             Phase::Starting => match self.config(pod, editions) {
-                None => self.pods[number].phase = Phase::Blocked,
+                None => (self.pods[number].phase, self.had_absent_pod) = (Phase::Blocked, true),
                 Some(config) => {
                     let start = Start { at: self.report(number, Phase::Running), editions };
-                    self.pods[number].first.get_or_insert(start);
-                    self.pods[number].last = Some(start);
+                    let pod = &mut self.pods[number];
+                    pod.first.get_or_insert(start);
+                    [pod.last, pod.files, pod.loaded] = [Some(start); 3];
+                    self.sync_later(number);
                     self.agenda.note(format_args!("pod {number} starts on {config:?}"));
                     self.agenda.soon(20..4_000, Task::Kubelet { pod: number });
                 }
@@ -167,7 +188,7 @@ impl Cluster {
     }
 
     /// A status write by the kubelet.
-    fn report(&mut self, pod: usize, phase: Phase) -> Moment {
+    pub fn report(&mut self, pod: usize, phase: Phase) -> Moment {
         self.pods[pod].reported = Some(self.agenda.now.floor());
         self.set_phase(pod, phase)
     }

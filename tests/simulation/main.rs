@@ -1,9 +1,9 @@
 //! A deterministic simulation: the real controller against a model cluster. `docs/simulation.md` describes it.
 //!
 //! ```text
-//! seeds --> script --> world --+--> cluster (sources, rollout, kubelet), deployer, healing
-//!                              +--> process (watches, outage): the real Controller, through api and sabotage
-//!                              +--> promises (evidence, allowances, recovery): the referee
+//! seeds --> script --> world --+--> cluster (sources, rollout, kubelet, volumes), deployer, healing
+//!                              +--> process (watches, outage, visits): the real Controller, through api and sabotage
+//!                              +--> promises (evidence, allowances, recovery, reloads): the referee
 //! ```
 
 // A panic is how a test fails.
@@ -24,12 +24,15 @@ mod printing;
 mod process;
 mod promises;
 mod recovery;
+mod reloads;
 mod rollout;
 mod sabotage;
 mod script;
 mod seeds;
 mod shrink;
 mod sources;
+mod visits;
+mod volumes;
 mod watches;
 mod world;
 
@@ -93,9 +96,17 @@ fn every_promise_holds() {
         }
     });
     let allowed = Allowance::ALL.map(|allowance| (allowance, tally.allowances[allowance as usize]));
-    let Tally { patches, pods_replaced, raced_deploys, stalled_deploys, timeouts, left_to_people, .. } =
-        tally;
-    println!("{count} seeds from {first}: {patches} patches, {pods_replaced} pods replaced");
+    let Tally {
+        patches,
+        pods_replaced,
+        visits,
+        raced_deploys,
+        stalled_deploys,
+        timeouts,
+        left_to_people,
+        ..
+    } = tally;
+    println!("{count} seeds from {first}: {patches} patches, {pods_replaced} pods replaced, {visits} visits");
     println!(
         "{raced_deploys} writes met a deploy that had just begun, and {stalled_deploys} one that was stalled"
     );
@@ -108,7 +119,7 @@ fn every_promise_holds() {
     }
     assert!(failures.is_empty(), "to see one seed again, set LULL_SIM_FROM to it and LULL_SIM_SEEDS to 1");
     if count >= SEEDS {
-        assert!(patches > count / 4 && pods_replaced > count / 4, "the scripts hardly make lull act");
+        assert!(patches.min(pods_replaced).min(visits) > count / 4, "the scripts hardly make lull act");
         let for_stale_pods =
             allowed.map(|(allowance, runs)| (format!("{allowance:?}"), runs, usual_rate(allowance)));
         let for_writes = [

@@ -11,6 +11,7 @@ use crate::agenda::Task;
 use crate::api::number;
 use crate::promises::{Grounds, Sight};
 use crate::script::{Kind, Mishap, Op};
+use crate::visits::Round;
 use crate::watches::{Coverage, Watch};
 use crate::world::World;
 
@@ -46,6 +47,7 @@ pub enum Chore {
         action: Box<Action>,
         grounds: Box<Grounds>,
     },
+    Visit(Box<Round>),
     Answer(Box<Input>, Option<Sight>),
 }
 
@@ -61,7 +63,7 @@ pub struct Process {
     pub grounds: Grounds,
 }
 
-fn unavailable() -> Failure {
+pub fn unavailable() -> Failure {
     Failure::Unavailable { detail: "the connection was reset".into(), retry_after: None }
 }
 
@@ -166,6 +168,7 @@ impl World<'_> {
             Chore::Write { ticket, workload, action, grounds } => {
                 return self.write(process, ticket, workload, &action, &grounds);
             }
+            Chore::Visit(round) => return self.step_round(process, *round),
             Chore::Answer(input, sight) => {
                 sight.into_iter().for_each(|sight| self.processes[process].grounds.add(sight));
                 self.tell(process, *input);
@@ -236,7 +239,7 @@ impl World<'_> {
                 Output::Notice(notice) => {
                     let app = number(&notice.workload.name);
                     match notice.reason {
-                        Reason::Reloaded => self.referee.restarts[app] += 1,
+                        Reason::Reloaded | Reason::ReloadedInPlace => self.referee.restarts[app] += 1,
                         Reason::RolloutStuck | Reason::Recovered => {
                             self.referee.is_stuck[app] = notice.reason == Reason::RolloutStuck
                         }
@@ -287,6 +290,9 @@ impl World<'_> {
                 .referee
                 .calm_from
                 .max(self.cluster.agenda.now + Op::Crash { down_ms: 200 }.disturbs_for());
+        }
+        if let (Action::Reload(visits), Ok(_)) = (action, &result) {
+            return self.begin_round(process, workload, ticket, visits, mishap.is_some());
         }
         match mishap {
             Some(Mishap::AnswerLost) => result = Err(unavailable()),

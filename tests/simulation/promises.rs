@@ -1,5 +1,6 @@
 //! The referee. It judges by what the model knows to have happened, and shares no code with lull's rule.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lull::model::{Step, Time};
@@ -37,6 +38,7 @@ pub struct Breach {
 pub struct Tally {
     pub patches: u64,
     pub pods_replaced: u64,
+    pub visits: u64,
     /// Writes that met a deploy which had begun since lull's last look.
     pub raced_deploys: u64,
     /// Writes to a workload whose rollout was unfinished, during a deploy that a slow admission had silenced.
@@ -53,6 +55,7 @@ impl std::ops::AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.patches += other.patches;
         self.pods_replaced += other.pods_replaced;
+        self.visits += other.visits;
         self.raced_deploys += other.raced_deploys;
         self.stalled_deploys += other.stalled_deploys;
         self.timeouts += other.timeouts;
@@ -90,6 +93,10 @@ pub struct Grounds {
 }
 
 impl Grounds {
+    pub fn pods_of(&self, app: usize) -> impl Iterator<Item = &Pod> {
+        self.pods[app].iter().map(|(_, pod)| pod)
+    }
+
     pub fn add(&mut self, sight: Sight) {
         match sight {
             Sight::Pods(app, at, pods) => {
@@ -118,6 +125,8 @@ pub struct Referee {
     /// For each app: when `lull restart` last asked, and the last time that a lull had such a request before it.
     pub requested: [Option<Time>; 2],
     pub request_seen: [Option<Time>; 2],
+    /// For each pod whose last visit had proof, when lull first came with that config.
+    pub proven: BTreeMap<usize, Time>,
     /// From when on nothing that the script has done could delay lull.
     pub calm_from: Time,
 }
@@ -151,11 +160,20 @@ impl Referee {
         action: &Action,
         grounds: &Grounds,
     ) {
-        let seen: Vec<_> = grounds.pods[app].iter().map(|(_, pod)| pod).collect();
+        let seen: Vec<_> = grounds.pods_of(app).collect();
         if matches!(action, Action::ClearAnnotation { .. }) {
             return cluster.agenda.note(format_args!("lull takes the request off app {app}"));
         }
-        if let Action::Pod(step) = action {
+        if !matches!(action, Action::Reload(_)) && self.needs_no_restart(cluster, app) {
+            self.fault(Promise::NeverTwice, format!("app {app} is restarted where a reload would do"));
+        }
+        if let Action::Reload(visits) = action {
+            for visit in visits {
+                cluster.agenda.note(format_args!("lull touches pod {}", visit.pod));
+                self.tally.visits += 1;
+                self.judge_visit(cluster, visit, grounds);
+            }
+        } else if let Action::Pod(step) = action {
             let pod = number(&step.pod().name);
             let verb = if matches!(step, Step::Detach(..)) { "releases" } else { "removes" };
             cluster.agenda.note(format_args!("lull {verb} pod {pod}"));
@@ -216,12 +234,7 @@ impl Referee {
                     format!("pod {} is older than `lull restart`", pod.number),
                 ));
             }
-            for (start, source) in pod
-                .first
-                .iter()
-                .chain(&pod.last)
-                .flat_map(|start| (0..SOURCES).map(move |source| (start, source)))
-            {
+            for (start, source) in cluster.in_use(pod) {
                 let read = |edition| cluster.content(pod, source, edition);
                 let (own, wanted) = (read(start.editions[source]), read(today[source]));
                 if own == wanted {

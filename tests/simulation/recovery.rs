@@ -43,12 +43,8 @@ impl Referee {
     /// Whether an app has a pod that runs on other config than any controller would think.
     fn is_excused(&self, cluster: &Cluster, app: usize) -> bool {
         cluster.pods_of(app).any(|pod| {
-            let reads = pod
-                .first
-                .iter()
-                .chain(&pod.last)
-                .flat_map(|start| (0..SOURCES).map(move |source| (start, source)));
-            reads
+            cluster
+                .in_use(pod)
                 .filter(|(start, source)| start.editions[*source] < cluster.editions()[*source])
                 .filter_map(|(start, source)| self.allowance(cluster, pod, start, source))
                 .any(|allowance| cluster.is_stale(pod) || allowance == Allowance::UnrecordedOutage)

@@ -14,8 +14,9 @@ pub const BROKEN: u8 = 9;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Read {
     Nothing,
+    /// Every key of a volume.
     Everything,
-    /// Key `a`, which it needs.
+    /// Key `a`, which it needs, as a variable.
     A,
     /// Key `a`, and `b` if it is there.
     AAndOptionalB,
@@ -25,7 +26,33 @@ pub enum Read {
     Named,
 }
 
+/// How the apps take new files while they run. With `proof`, lull can look at the files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reload {
+    Watch {
+        proof: bool,
+    },
+    /// The app refuses the broken value, and keeps its config.
+    Http {
+        proof: bool,
+    },
+    Signal {
+        proof: bool,
+    },
+}
+
+impl Reload {
+    pub fn has_proof(self) -> bool {
+        let (Self::Watch { proof } | Self::Http { proof } | Self::Signal { proof }) = self;
+        proof
+    }
+}
+
 impl Read {
+    pub fn is_volume(self) -> bool {
+        matches!(self, Self::Everything | Self::Optional)
+    }
+
     /// Whether a container reads the source if it exists, and starts without it otherwise.
     pub fn is_optional(self) -> bool {
         matches!(self, Self::Optional | Self::Named)
@@ -86,6 +113,7 @@ pub struct Setup {
     pub soak_ms: u64,
     /// A container that reads the broken value crash-loops, and is not merely unready.
     pub crash_loops: bool,
+    pub in_place: Option<Reload>,
     pub apps: Vec<App>,
 }
 

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use lull::model::UpdateStyle;
 
-use crate::script::{App, BROKEN, Deploy, Kind, Mishap, NODES, Op, Read, SOURCES, Script, Setup, Step};
+use crate::script::{
+    App, BROKEN, Deploy, Kind, Mishap, NODES, Op, Read, Reload, SOURCES, Script, Setup, Step,
+};
 
 /// What may go wrong in one run. Each is drawn for a share of the runs, so that most have few and their steps meet.
 struct Faults {
@@ -24,7 +26,7 @@ impl Script {
         let rng = &mut Rng::with_seed(seed);
         let sources = rng.usize(1..=SOURCES);
         let (skewed, optional) = (one_in(rng, 3), one_in(rng, 3));
-        let setup = Setup {
+        let mut setup = Setup {
             helm: !one_in(rng, 3),
             standby: one_in(rng, 3),
             evict: one_in(rng, 3),
@@ -38,6 +40,7 @@ impl Script {
             namespace_selector: one_in(rng, 6),
             soak_ms: pick(rng, &[0, 0, 0, 0, 0, 8_000]),
             crash_loops: rng.bool(),
+            in_place: None,
             apps: (0..pick(rng, &[1, 1, 2])).map(|_| app(rng, optional)).collect(),
         };
         let faults = Faults {
@@ -65,6 +68,7 @@ impl Script {
             Step { after_ms, op, salt: rng.u64(..1_000_000) }
         };
         let steps = (0..3 + seed % 12).map(step).collect();
+        setup.in_place = one_in(rng, 5).then(|| reload(rng));
         Self { seed, setup, steps }
     }
 }
@@ -85,6 +89,11 @@ fn pause(rng: &mut Rng) -> u64 {
 
 fn read(rng: &mut Rng) -> Read {
     pick(rng, &[Read::Everything, Read::Everything, Read::A, Read::AAndOptionalB])
+}
+
+fn reload(rng: &mut Rng) -> Reload {
+    let proof = !one_in(rng, 4);
+    pick(rng, &[Reload::Watch { proof }, Reload::Http { proof }, Reload::Signal { proof }])
 }
 
 fn skew(rng: &mut Rng) -> i64 {

@@ -168,6 +168,7 @@ impl Cluster {
             .note(format_args!("source {source} is {values:?}, by {manager:?} (rv {})", new.at.version));
         self.add_edition(source, new);
         self.retry_blocked(None);
+        self.sync_all_later();
     }
 
     /// Whoever writes the label owns no data, so no time that speaks of the data moves.

@@ -14,7 +14,7 @@ use crate::deployer::Deployer;
 use crate::process::{Chore, Process};
 use crate::promises::{Breach, Promise, Referee, Tally};
 use crate::sabotage::Sabotage;
-use crate::script::{Deploy, Mishap, Op, Script};
+use crate::script::{Deploy, Mishap, Op, Reload, Script};
 use crate::sources::Edit;
 use crate::watches::Coverage;
 
@@ -64,6 +64,10 @@ pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report
         strategy: if setup.evict { Strategy::Evict } else { Strategy::Auto },
         reload_on_create: setup.reload_on_create,
         soak: Duration::from_millis(setup.soak_ms),
+        in_place_http: true,
+        in_place_exec: setup
+            .in_place
+            .is_some_and(|how| how.has_proof() || matches!(how, Reload::Signal { .. })),
         scope: Scope {
             source_selector: setup.source_selector.then(|| "reload".into()),
             namespace_selector: setup.namespace_selector.then(|| "reload".into()),
@@ -180,6 +184,7 @@ impl World<'_> {
             Task::Heal => self.heal(),
             Task::Reconcile { app } => self.cluster.reconcile(app),
             Task::Kubelet { pod } => self.cluster.advance_pod(pod),
+            Task::Sync { pod } => self.cluster.sync(pod),
             Task::Commit(admission) => self.cluster.commit(admission),
             Task::CatchUp { node } => self.cluster.retry_blocked(Some(node)),
             Task::Deploy => {

@@ -48,7 +48,7 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 state:
-                  description: fresh, stale, restarting, stuck or ignored.
+                  description: fresh, unverified, stale, restarting, reloading, stuck or ignored.
                   type: string
                 hold:
                   description: What the restart waits for.

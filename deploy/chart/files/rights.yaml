@@ -9,8 +9,9 @@
 #   verbs      Granted always
 #   writes     Granted except in a dry run
 #   names      Limits it to these objects. {instance}, {shard} and {namespace} are filled in
-#   when       Facts that must all hold, and `unless`, facts of which none may hold. A fact is `clusterWide`, or the
-#              plural of a kind that lull watches. "lull.rules.facts" in _rules.tpl derives them from the values
+#   when       Facts that must all hold, and `unless`, facts of which none may hold. A fact is `clusterWide`,
+#              `inPlaceHttp`, `inPlaceExec`, or the plural of a kind that lull watches. "lull.rules.facts" in _rules.tpl
+#              derives them from the values
 #   without    What happens if it is lacking. It completes doctor's "account may not ..., so"
 #   optional   Its lack is a warning, not a failure
 #   tool       The deploy tool that these resources belong to
@@ -50,13 +51,23 @@
   resources: [pods]
   verbs: [list, watch]
 - why: >-
-    Release a pod so that its replacement starts first, or mark it for its operator. Remove a surplus released pod, or
-    the stale pod that blocks a StatefulSet's rollout.
+    Release a pod so that its replacement starts first, mark it for its operator, or have its files synced for a reload
+    in place. Remove a surplus released pod, or the stale pod that blocks a StatefulSet's rollout.
   resources: [pods]
   writes: [patch, delete]
 - why: Replace pods within their disruption budget, where the template must not change.
   resources: [pods/eviction]
   writes: [create]
+- why: Ask an app to reload in place, by POST, GET or PUT on a port that its pod declares.
+  when: [inPlaceHttp]
+  resources: [pods/proxy]
+  writes: [create, get, update]
+  without: a workload that asks for a reload by HTTP is restarted
+- why: Check a pod's files with sha256sum before a reload in place, and send signals with kill.
+  when: [inPlaceExec]
+  resources: [pods/exec]
+  writes: [create, get]
+  without: reloads in place have no proof, and a workload that asks for a signal is restarted
 - why: >-
     A Job runs again by being deleted and created; a patch gives its fields back to their managers. Helm's hooks are
     Jobs too.

@@ -7,6 +7,8 @@
   "clusterWide" (empty .scope)
   "configmaps" (not $r.ignoreConfigMaps)
   "configstatuses" .configStatus.enabled
+  "inPlaceExec" .inPlace.exec
+  "inPlaceHttp" .inPlace.http
   "secrets" (not $r.ignoreSecrets)
   "secretproviderclasses" $r.enableCSIIntegration
   "jobs" (not $r.ignoreJobs)

@@ -22,6 +22,8 @@
   "dry-run" $v.dryRun
   "enable-csi-integration" $r.enableCSIIntegration
   "enable-ha" $v.ha
+  "in-place-exec" $v.inPlace.exec
+  "in-place-http" $v.inPlace.http
   "is-Argo-Rollouts" $r.isArgoRollouts
   "reload-on-create" $r.reloadOnCreate
   "reload-on-delete" $r.reloadOnDelete

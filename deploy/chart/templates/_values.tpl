@@ -143,7 +143,7 @@ It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, an
 {{- $v := toJson .Values | fromJson -}}
 {{- include "lull.dropNulls" $v -}}
 {{- $_ := set $v "unclear" list -}}
-{{- include "lull.sections" (list $v "configStatus" "global" "image" "prometheusRule" "reloader") -}}
+{{- include "lull.sections" (list $v "configStatus" "global" "image" "inPlace" "prometheusRule" "reloader") -}}
 {{- $r := $v.reloader -}}
 {{- /* Helm removes a key that is set to null, so a section without its switch had that left blank. */ -}}
 {{- $_ = set $v "blank" list -}}
@@ -230,6 +230,7 @@ It adds `namespace`, `scope` (the watched namespaces; empty means all), `ha`, an
 {{- include "lull.switches" (list $v $status (dict "enabled" true "crd" (and $r.rbac.enabled (empty $v.scope)))) -}}
 {{- $_ = set $status "enabled" (and $status.enabled (not $v.dryRun)) -}}
 {{- $_ = set $status "readers" (dig "readers" "system:authenticated" $status | include "lull.list" | fromJsonArray) -}}
+{{- include "lull.switches" (list $v $v.inPlace (dict "http" false "exec" false "admissionPolicy" true)) -}}
 {{- /* Two replicas without an election would both write the ledger and both restart. */ -}}
 {{- $_ = set $v "ha" (or $r.enableHA (gt $replicas 1)) -}}
 

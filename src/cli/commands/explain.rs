@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::fleet_report::Depth;
 use super::page::{self, Cell, Format, Page, Warnings};
-use super::report::{Moment, PodState, Read, Report, State};
+use super::report::{InPlacePlan, Moment, PodState, Read, Report, State};
 use super::selection::{Filter, Selection};
 use super::session::{Error, Exit, Session};
 use super::source::{self, Narrowing, Wanted};
 use super::viewpoint::Viewpoint;
 use crate::controller::holds;
-use crate::model::{ROLLOUT, Time, count, list};
+use crate::model::{RELOAD, ROLLOUT, Time, count, list};
 
 /// How many pods are listed, stale ones first.
 const PODS: usize = 20;
@@ -85,6 +85,12 @@ pub fn render(page: &mut Page, report: &Report, now: Time) {
     field("Next", Vec::from_iter(next(report)));
     if let Some(plan) = &report.plan {
         field("Strategy", vec![format!("{}, since {}", plan.strategy, plan.why)]);
+        let in_place = plan.in_place.iter().map(|InPlacePlan { how, proof, obstacle }| match obstacle {
+            Some(why) => format!("{how}, but it restarts, since {why}"),
+            None if *proof => format!("{how}, once the files are proven to have arrived"),
+            None => format!("{how}, without proof, since lull was installed without inPlace.exec"),
+        });
+        field("In place", in_place.collect());
         field("Freeze", plan.freezes.iter().map(ToString::to_string).collect());
         field("Mode", plan.mode.iter().map(ToString::to_string).collect());
         field("Window", Vec::from_iter(plan.window.clone()));
@@ -128,6 +134,9 @@ fn render_pods(page: &mut Page, report: &Report, now: Time) {
     pods.sort_by_key(|pod| (!pod.stale, !pod.unknown, pod.ready));
     let rows = pods.iter().take(PODS).map(|pod| {
         let (state, why) = match pod {
+            PodState { unverified: true, .. } => {
+                (State::Unverified, "it was reloaded without proof of the new files")
+            }
             PodState { stale: true, .. } => (State::Stale, ""),
             PodState { unknown: true, .. } => {
                 (State::Unknown, "it started before a write of which lull has no history")
@@ -159,7 +168,11 @@ pub fn summary(report: &Report) -> String {
         0 => String::new(),
         unknown => format!("{unknown} of {} unknown, ", count(counts.total, "pod")),
     };
-    format!("{} ({stale}{unknown}{}/{} ready)", report.state, counts.ready, counts.desired)
+    let unverified = match counts.unverified {
+        0 => String::new(),
+        unverified => format!("{unverified} of {} unverified, ", count(counts.total, "pod")),
+    };
+    format!("{} ({stale}{unknown}{unverified}{}/{} ready)", report.state, counts.ready, counts.desired)
 }
 
 fn describe(source: &Read) -> String {
@@ -179,6 +192,10 @@ fn next(report: &Report) -> Option<String> {
         (State::Unknown, _) => {
             "nothing, until a key that it follows changes; lull restart replaces the unknown pods"
         }
+        (State::Unverified, None) => {
+            "nothing, until a key that it follows changes; lull restart replaces the unverified pods"
+        }
+        (State::Reloading, None) => RELOAD.next,
         (State::Stuck, Some(hold)) if *hold != ROLLOUT => hold.next,
         (State::Stuck, _) => "look at the new pods; lull restarts it again when the config is corrected",
         (_, None) if report.state == State::Restarting => "the restart ends when the new pods are ready",

@@ -59,6 +59,7 @@ pub fn of_workloads(reports: &[Report]) -> Vec<Finding> {
         findings.push(finding("unknown pods", Grade::Warning, total));
         findings.extend(warnings("unknown pods", doubts.into_iter()));
     }
+    findings.extend(warnings("unverified pods", reports.iter().filter_map(Report::lack_of_proof)));
     findings.extend(of_mistakes(reports));
     let shared: Vec<_> =
         reports.windows(2).filter(|pair| pair[0].id() == pair[1].id()).map(|pair| pair[0].id()).collect();

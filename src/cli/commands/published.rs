@@ -66,12 +66,13 @@ impl Published {
                 return Report { instance: report.instance, ..Report::ignored(&workload.id, why) };
             }
             // The status is from before a change, so it says nothing of the pods.
-            Freshness::Fresh | Freshness::Stuck if lag == Some(Lag::Changing) => {
+            Freshness::Fresh | Freshness::Unverified | Freshness::Stuck if lag == Some(Lag::Changing) => {
                 summary.stale_until = None;
                 report.pods.iter_mut().for_each(|pod| pod.stale = true);
                 State::Stale
             }
-            Freshness::Fresh => report.state,
+            Freshness::Fresh | Freshness::Unverified => report.state,
+            Freshness::Reloading => State::Reloading,
             Freshness::Stale => State::Stale,
             Freshness::Stuck if !summary.failure.as_ref().is_some_and(is_retried) => State::Stuck,
             Freshness::Restarting | Freshness::Stuck => State::Restarting,
@@ -89,7 +90,7 @@ impl Published {
             (plan.strategy, plan.why) = (summary.strategy, summary.strategy_reason);
         }
         // The deadline moves with each pod, so it is not published. A lull that runs will give its verdict.
-        let will_be_decided = state == State::Restarting
+        let will_be_decided = matches!(state, State::Restarting | State::Reloading)
             && summary.hold.is_none()
             && !(workload.spec.paused || workload.status.waiting.is_some());
         let failure = summary.failure.filter(|_| summary.state != Freshness::Fresh || !report.ready);

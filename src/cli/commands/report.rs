@@ -17,9 +17,12 @@ pub enum State {
     Fresh,
     /// Some pod started before a write of which lull has no history, and none is known to be stale.
     Unknown,
+    /// Some pod was reloaded in place without proof that it had the new files.
+    Unverified,
     /// Some pod may have read old config, and no restart for that has begun.
     Stale,
     Restarting,
+    Reloading,
     /// Its restart has failed, and no correction is on its way.
     Stuck,
     Ignored,
@@ -29,7 +32,7 @@ impl State {
     pub fn tone(self) -> Tone {
         match self {
             Self::Fresh => Tone::Good,
-            Self::Unknown | Self::Stale | Self::Restarting => Tone::Busy,
+            Self::Unknown | Self::Unverified | Self::Stale | Self::Restarting | Self::Reloading => Tone::Busy,
             Self::Stuck => Tone::Bad,
             Self::Ignored => Tone::Plain,
         }
@@ -61,6 +64,9 @@ pub struct Report {
     /// The workload, one of its sources or the instance asks for a soak.
     #[serde(skip)]
     pub may_soak: bool,
+    /// It is unverified, and lull has yet to end its calls.
+    #[serde(skip)]
+    pub repeats: bool,
     /// Why its ConfigStatus, if the report rests on that, may be out of date.
     #[serde(skip)]
     pub lag: Option<Lag>,
@@ -84,6 +90,8 @@ pub struct Counts {
     pub stale: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub unknown: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unverified: usize,
     pub total: usize,
 }
 
@@ -119,6 +127,8 @@ pub struct Plan {
     /// It also replaces the pods that the workload's own updates leave alone.
     #[serde(skip)]
     pub evicts_by_name: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_place: Option<InPlacePlan>,
     pub mode: Option<Mode>,
     pub window: Option<String>,
     pub after: Vec<String>,
@@ -133,12 +143,28 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct InPlacePlan {
+    /// As in the annotation.
+    pub how: String,
+    /// lull may check the files before it calls.
+    pub proof: bool,
+    /// Why it restarts all the same.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PodState {
     pub name: Name,
     pub stale: bool,
     /// It is not stale, but started before a write of which lull has no history.
     #[serde(skip_serializing_if = "is_default")]
     pub unknown: bool,
+    /// It was reloaded in place without proof that it had the new files. It is also stale until the last repeat.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unverified: bool,
+    /// It was reloaded in place on today's files, with proof.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reloaded: bool,
     pub ready: bool,
     /// It was made from the present template.
     pub current: bool,
@@ -169,6 +195,7 @@ impl Report {
             request: None,
             decided_by: None,
             may_soak: false,
+            repeats: false,
             lag: None,
             changes: Vec::new(),
             approval: None,
@@ -182,7 +209,19 @@ impl Report {
 
     /// Whether there is nothing left that lull would do, or wait for.
     pub fn is_done(&self) -> bool {
-        matches!(self.state, State::Fresh | State::Unknown) && self.ready
+        matches!(self.state, State::Fresh | State::Unknown | State::Unverified) && self.ready && !self.repeats
+    }
+
+    /// What to tell of its unverified pods, if it has any.
+    pub fn lack_of_proof(&self) -> Option<String> {
+        let unverified = self.counts.map(|counts| counts.unverified).filter(|unverified| *unverified > 0)?;
+        Some(format!(
+            "{} has {} that lull reloaded without proof of the new files; to be sure, run: lull restart {} -n {}",
+            self.id(),
+            count(unverified, "pod"),
+            self.id().short(),
+            self.namespace
+        ))
     }
 
     /// What to tell of its unknown pods, if it has any.

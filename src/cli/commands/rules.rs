@@ -136,6 +136,8 @@ impl Rules {
         let scope = &settings.scope;
         let mut facts: BTreeSet<_> = scope::resources(settings).iter().map(ToString::to_string).collect();
         facts.extend(scope.is_global().then(|| CLUSTER_WIDE.into()));
+        facts.extend(settings.in_place_http.then(|| "inPlaceHttp".into()));
+        facts.extend(settings.in_place_exec.then(|| "inPlaceExec".into()));
         let watched = scope.namespaces.iter().map(|name| Some(name.as_str()));
         let watched = watched.chain(scope.is_global().then_some(None)).map(|name| (Place::Watched, name));
         let owners = scope.owner_namespaces.iter().filter(|_| !scope.is_global() && !settings.webhook_only);

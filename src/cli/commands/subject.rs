@@ -4,20 +4,20 @@
 use super::freezable::Freezable;
 use super::instance::Instance;
 use super::report::{
-    Approval, Changed, Counts, Failure, Holding, LastRestart, Moment, Plan, PodState, Report, Requested,
-    State,
+    Approval, Changed, Counts, Failure, Holding, InPlacePlan, LastRestart, Moment, Plan, PodState, Report,
+    Requested, State,
 };
 use crate::controller::holds::debounce::DEBOUNCE;
 use crate::controller::holds::policy::APPROVAL;
 use crate::model::{
-    DeployOwner, Outcome, Pod, TemplateStamp, Time, Workload, WorkloadId, WorkloadRecord, span,
+    DeployOwner, Outcome, Pod, TemplateStamp, Time, Visited, Workload, WorkloadId, WorkloadRecord, span,
 };
 use crate::policy::assess::{Assessment, Facts, assess};
 use crate::policy::health::Checkup;
+use crate::policy::in_place::files::Files;
 use crate::policy::interest::Interest;
 use crate::policy::overrides::{NamespacePolicy, RestartPolicy};
-use crate::policy::remedy::Choice;
-use crate::policy::staleness::Verdict;
+use crate::policy::staleness::{Judged, Verdict};
 use crate::policy::subscription::Subscription;
 use crate::policy::{annotation, intervals, reads};
 
@@ -72,6 +72,8 @@ impl<'a> Subject<'a> {
             && (always
                 || assessment.has_doubt()
                 || self.known_from(&assessment).is_some()
+                || assessment.outlook.is_some()
+                || self.record.unverified.is_some()
                 || self.record.pending.is_some()
                 || self.record.trouble.is_some())
     }
@@ -115,7 +117,14 @@ impl<'a> Subject<'a> {
         let base = Report {
             instance: Some(self.instance.to_string()),
             ignored: self.ignored(&assessment),
-            problems: self.interest.problems.iter().chain(&self.namespace.problems).cloned().collect(),
+            problems: self
+                .interest
+                .problems
+                .iter()
+                .chain(&self.namespace.problems)
+                .cloned()
+                .chain(Files::problem(&self.interest, workload))
+                .collect(),
             ..Report::blank(&workload.id)
         };
         if base.ignored.is_some() {
@@ -131,15 +140,20 @@ impl<'a> Subject<'a> {
         let covering =
             assessment.covering().map(|progress| &progress.restart).filter(|restart| restart.is_open());
         let soaks = assessment.progress.as_ref().is_some_and(|progress| progress.must_soak);
-        let is_settled = !stale && !soaks && (ready || covering.is_none());
+        let reloads = assessment.is_reloading();
+        let is_settled = !stale && !soaks && !reloads && (ready || covering.is_none());
+        let is_unverified =
+            pods.iter().any(|pod| pod.unverified) && pods.iter().all(|pod| pod.unverified || !pod.stale);
         let state = match covering {
             _ if assessment.stuck().is_some() => State::Stuck,
+            _ if is_unverified && (is_settled || reloads) => State::Unverified,
             _ if is_settled && pods.iter().any(|pod| pod.unknown) => State::Unknown,
             _ if is_settled => State::Fresh,
             None if stale => State::Stale,
+            _ if reloads => State::Reloading,
             _ => State::Restarting,
         };
-        let unsettled = !matches!(state, State::Fresh | State::Unknown);
+        let unsettled = !is_settled || state == State::Stuck;
         let pending = record.pending.as_ref().filter(|_| unsettled);
         let mut causes = intervals::causes(&verdict.intervals);
         if causes.is_empty() {
@@ -172,10 +186,12 @@ impl<'a> Subject<'a> {
                 Requested { at: Moment(request.token), begun: assessment.unserved_request().is_none() }
             }),
             decided_by: assessment.progress.as_ref().and_then(|it| it.check_at.max(it.soaks_until)),
-            may_soak: self.may_soak(&assessment.subscriptions),
+            // The first pod of a reload has to stay ready for a while too.
+            may_soak: self.may_soak(&assessment.subscriptions) || assessment.outlook.is_some(),
+            repeats: state == State::Unverified && unsettled,
             changes: causes.iter().map(Changed::from).collect(),
             approval: approval.filter(|it| it.given || held.is_some_and(|held| *held.hold == *APPROVAL.name)),
-            plan: Some(self.plan(assessment.choice, now)),
+            plan: Some(self.plan(&assessment, now)),
             last_restart: record.restart.as_ref().map(|restart| LastRestart {
                 at: Moment(restart.at),
                 strategy: restart.method.clone(),
@@ -205,18 +221,26 @@ impl<'a> Subject<'a> {
         let doubt = assessment.lingering(workload).is_some();
         let live =
             verdict.pods.iter().filter(|judged| !judged.pod.terminating && workload.id.kind.pods.is_some());
-        live.map(|judged| PodState {
-            name: judged.pod.name.clone(),
-            stale: judged.stale || doubt,
-            unknown: !judged.stale
-                && !doubt
-                && known_from.is_some_and(|from| judged.pod.may_have_started_before(from)),
-            ready: judged.pod.is_available(workload.spec.min_ready, now),
-            current: judged.pod.current,
-            proof: judged.proof.filter(|_| !doubt).map(|proof| proof.to_string()),
-            created: Moment(judged.pod.created),
-        })
-        .collect()
+        let state = |Judged { pod, stale, proof, .. }: &Judged| {
+            let todays = assessment.outlook.as_ref().and_then(|outlook| outlook.reloads.note(pod));
+            let (stale, reloaded) =
+                (*stale || doubt, todays.is_some_and(|note| note.visited == Visited::Proven));
+            let known_from = if reloaded { known_from.min(assessment.known_from(true)) } else { known_from };
+            let is_repeated = todays.is_some_and(|note| note.calls > 0 && !note.is_finished());
+            PodState {
+                name: pod.name.clone(),
+                stale,
+                unknown: !stale && known_from.is_some_and(|from| pod.may_have_started_before(from)),
+                unverified: is_repeated
+                    || (!stale && pod.note.as_ref().is_some_and(|note| note.is_unverified())),
+                reloaded: reloaded && !stale,
+                ready: pod.is_available(workload.spec.min_ready, now),
+                current: pod.current,
+                proof: proof.filter(|_| !doubt).map(|proof| proof.to_string()),
+                created: Moment(pod.created),
+            }
+        };
+        live.map(state).collect()
     }
 
     fn counts(&self, pods: &[PodState]) -> Option<Counts> {
@@ -232,11 +256,23 @@ impl<'a> Subject<'a> {
             ready,
             stale,
             unknown,
+            unverified: pods.iter().filter(|pod| pod.unverified).count(),
             total,
         })
     }
 
-    fn plan(&self, choice: Choice, now: Time) -> Plan {
+    fn in_place(&self, assessment: &Assessment<'_>) -> Option<InPlacePlan> {
+        let outlook = assessment.outlook.as_ref()?;
+        let (setting, mut pods) =
+            (&outlook.files.setting, self.pods.iter().flatten().filter(|pod| pod.current));
+        let obstacle = (outlook.obstacle.as_ref().map(|it| it.why.clone()))
+            .or_else(|| setting.lacking_right(&self.instance.settings).map(Into::into))
+            .or_else(|| pods.find_map(|pod| setting.call(pod).err()));
+        Some(InPlacePlan { how: setting.how.to_string(), proof: outlook.proves, obstacle })
+    }
+
+    fn plan(&self, assessment: &Assessment<'_>, now: Time) -> Plan {
+        let choice = assessment.restart;
         let Self { instance, workload, interest: Interest { overrides, .. }, .. } = self;
         let RestartPolicy { mode, window } = overrides.policy.or(&self.namespace.restarts);
         let soak = overrides.soak.unwrap_or(instance.settings.soak);
@@ -246,6 +282,7 @@ impl<'a> Subject<'a> {
             strategy: choice.remedy.name.into(),
             why: choice.why.into(),
             evicts_by_name: choice.evicts_by_name(),
+            in_place: self.in_place(assessment),
             mode: mode.and_then(Result::ok),
             window: window.and_then(Result::ok).map(|window| window.to_string()),
             after: overrides.after.iter().map(WorkloadId::short).collect(),

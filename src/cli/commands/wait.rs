@@ -16,7 +16,7 @@ use super::selection::{Selection, Targets};
 use super::session::{Error, Exit, Session};
 use super::source::{self, Narrowing, Wanted};
 use super::viewpoint::Viewpoint;
-use crate::model::{Time, WorkloadId, list};
+use crate::model::{Symptom, Time, WorkloadId, list};
 use crate::policy::duration;
 
 /// How long a tenant waits for the first ConfigStatus in a namespace, which the deploy may only just have opted in.
@@ -147,7 +147,11 @@ impl Progress {
         if !open.is_empty() {
             return Ok(None);
         }
-        reports.iter().filter_map(Report::doubt).for_each(|doubt| page::tell("warning", &doubt));
+        reports
+            .iter()
+            .flat_map(|it| [it.doubt(), it.lack_of_proof()])
+            .flatten()
+            .for_each(|doubt| page::tell("warning", &doubt));
         Ok(Some(Exit::Success))
     }
 }
@@ -167,5 +171,10 @@ pub fn failure(report: &Report) -> String {
     let after =
         if changes.is_empty() { "after its restart".into() } else { format!("on {}", list(&changes)) };
     let why = report.failure.as_ref().map_or("look at its new pods".into(), ToString::to_string);
-    format!("{} did not come up {after}: {why}", report.id())
+    let is_refusal = report.failure.as_ref().is_some_and(|it| it.0.is(Symptom::ReloadRefused));
+    format!(
+        "{} {} {after}: {why}",
+        report.id(),
+        if is_refusal { "could not reload" } else { "did not come up" }
+    )
 }

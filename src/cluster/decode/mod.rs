@@ -3,11 +3,13 @@
 
 mod authors;
 mod canonical;
+pub(super) mod checksums;
 mod decoder;
 mod fields;
 mod meta;
 mod operated;
 mod pod;
+mod reach;
 pub mod reader;
 mod source;
 mod status;

@@ -4,15 +4,18 @@ use serde::Deserialize;
 
 use super::decoder::Error;
 use super::meta::{self, Fields, Meta};
+use super::reach;
 use crate::deployers::Labelled;
 use crate::model::{
-    Detached, Fault, Name, NodeTime, Pod, RELEASED_FROM, RELEASED_LABEL, Symptom, Time, Way, WorkloadKind,
+    Detached, Fault, Name, NodeTime, Note, Pod, RELEASED_FROM, RELEASED_LABEL, RELOAD_NOTE, Symptom, Time,
+    Way, WorkloadKind,
 };
 
 #[derive(Deserialize, Default)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Wire<'a> {
     metadata: Meta<'a>,
+    spec: reach::Spec,
     status: Status,
 }
 
@@ -102,7 +105,7 @@ pub(crate) fn birth(json: &str) -> Result<(Time, Name), Error> {
 
 /// `kind` is the workload's, which decides the label that names the revision. `None` is a pod that has finished.
 pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
-    let Wire { metadata: meta, status } = serde_json::from_str(json)?;
+    let Wire { metadata: meta, spec, status } = serde_json::from_str(json)?;
     if matches!(status.phase.as_str(), "Succeeded" | "Failed") && meta.label(RELEASED_LABEL).is_none() {
         return Ok(None);
     }
@@ -132,6 +135,7 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
     let fault = in_order.filter_map(Container::fault).chain(unschedulable).min_by_key(|fault| fault.symptom);
     let restarts = containers().filter(|container| container.restart_count > 0);
     let restarted = restarts.filter_map(|it| Some((it.starts().max()?, &it.name))).max();
+    let running = status.container_statuses.iter().flatten().filter(|it| it.state.running.is_some()).count();
     let pod = Pod {
         name: meta.name().into(),
         uid: meta::text(&meta.uid).into(),
@@ -156,6 +160,11 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
             Way::LabelPod => meta.label(row.key) == Some(row.value),
             _ => false,
         }),
+        // One that cannot be read proves nothing, and says that the app may have been called at any time.
+        note: meta.annotation(RELOAD_NOTE).map(|text| {
+            Box::new(serde_json::from_str(text).unwrap_or(Note { at: Time(i64::MAX), ..Note::default() }))
+        }),
+        reach: spec.reach(meta.annotation("kubectl.kubernetes.io/default-container"), running).into(),
     };
     let owner = meta.controller().map(|owner| (owner.kind.clone(), owner.name.clone(), owner.uid.clone()));
     Ok(Some(OwnedPod { pod, owner }))

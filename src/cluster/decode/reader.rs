@@ -115,10 +115,8 @@ fn accesses(spec: &Value, kind: SourceKind, name: &str) -> Vec<Access> {
     for read in reads.filter(|read| (read.kind, read.name) == (kind, name)) {
         let way = match read.mount {
             None => Way::Env,
-            Some(mount) if ["subPath", "subPathExpr"].iter().all(|it| text(&mount[it]).is_empty()) => {
-                Way::Volume
-            }
-            Some(_) => Way::SubPath,
+            Some(_) if read.is_sub_path() => Way::SubPath,
+            Some(_) => Way::Volume,
         };
         let named = if read.keys.is_empty() { Vec::from_iter(read.file) } else { read.keys };
         let keys = by_way.entry(way).or_insert(Some(BTreeSet::new()));

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::decoder::Decoder;
 use crate::model::{
-    Annotations, CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name, Reference, SourceKind,
-    Template, Use,
+    Annotations, CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name, Reference, Route, SourceKind,
+    Template, Use, Via,
 };
 
 pub(in crate::cluster) fn items(value: &Value) -> &[Value] {
@@ -112,17 +112,53 @@ pub(super) fn references(spec: &Value) -> Vec<Reference> {
     found.into_iter().map(reference).collect()
 }
 
+/// How each value reaches the containers.
+pub(super) fn routes(spec: &Value) -> Vec<Route> {
+    let regular = items(&spec["containers"]).iter().map(|container| (container, false));
+    let containers = regular.chain(items(&spec["initContainers"]).iter().map(|container| (container, true)));
+    let route = |read: Read<'_>, container: &Value, is_init| {
+        let paths = read.items.iter().map(|item| text(&item["path"])).chain(std::iter::repeat(""));
+        let named = read.keys.iter().copied().chain(read.file.filter(|_| read.keys.is_empty()));
+        let via = match read.mount {
+            _ if is_init => Via::InitContainer,
+            None => Via::Env,
+            Some(_) if read.is_sub_path() => Via::SubPath,
+            Some(mount) => Via::Volume {
+                name: text(&mount["name"]).into(),
+                container: text(&container["name"]).into(),
+                mount_path: text(&mount["mountPath"]).into(),
+            },
+        };
+        let items = named.zip(paths).map(|(key, path)| (key.into(), path.into())).collect();
+        Route { kind: read.kind, source: read.name.into(), items, via }
+    };
+    let of_container = |(container, is_init)| {
+        let reads = reads(spec, container).into_iter().filter(|read| !read.name.is_empty());
+        reads.map(move |read| route(read, container, is_init))
+    };
+    containers.flat_map(of_container).collect()
+}
+
 /// One mention of a source by one container.
 pub(super) struct Read<'a> {
     pub kind: SourceKind,
     pub name: &'a str,
     /// The keys that it names. With none, it takes them all.
     pub keys: Vec<&'a str>,
+    /// The entries of a volume that name them.
+    items: &'a [Value],
     optional: bool,
     /// The entry of `volumeMounts`, unless it is read into a variable.
     pub mount: Option<&'a Value>,
     /// The one file that a `subPath` mount shows.
     pub file: Option<&'a str>,
+}
+
+impl Read<'_> {
+    pub fn is_sub_path(&self) -> bool {
+        self.mount
+            .is_some_and(|mount| ["subPath", "subPathExpr"].iter().any(|it| !text(&mount[it]).is_empty()))
+    }
 }
 
 pub(super) fn reads<'a>(spec: &'a Value, container: &'a Value) -> Vec<Read<'a>> {
@@ -137,7 +173,8 @@ pub(super) fn reads<'a>(spec: &'a Value, container: &'a Value) -> Vec<Read<'a>> 
             !is_class && !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/')
         };
         let (name, file) = (text(name), mount.map(|mount| text(&mount["subPath"])).filter(is_key));
-        reads.push(Read { kind, name, keys, optional: reference["optional"] == true, mount, file });
+        let (items, optional) = (items(&reference["items"]), reference["optional"] == true);
+        reads.push(Read { kind, name, keys, items, optional, mount, file });
     };
     for (kind, field) in KINDS {
         for variable in items(&container["env"]) {

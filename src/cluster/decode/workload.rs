@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 
 use super::decoder::{Decoder, Error};
 use super::meta::{self, Fields, Meta};
-use super::template::{items, text};
+use super::template::{items, routes, text};
 use super::{authors, canonical, operated, steps};
 use crate::cluster::FIELD_MANAGER;
+use crate::deployers::Labelled;
 use crate::model::{
     CurrentRevision, CustomKind, Digest, Exemption, KindRow, PodsRow, Replacement, Sequence, Spec, Status,
     Template, Time, UpdateStyle, Workload, WorkloadId, WorkloadKind,
 };
+use crate::policy::annotation::IN_PLACE;
 
 #[derive(Deserialize, Default)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -56,7 +58,10 @@ impl Decoder {
         let own = spec.pointer_mut(kind.template).map(Value::take).unwrap_or_default();
         let by_lull = meta.managers(Fields::has_template).filter(|manager| manager.name() == FIELD_MANAGER);
         let (fragility, needs_label) = authors::fragility(&meta, &spec["selector"]);
+        let reloads =
+            meta.annotation(IN_PLACE).is_some() || own["metadata"]["annotations"][IN_PLACE].is_string();
         let mut template = Template {
+            routes: reloads.then(|| routes(&own["spec"]).into()),
             written,
             needs_label: needs_label && kind.pods.is_some(),
             claimed: authors::lull_claims_containers(&meta),

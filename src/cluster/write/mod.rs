@@ -14,12 +14,19 @@ use serde_json::json;
 
 use self::mark::mark;
 use super::api::{Api, Error, JSON, JSON_PATCH, MERGE_PATCH};
-use super::decode::Identity;
+use super::decode::{Decoder, Identity};
+use super::reload;
 use super::resources::Path;
 use crate::model::{RELEASED_FROM, RELEASED_LABEL, Step, Way, WorkloadId, WorkloadKind};
 use crate::protocol::{Action, Done, Failure};
 
-pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> Result<Done, Failure> {
+pub async fn perform(
+    api: &Api,
+    decoder: &Decoder,
+    id: &WorkloadId,
+    uid: &str,
+    action: &Action,
+) -> Result<Done, Failure> {
     match action {
         Action::Mark { target, version, marker, hash } => {
             let written = mark(api, target, (target == id).then_some(uid), version, marker).await?;
@@ -38,6 +45,7 @@ pub async fn perform(api: &Api, id: &WorkloadId, uid: &str, action: &Action) -> 
             api.write(Method::PATCH, &Path::workload(id), MERGE_PATCH, &patch).await?;
         }
         Action::Pod(step) => take_step(api, id, uid, step).await?,
+        Action::Reload(visits) => return reload::perform(api, decoder, id, visits).await,
         Action::CopyJob(marker) => return jobs::copy(api, id, uid, marker).await.map(Done::Copied),
         Action::ReplaceJob(record) => jobs::replace(api, id, record).await?,
         Action::DisownContainers => claims::disown(api, id).await?,

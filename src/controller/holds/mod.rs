@@ -5,6 +5,7 @@ pub(super) mod correction;
 pub(crate) mod debounce;
 pub(super) mod deploys;
 pub(crate) mod freeze;
+mod in_place;
 mod operator;
 mod order;
 mod pacing;
@@ -19,7 +20,7 @@ use std::collections::BTreeSet;
 use self::Yields::{ToCorrection, ToRequest};
 use super::case::Goal::{self, *};
 use super::case::{Case, Ruling};
-use crate::model::{BUDGET, EARLIER_RUN, Hold, MANUAL, RETRY, ROLLOUT};
+use crate::model::{BUDGET, EARLIER_RUN, Hold, MANUAL, REFUSED, RELOAD, RETRY, ROLLOUT};
 
 pub(super) struct Rule {
     /// It applies while lull has one of these goals.
@@ -70,6 +71,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(ALWAYS, debounce::quiet_period, &[&debounce::DEBOUNCE]).yields(ToRequest),
     rule(ALWAYS, rollout::new_template, &[&ROLLOUT, &rollout::PROMOTION]),
     rule(&[Confirm], rollout::replacements, &[&ROLLOUT]),
+    rule(&[Confirm], in_place::settle, &[&RELOAD]),
     rule(JUDGED, sources::immutable, &[&sources::IMMUTABLE]),
     rule(&[Confirm, Begin, Continue, Unblock, UnblockOwn, Withdraw], sources::outage, &[&sources::OUTAGE]),
     rule(STALE, sources::missing, &[&sources::MISSING]),
@@ -77,6 +79,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &rollout::PROMOTION, &MANUAL]),
     rule(&[Begin, Continue], rollout::reverted, &[&rollout::UNDONE, &MANUAL]).yields(ToRequest),
     rule(FIRST_WRITE, rollout::flagger_primary, &[&MANUAL]).yields(ToRequest),
+    rule(&[Begin], in_place::fallback, &[]),
     rule(FREEZABLE, freeze::namespace_unread, &[&RETRY]),
     rule(FREEZABLE, freeze::check, &[&freeze::FREEZE]),
     rule(FIRST_WRITE, policy::readable, &[&policy::BAD_ANNOTATION]).yields(ToRequest),
@@ -88,7 +91,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(&[Begin], staged::waves, &[&staged::STAGED]).yields(ToRequest),
     rule(&[Begin], operator::at_work, &[&operator::OPERATOR]).yields(ToCorrection),
     rule(&[Begin, Continue], debounce::second_of_the_change, &[&debounce::DEBOUNCE]),
-    rule(&[Begin, Continue], rollout::remedy, &[&ROLLOUT, &MANUAL]),
+    rule(&[Begin, Continue], rollout::remedy, &[&ROLLOUT, &MANUAL, &RELOAD, &REFUSED]),
     // Deploy tools come late, so that their state is as young as it can be at the write.
     rule(ANY_WRITE, deploys::under_way, deploys::HOLDS),
     rule(ANY_WRITE, requests::dry_run, &[&requests::DRY_RUN]),

@@ -27,6 +27,7 @@ pub(super) fn dry_run(case: &Case<'_>) -> Ruling {
     let what = || match (case.goal, case.targets.first()) {
         (Goal::Withdraw, _) => "take back its aborted restart".into(),
         (Goal::Unblock | Goal::UnblockOwn, Some(pod)) => format!("remove pod {}", pod.name),
+        _ if case.assessment.choice.remedy.is_in_place() => "reload it in place".into(),
         _ => format!("restart it by {}", case.assessment.choice.remedy.name),
     };
     let wait = || DRY_RUN.because(format!("without --dry-run, lull would {}", what()));

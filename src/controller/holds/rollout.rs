@@ -52,7 +52,9 @@ pub(super) fn new_template(&Case { state, assessment, .. }: &Case<'_>) -> Ruling
 /// After the last stale pod has gone, waits for the new ones. The workload's status lags behind them.
 pub(super) fn replacements(case: &Case<'_>) -> Ruling {
     let spec = &case.state.workload.spec;
-    let replacing = case.assessment.progress.as_ref().is_some_and(Progress::awaits_pods);
+    // A reload in place takes no pod away, unless it has failed.
+    let takes_pods = |it: &Progress| it.awaits_pods() && (!it.remedy.is_in_place() || it.restart.failed);
+    let replacing = case.assessment.progress.as_ref().is_some_and(takes_pods);
     let ready = case.verdict.fresh().filter(|pod| pod.is_available(spec.min_ready, case.context.now)).count();
     Ruling::wait(
         (replacing && ready < spec.replicas as usize).then(|| ROLLOUT.because("a new pod is not ready yet")),

@@ -4,6 +4,7 @@ use crate::model::{
     Cause, Key, Name, Outcome, Patch, Pod, Restart, Scope, Strategy, TemplateStamp, Time, Wait, Workload,
     WorkloadId, count, list,
 };
+use crate::policy::in_place::outlook::Outlook;
 use crate::policy::intervals::StaleInterval;
 use crate::policy::overrides::Overrides;
 use crate::policy::staleness::Verdict;
@@ -33,6 +34,8 @@ pub(crate) enum Replacer {
     Controller,
     /// lull, with one write for each pod.
     Lull,
+    /// The pods stay, and lull has each read its files again.
+    Nobody,
 }
 
 /// What a remedy is chosen by.
@@ -67,6 +70,12 @@ pub(crate) struct Choice {
     pub why: &'static str,
 }
 
+impl Remedy {
+    pub fn is_in_place(&self) -> bool {
+        self.replacer == Replacer::Nobody
+    }
+}
+
 impl Choice {
     /// Whether lull may remove pods that the workload's own updates would leave alone.
     pub fn evicts_by_name(&self) -> bool {
@@ -92,6 +101,10 @@ pub(crate) struct Order<'a> {
     pub requested: Option<Time>,
     /// When a restart that already brings in every change last made progress.
     pub last_step: Option<Time>,
+    /// `None` unless the workload asks for reloads in place.
+    pub outlook: Option<&'a Outlook>,
+    /// An earlier restart or reload has broken it.
+    pub in_trouble: bool,
     pub now: Time,
 }
 
@@ -104,7 +117,9 @@ impl Order<'_> {
             None => format!("{pods} stale after a change to {}", list(self.causes)),
         };
         let (name, why) = (self.choice.remedy.name, self.choice.why);
-        let announcement = format!("Restarting: {what}. Strategy {name}: {why}");
+        let obstacle = self.outlook.and_then(|it| it.obstacle.as_ref());
+        let obstacle = obstacle.map(|it| format!(". No reload in place: {}", it.why)).unwrap_or_default();
+        let announcement = format!("Restarting: {what}. Strategy {name}: {why}{obstacle}");
         Write { action, announcement, patch: None }
     }
 

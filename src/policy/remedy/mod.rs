@@ -1,6 +1,7 @@
 //! The ways of restarting a workload. Each is one file, behind [`Remedy`].
 
 pub mod evict;
+pub(crate) mod in_place;
 mod interface;
 mod marker;
 pub(crate) mod operator;
@@ -25,6 +26,7 @@ const REMEDIES: &[&Remedy] = &[
     &operator::ANNOTATE_POD,
     &operator::LABEL_POD,
     &operator::REPORT,
+    &in_place::REMEDY,
 ];
 
 pub(crate) fn choose(wishes: &Wishes<'_>) -> Choice {

@@ -93,6 +93,7 @@ impl Kit {
             Action::Pod(Step::Evict(_)) => "evict",
             Action::Pod(Step::Delete(_)) => "delete",
             Action::Pod(Step::Mark(_)) => "mark",
+            Action::Reload(_) => return self.cluster.perform(id, action),
             Action::CopyJob(_) => "copy-job",
             Action::ReplaceJob(_) => "replace-job",
             Action::RunCronJob(_) => "run-cron-job",

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::manifest::{Manifest, Ref, merge, template};
 use super::pods::Pods;
+use super::visits::Visits;
 
 #[derive(Default)]
 pub(super) struct Cluster {
@@ -22,6 +23,7 @@ pub(super) struct Cluster {
     pub versions: Vec<Time>,
     pub objects: BTreeMap<Ref, Value>,
     pub pods: BTreeMap<Ref, Pods>,
+    pub visits: Visits,
     /// What the watches have yet to bring: each object as written, and whether that write deleted it.
     pub changes: Vec<(Ref, Value, bool)>,
 }
@@ -140,6 +142,7 @@ impl Cluster {
                 self.update(id, "lull", |object| merge(object, patch.clone()));
             }
             Action::Pod(step) => self.take_step(id, step)?,
+            Action::Reload(visits) => visits.iter().try_for_each(|visit| self.visit(id, visit))?,
             Action::CopyJob(marker) => {
                 let mut job = self.objects[&id].clone();
                 job["metadata"] = json!({"annotations": job["metadata"]["annotations"]});

@@ -143,6 +143,28 @@ impl Manifest {
         self
     }
 
+    /// Mounts a source under `/etc`, as a volume of its own name.
+    pub fn volume(mut self, source: Ref) -> Self {
+        let spec = &mut template(self.id, &mut self.json)["spec"];
+        let volume = match source.is_secret() {
+            true => json!({"name": source.name, "secret": {"secretName": source.name}}),
+            false => json!({"name": source.name, "configMap": {"name": source.name}}),
+        };
+        let push = |list: &mut Value, item| {
+            *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect()
+        };
+        push(&mut spec["volumes"], volume);
+        let mount = json!({"name": source.name, "mountPath": format!("/etc/{}", source.name)});
+        push(&mut spec["containers"][0]["volumeMounts"], mount);
+        self
+    }
+
+    /// Changes the `spec` of the pod template.
+    pub fn pod(mut self, edit: impl FnOnce(&mut Value)) -> Self {
+        edit(&mut template(self.id, &mut self.json)["spec"]);
+        self
+    }
+
     /// Reads one key of a source.
     pub fn env(self, source: Ref, key: &str) -> Self {
         let field = if source.is_secret() { "secretKeyRef" } else { "configMapKeyRef" };

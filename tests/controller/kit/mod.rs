@@ -30,6 +30,7 @@ mod ledger;
 mod manifest;
 mod pods;
 mod statuses;
+mod visits;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -49,6 +50,7 @@ use self::expect::Seen;
 pub use self::kubelet::OUTPUT;
 use self::ledger::StoredLedger;
 pub use self::manifest::{Manifest, RELEASE, Ref, SHOP, config_map, deployment, secret, workload};
+pub use self::visits::{HARMFUL, REFUSED, Visits};
 
 /// When lull first starts, on a Monday. What a test has created by then is an hour old.
 const FIRST_START: &str = "2027-03-22T12:00:00Z";
@@ -113,6 +115,10 @@ impl Kit {
 
     pub fn now(&self) -> Time {
         self.cluster.now
+    }
+
+    pub fn visits(&mut self) -> &mut Visits {
+        &mut self.cluster.visits
     }
 
     /// Starts lull from the stored ledger.

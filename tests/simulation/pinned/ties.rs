@@ -383,3 +383,22 @@ fn config_leaves_and_comes_back_under_a_marker() {
         ],
     ));
 }
+
+#[test]
+fn pods_that_were_read_before_a_request_do_not_show_it_to_be_done() {
+    keeps(Script::of(
+        54275885,
+        Setup {
+            helm: true,
+            lull_first: true,
+            apps: vec![app(1, rolling(0, 1), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (1593, Set { source: 0, key: 0, value: None }, 808146),
+            (40165, Deploy(Deploy { ..default() }), 260457),
+            (2094, Undo { app: 0 }, 896099),
+            (61, Request { app: 0 }, 796199),
+        ],
+    ));
+}

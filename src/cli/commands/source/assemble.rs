@@ -6,7 +6,7 @@ use super::super::fleet_report::FleetReport;
 use super::super::instance::{self, Instance};
 use super::super::report::{Moment, Read, Report, State};
 use super::effect::{Standing, nothing, read_of};
-use super::judge::{self, Judgement, Knowledge, Lists, Sighted, Stored};
+use super::judge::{self, Judgement, Knowledge, Lists, Sighted, Stored, Vouched};
 use super::owners::{Owner, Owners};
 use super::view::{Action, Effect, Group, LastWrite, ReaderState, SourceView, Tally};
 use crate::cluster::decode::reader::{OwnerRef, Reader};
@@ -60,7 +60,8 @@ impl<'a> Assembly<'a> {
             let (owner, report) = self.owner_of(reader, &reports);
             let standing = Standing { owner: owner.as_ref(), report, idle: idle.as_ref() };
             let is_keepers = |report: &&Report| report.instance == keeper.map(|(it, _)| it.to_string());
-            let vouched = report.filter(is_keepers).is_some_and(|report| vouches(report, reader, ignored));
+            let vouched =
+                report.filter(is_keepers).map_or(Vouched::No, |report| vouches(report, reader, ignored));
             let Judgement { state, why, open_ties } = knowledge.judge(reader, vouched);
             ties.extend(open_ties);
             let (kind, name) =
@@ -191,13 +192,22 @@ impl<'a> Assembly<'a> {
 }
 
 /// Whether the report on a pod's workload finds the pod fresh in all the keys that it reads of this source.
-fn vouches(report: &Report, reader @ Reader { source, pod, .. }: &Reader, ignored: &[Name]) -> bool {
+fn vouches(report: &Report, reader @ Reader { source, pod, .. }: &Reader, ignored: &[Name]) -> Vouched {
     let follows =
         |read: &Read| read.followed && judge::holds(keys_of(read).as_ref(), reader.keys().as_ref(), ignored);
     // A StatefulSet's pods share their names.
-    let is_fresh = match report.pods.iter().find(|it| it.name == pod.name && it.created.0 == pod.created) {
-        Some(judged) => !judged.stale,
-        None => report.pods.is_empty() && report.state == State::Fresh,
+    let judged = report.pods.iter().find(|it| it.name == pod.name && it.created.0 == pod.created);
+    let is_fresh = judged.map_or(report.pods.is_empty() && report.state == State::Fresh, |it| !it.stale);
+    let is_fixed =
+        |except: &[Name]| except.iter().any(|key| reader.keys().is_none_or(|keys| keys.contains(key)));
+    let is_reloaded = |read: &Read| {
+        judged.is_some_and(|it| it.reloaded) && read.in_place.as_ref().is_some_and(|it| !is_fixed(&it.except))
     };
-    is_fresh && !pod.terminating && report.counts.is_some() && read_of(report, source).is_some_and(follows)
+    match read_of(report, source)
+        .filter(|read| is_fresh && !pod.terminating && report.counts.is_some() && follows(read))
+    {
+        None => Vouched::No,
+        Some(read) if is_reloaded(read) => Vouched::Reloaded,
+        Some(_) => Vouched::Fresh,
+    }
 }

@@ -68,7 +68,11 @@ impl Standing<'_> {
         }
         let workload = self.owner.and_then(|owner| owner.workload.as_deref());
         let pinning = workload.map(|it| &it.spec).filter(|_| !plan.evicts_by_name);
-        if pinning.is_some_and(|spec| spec.style == UpdateStyle::OnDelete) {
+        let except = read.in_place.as_ref().map(|it| &it.except);
+        let is_fixed = |except: &Vec<Name>| key.map_or(!except.is_empty(), |key| except.contains(key));
+        let in_place = plan.in_place.as_ref().filter(|it| it.obstacle.is_none());
+        let reload = in_place.filter(|_| except.is_some_and(|except| !is_fixed(except)));
+        if reload.is_none() && pinning.is_some_and(|spec| spec.style == UpdateStyle::OnDelete) {
             return nothing("its update strategy replaces no pod, so lull only reports it");
         } else if workload.is_some_and(flagger::is_primary) {
             return nothing("it is a Flagger primary, so lull only reports it");
@@ -83,6 +87,14 @@ impl Standing<'_> {
             read.notes.iter().any(|note| note == "staged").then(|| "its wave of the staged change".into()),
         ];
         let how = match report.counts {
+            Some(_) if let Some(reload) = reload => format!("lull reloads it in place by {}", reload.how),
+            Some(_) if let Some(except) = except.filter(|_| in_place.is_some() && key.is_none()) => {
+                format!(
+                    "lull restarts it by {} for {}, and reloads any other key in place",
+                    plan.strategy,
+                    list(except)
+                )
+            }
             Some(_) if pinning.is_some_and(|spec| spec.partition > 0) => {
                 format!("lull restarts it by {}, apart from the pods below its partition", plan.strategy)
             }
@@ -90,7 +102,10 @@ impl Standing<'_> {
             None => format!("lull runs it again by {}", plan.strategy),
         };
         match &waits.into_iter().flatten().collect::<Vec<String>>()[..] {
-            [] => Effect { action: Action::Restart, detail: how },
+            [] => Effect {
+                action: if reload.is_some() { Action::Reload } else { Action::Restart },
+                detail: how,
+            },
             waits => Effect {
                 action: Action::Wait,
                 detail: format!("{how}, after waiting for {}", waits.join(", and for ")),

@@ -45,6 +45,16 @@ pub struct Knowledge<'a> {
     pub lists: &'a Lists,
 }
 
+/// What the report on a pod's workload says of it. The controller has proofs that a pod alone does not give, such as its marker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vouched {
+    No,
+    /// lull follows these keys for the workload, and finds the pod fresh.
+    Fresh,
+    /// And the pod has been reloaded in place on all of them, with proof.
+    Reloaded,
+}
+
 #[derive(Debug)]
 pub struct Judgement {
     pub state: State,
@@ -68,16 +78,27 @@ pub fn holds(these: Option<&BTreeSet<Name>>, those: Option<&BTreeSet<Name>>, ign
 }
 
 impl Knowledge<'_> {
-    /// `vouched` says that lull follows these keys for the pod's workload, and finds the pod fresh. The controller has
-    /// proofs that a pod alone does not give, such as its marker.
-    pub fn judge(&self, reader: &Reader, vouched: bool) -> Judgement {
+    pub fn judge(&self, reader: &Reader, vouched: Vouched) -> Judgement {
+        let judgement = self.by_history(reader, vouched);
+        let has_files = reader.accesses.iter().any(|access| access.way == Way::Volume);
+        let lacks_proof = has_files && reader.pod.note.as_ref().is_some_and(|note| note.is_unverified());
+        // It is only the reload that has made it fresh, if its own times would not.
+        let rests_on_reload = || self.by_history(reader, Vouched::No).state != State::Fresh;
+        if judgement.state == State::Fresh && lacks_proof && rests_on_reload() {
+            return judged(State::Unverified, "it was reloaded without proof of the new files");
+        }
+        judgement
+    }
+
+    fn by_history(&self, reader: &Reader, vouched: Vouched) -> Judgement {
         if !reader.placed {
             return judged(State::Fresh, "it is not on a node yet");
         }
         let Some(stored) = &self.stored else { return self.by_last_write(reader) };
         let SourceRecord { history, annotations } = stored.record;
         // The deletion of an optional source is worth no restart, so its workload is fresh while the pods keep the value.
-        let mut overlaps = if vouched && !history.deleted { Vec::new() } else { overlaps(reader, stored) };
+        let mut overlaps =
+            if vouched != Vouched::No && !history.deleted { Vec::new() } else { overlaps(reader, stored) };
         let tie = |it: &StaleInterval| {
             let created = reader.pod.created;
             it.until.by.filter(|_| {
@@ -95,6 +116,9 @@ impl Knowledge<'_> {
         }
         let keys = reader.keys();
         let left_out = history.left_out.as_ref().filter(|it| it.touches(keys.as_ref())).map(|it| it.until);
+        if vouched == Vouched::Reloaded && stored.is_current {
+            return judged(State::Fresh, Proof::Reloaded);
+        }
         let is_complete = stored.is_current
             && holds(stored.followed.as_ref(), keys.as_ref(), &annotations.ignore_keys)
             && !history

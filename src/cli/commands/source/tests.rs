@@ -12,7 +12,7 @@ use super::super::selection::Filter;
 use super::super::subject::Subject;
 use super::assemble::Assembly;
 use super::effect::Standing;
-use super::judge::{Knowledge, Lists, Sighted, Stored};
+use super::judge::{Knowledge, Lists, Sighted, Stored, Vouched};
 use super::owners::{Owner, Owners};
 use super::view::{Action, SourceView};
 use super::wanted::Wanted;
@@ -214,7 +214,7 @@ fn a_pod_still_holds_a_deleted_source_whatever_lull_makes_of_its_workload() {
         Stored { record: &ledger.sources[&db()], settings, followed: None, is_current: true, lingers: false };
     let knowledge =
         Knowledge { sighted: &Sighted::Absent(at(NOW - 5)), stored: Some(stored), lists: &Lists::new() };
-    assert_eq!(knowledge.judge(&readers(&reader)[0], true).state, Stale);
+    assert_eq!(knowledge.judge(&readers(&reader)[0], Vouched::Fresh).state, Stale);
     assert_eq!(state(&successor, &Sighted::Absent(at(NOW)), Some(&lull)), Fresh);
 
     // Under a selector, a source that lull has lost sight of makes no pod stale.

@@ -7,7 +7,7 @@ use strum::Display;
 
 use super::super::report::{Holding, Moment, State};
 use crate::cluster::decode::reader::Access;
-use crate::model::{Name, SourceId, count};
+use crate::model::{Name, SourceId, count, is_default};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,6 +72,7 @@ pub struct Effect {
 #[strum(serialize_all = "kebab-case")]
 pub enum Action {
     Restart,
+    Reload,
     Wait,
     Nothing,
     /// lull's ledger could not be read.
@@ -83,6 +84,8 @@ pub struct Tally {
     pub total: usize,
     pub stale: usize,
     pub unknown: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unverified: usize,
 }
 
 impl Tally {
@@ -91,18 +94,20 @@ impl Tally {
             total: sum.total + 1,
             stale: sum.stale + usize::from(pod.state == State::Stale),
             unknown: sum.unknown + usize::from(pod.state == State::Unknown),
+            unverified: sum.unverified + usize::from(pod.state == State::Unverified),
         })
     }
 
     /// The pods that may hold an older value.
     pub fn left(self) -> usize {
-        self.stale + self.unknown
+        self.stale + self.unknown + self.unverified
     }
 
     pub fn state(self) -> State {
         match self {
             Self { stale: 1.., .. } => State::Stale,
             Self { unknown: 1.., .. } => State::Unknown,
+            Self { unverified: 1.., .. } => State::Unverified,
             _ => State::Fresh,
         }
     }

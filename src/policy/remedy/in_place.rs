@@ -1,0 +1,186 @@
+//! Giving running pods their new files, and telling the app. Each step follows from the notes on the pods, so a new
+//! process carries on where the last one stopped.
+
+use std::time::Duration;
+
+use super::interface::{Observed, Order, Remedy, Replacer, Standing, Write, by_pods};
+use crate::model::{
+    Note, Pod, REFUSED, RELOAD, Restart, Time, UpdateStyle, Visit, Visited, Wait, Workload, count,
+};
+use crate::policy::in_place::outlook::Outlook;
+use crate::policy::staleness::Verdict;
+use crate::protocol::Action;
+
+/// How long a kubelet takes to report a container that a call has ended.
+const AFTER_CALL: Duration = Duration::from_secs(2);
+/// The longest that the first pod's readiness probe is waited for.
+const LONGEST_TRIAL: Duration = Duration::from_secs(60);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+const MOST_AT_ONCE: usize = 16;
+
+/// `assess` chooses it by the pods, so it suits no workload as such.
+pub(crate) const REMEDY: Remedy =
+    Remedy { name: "in-place", replacer: Replacer::Nobody, suits: |_| None, next, follow };
+
+/// A pod that was unready before is not the reload's doing. After a failure, all have to be up again.
+fn follow(restart: &Restart, observed: &Observed<'_>) -> Standing {
+    if restart.failed { by_pods(restart, observed) } else { Standing::RolledOut }
+}
+
+fn next(order: &Order<'_>) -> Result<Write, Wait> {
+    let &Order { workload, verdict, targets, now, .. } = order;
+    let outlook = order.outlook.ok_or_else(|| RELOAD.because("its setting has yet to be read"))?;
+    let pace = Pace { outlook, verdict, now };
+    pace.halt()?;
+    let is_tested = pace.tested_at().is_some_and(|at| at <= now);
+    let (mut due, mut waits) = (Vec::new(), Vec::new());
+    for pod in targets {
+        match pace.turn(pod, is_tested) {
+            Err(wait) => waits.push(wait),
+            Ok(()) => due.push(*pod),
+        }
+    }
+    // A pod that has refused goes before any other is risked, and so does one that serves nobody. The oldest note is
+    // next, so that a source which keeps changing still gets round all pods.
+    due.sort_by_key(|pod| {
+        let has_refused = pod.note.as_ref().is_some_and(|it| matches!(it.visited, Visited::Refused(_)));
+        (!has_refused, pod.ready_since.is_some(), pod.note.as_ref().map(|it| it.at))
+    });
+    due.truncate(if is_tested { width(workload, verdict) } else { 1 });
+    if due.is_empty() {
+        let soonest = waits.into_iter().min_by_key(|wait| (wait.until.is_none(), wait.until));
+        return Err(soonest.unwrap_or_else(|| RELOAD.because("no pod can be called yet")));
+    }
+    let visits = due.into_iter().map(|pod| visit(order, outlook, pod)).collect::<Result<_, _>>()?;
+    let (pods, how) = (count(targets.len(), "pod"), &outlook.files.setting.how);
+    let announcement = format!("Reloading in place by {how}: {pods} stale after {}", order.occasion());
+    Ok(Write { action: Action::Reload(visits), announcement, patch: None })
+}
+
+/// As many as the workload's own update may take down, since a reload can.
+fn width(workload: &Workload, verdict: &Verdict) -> usize {
+    let UpdateStyle::Rolling { unavailable, .. } = workload.spec.style else { return 1 };
+    let ready = verdict.live().filter(|pod| pod.ready_since.is_some()).count();
+    let down = (workload.spec.replicas as usize).saturating_sub(ready);
+    (unavailable as usize).saturating_sub(down).clamp(1, MOST_AT_ONCE)
+}
+
+fn visit(order: &Order<'_>, outlook: &Outlook, pod: &Pod) -> Result<Visit, Wait> {
+    let (call, container) = outlook.files.setting.call(pod).map_err(|why| RELOAD.because(why))?;
+    // A pod that an earlier reload has broken is still expected back.
+    let is_expected = pod.note.as_ref().is_some_and(|it| it.serving) && order.in_trouble;
+    let first = Note {
+        config: outlook.reloads.digest_for(pod),
+        since: order.now,
+        serving: is_expected,
+        ..Note::default()
+    };
+    let note = outlook.note(pod).copied().unwrap_or(first);
+    let note = Note {
+        at: order.now,
+        visited: if pod.reach.placed { Visited::Touched } else { Visited::Proven },
+        serving: note.serving || pod.ready_since.is_some(),
+        ..note
+    };
+    let proves = outlook.proves && !pod.reach.on_host;
+    Ok(Visit {
+        pod: pod.name.clone(),
+        uid: pod.uid.clone(),
+        version: pod.version,
+        note,
+        proof: proves.then(|| outlook.files.to_prove(order.subscriptions, order.intervals, container)),
+        call: pod.reach.placed.then_some(call),
+    })
+}
+
+/// When the pods of a reload may be visited, and when it is over.
+pub(crate) struct Pace<'a> {
+    pub outlook: &'a Outlook,
+    pub verdict: &'a Verdict,
+    pub now: Time,
+}
+
+impl Pace<'_> {
+    /// What the reload has to wait for after its last call, so that it is not called good too early.
+    pub fn settle(&self) -> Result<(), Wait> {
+        self.halt()?;
+        self.until(self.tested_at(), "its first pod has to stay ready")
+    }
+
+    fn until(&self, time: Option<Time>, detail: &str) -> Result<(), Wait> {
+        time.filter(|time| *time > self.now).map_or(Ok(()), |time| Err(RELOAD.because(detail).until(time)))
+    }
+
+    /// The pods that were serving when lull came with today's config.
+    fn serving(&self) -> impl Iterator<Item = (&Pod, &Note)> {
+        self.verdict.live().filter_map(|pod| Some((pod, self.outlook.note(pod).filter(|it| it.serving)?)))
+    }
+
+    /// What stops every visit.
+    fn halt(&self) -> Result<(), Wait> {
+        let Self { outlook, verdict, .. } = self;
+        // A refusal that no reload on record accounts for is asked for again, so that people are told of it.
+        let is_recorded =
+            |pod: &&Pod| outlook.note(pod).zip(outlook.began).is_some_and(|(it, began)| it.at >= began);
+        if let Some((pod, status)) =
+            verdict.stale().filter(is_recorded).find_map(|it| Some((it, outlook.refusal(it)?)))
+        {
+            return Err(
+                REFUSED.because(format!("pod {} answered HTTP {status}, and keeps its old config", pod.name))
+            );
+        } else if outlook.was_refused && verdict.stale().next().is_some() {
+            return Err(REFUSED.because("a pod has refused the config"));
+        } else if let Some(pod) = verdict.live().find(|pod| outlook.has_harmed(pod)) {
+            return Err(RELOAD.because(format!("pod {} has not been ready since its reload", pod.name)));
+        }
+        let calls =
+            self.serving().filter(|(_, it)| matches!(it.visited, Visited::Proven | Visited::Unproven));
+        self.until(calls.map(|(_, note)| note.at + AFTER_CALL).max(), "a pod has just been reloaded")
+    }
+
+    /// When a pod that has taken the config will have stayed ready for long enough to speak for it.
+    fn tested_at(&self) -> Option<Time> {
+        let end = |(pod, note): (&Pod, &Note)| {
+            let since = note.called?.max(pod.ready_at()?);
+            Some(since + pod.reach.probe_time.clamp(AFTER_CALL, LONGEST_TRIAL))
+        };
+        self.serving().filter_map(end).min()
+    }
+
+    /// Whether a stale pod may be visited now.
+    fn turn(&self, pod: &Pod, is_tested: bool) -> Result<(), Wait> {
+        self.until(Some(self.outlook.from), "waiting for the second of the change to pass")?;
+        if let Some(deadline) = self.outlook.start_deadline(pod) {
+            let wait = RELOAD.because(format!("pod {} has yet to start", pod.name));
+            return Err(Wait { until: Some(deadline).filter(|at| *at > self.now), ..wait });
+        }
+        let note = self.outlook.note(pod);
+        if !is_tested && pod.ready_since.is_some() && !note.is_some_and(|it| it.serving) {
+            self.until(self.tested_at(), "its first pod has to stay ready")?;
+            let is_coming_up = |it: &&Pod| {
+                it.current && it.created >= self.outlook.from && it.reach.placed && it.ready_since.is_none()
+            };
+            let first = self.serving().map(|(pod, _)| pod).find(|pod| pod.reach.running);
+            if let Some(first) = first.or_else(|| self.verdict.fresh().find(is_coming_up)) {
+                return Err(RELOAD.because(format!("pod {} goes first", first.name)));
+            }
+        }
+        let Some(note) = note else { return Ok(()) };
+        let backoff = |failures: u8| {
+            Some(
+                note.at
+                    + LONGEST_BACKOFF
+                        .min(Duration::from_secs(2u64.saturating_pow(failures.saturating_sub(1).into()))),
+            )
+        };
+        match note.visited {
+            Visited::Unproven => self.until(
+                note.repeat_at(),
+                "without proof of the new files, lull repeats itself for three minutes",
+            ),
+            Visited::Undelivered => self
+                .until(backoff(note.undelivered), &format!("pod {} has yet to get the new files", pod.name)),
+            _ => self.until(backoff(note.unreached), &format!("pod {} has yet to answer", pod.name)),
+        }
+    }
+}

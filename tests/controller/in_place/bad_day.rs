@@ -1,0 +1,91 @@
+//! The app refuses the config, or is broken by it. Nothing restarts, and a corrected value resumes the reload.
+
+use super::*;
+
+#[track_caller]
+fn refuse(kit: &mut Kit, rules: Ref, app: Ref) {
+    begin(kit, rules, app, REFUSED);
+    kit.pass(5);
+    let event =
+        kit.expect_event(app, "RolloutStuck").says(&["has refused the new config", "correct the config"]);
+    assert!(event.warning && event.alert);
+}
+
+#[test]
+fn a_refusal_stops_at_the_first_pod_across_a_failover_until_the_value_is_corrected() {
+    for correction in ["two", "one"] {
+        let (mut kit, rules, app) = plain(POST);
+        refuse(&mut kit, rules, app);
+        kit.pass(MINUTE);
+        kit.restart();
+        kit.pass(2 * HOUR);
+        assert_eq!((calls(&mut kit), kit.stuck(app).as_deref()), (1, Some("ReloadRefused")));
+        kit.expect_hold(app, "reload-refused");
+
+        begin(&mut kit, rules, app, correction);
+        ends_on(&mut kit, rules, app, correction);
+        kit.expect_event(app, "Recovered");
+        assert_eq!(kit.stuck(app), None);
+    }
+}
+
+#[test]
+fn a_refusal_holds_after_the_pod_that_refused_has_gone() {
+    let (mut kit, rules, app) = plain(POST);
+    refuse(&mut kit, rules, app);
+    kit.pass(2);
+    kit.delete_pod(app);
+    kit.pass(HOUR);
+    assert_eq!(calls(&mut kit), 1);
+    assert!(kit.stuck(app).is_some());
+}
+
+#[test]
+fn a_second_bad_value_is_tried_on_the_same_pod_and_is_reported_too() {
+    let (mut kit, rules, app) = plain(POST);
+    refuse(&mut kit, rules, app);
+    kit.pass(MINUTE);
+    kit.set(rules, "level", "debug");
+    kit.pass(MINUTE);
+    kit.expect_event(app, "ReloadedInPlace");
+    kit.expect_event(app, "RolloutStuck");
+    assert!(matches!(&kit.visits().calls[..], [(_, first), (_, second)] if first == second));
+}
+
+#[test]
+fn a_pod_that_turns_unready_stops_the_rest_and_is_the_first_to_get_the_correction() {
+    let (mut kit, rules, app) = plain("SIGHUP");
+    begin(&mut kit, rules, app, HARMFUL);
+    kit.pass(45);
+    kit.expect_event(app, "RolloutStuck").says(&["is not ready"]);
+    kit.pass(HOUR);
+    assert_eq!(calls(&mut kit), 1);
+
+    begin(&mut kit, rules, app, "two");
+    assert!(matches!(&kit.visits().calls[..], [(_, first), (_, second)] if first == second));
+    ends_on(&mut kit, rules, app, "two");
+    kit.expect_event(app, "Recovered");
+}
+
+#[test]
+fn a_correction_does_not_wait_for_a_window_while_a_pod_is_down() {
+    let (mut kit, rules, app) = plain("SIGHUP");
+    begin(&mut kit, rules, app, HARMFUL);
+    kit.pass(45);
+    kit.expect_event(app, "RolloutStuck");
+    kit.annotate(app, "lull.dev/window", "Sun 01:00-02:00 UTC");
+    begin(&mut kit, rules, app, "one");
+    ends_on(&mut kit, rules, app, "one");
+    kit.expect_event(app, "Recovered");
+}
+
+#[test]
+fn a_person_can_still_ask_for_a_restart_after_a_refusal() {
+    let (mut kit, rules, app) = plain(POST);
+    refuse(&mut kit, rules, app);
+    kit.pass(MINUTE);
+    kit.request_restart(app);
+    kit.pass_until_write();
+    kit.expect_restart(app).says(&["`lull restart` has asked for new pods"]);
+    kit.expect_write(app, "clear-request");
+}

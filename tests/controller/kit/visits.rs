@@ -1,0 +1,82 @@
+//! A reload in place, from the pod's side: the kubelet brings the files, and the app takes or refuses them.
+
+use lull::model::{Call, Name, Note, RELOAD_NOTE, Time, Visit, Visited};
+use lull::protocol::Failure;
+
+use super::cluster::Cluster;
+use super::manifest::Ref;
+use super::pods::Pod;
+
+/// Values on which an app answers HTTP 500 and keeps its config, and on which it turns unready.
+pub const REFUSED: &str = "refused";
+pub const HARMFUL: &str = "harmful";
+
+/// How the pods behave, and what has been done to them. Visits need not be expected.
+#[derive(Default)]
+pub struct Visits {
+    /// The kubelets go on serving the old files.
+    pub withheld: bool,
+    /// The images have no `sha256sum`.
+    pub distroless: bool,
+    /// No call gets to the app, and each ends like this.
+    pub obstacle: Option<Visited>,
+    /// The API server turns every touch down.
+    pub touch_failure: Option<Failure>,
+    /// A visit stops after its call, as if lull had died there.
+    pub cut_short: bool,
+    pub touches: usize,
+    /// Each call that an app has got.
+    pub calls: Vec<(Time, Name)>,
+}
+
+impl Cluster {
+    pub fn visit(&mut self, id: Ref, visit: &Visit) -> Result<(), Failure> {
+        self.visits.touch_failure.clone().map_or(Ok(()), Err)?;
+        let mut pods = self.pods.remove(&id).ok_or(Failure::Gone)?;
+        let pod = pods.all.iter_mut().find(|pod| pod.json["metadata"]["uid"] == *visit.uid);
+        let result = pod.ok_or(Failure::Gone).and_then(|pod| self.visit_pod(id, pod, visit));
+        self.write_status(id, &pods);
+        self.pods.insert(id, pods);
+        result
+    }
+
+    fn visit_pod(&mut self, id: Ref, pod: &mut Pod, visit: &Visit) -> Result<(), Failure> {
+        self.write_note(pod, visit.note);
+        self.visits.touches += 1;
+        let files = if self.visits.withheld { pod.read.clone() } else { self.config(id) };
+        let holds = |value| {
+            let has = |(source, data): (&Ref, &serde_json::Value)| {
+                data.as_object().unwrap().values().any(|own| *own == source.encode(value))
+            };
+            files.iter().any(has)
+        };
+        let (is_refused, is_harmful) = (holds(REFUSED), holds(HARMFUL));
+        let looks = visit.proof.is_some() && !self.visits.distroless;
+        let visited = match self.visits.obstacle {
+            _ if looks && files != self.config(id) => Visited::Undelivered,
+            Some(obstacle) => obstacle,
+            None => {
+                self.visits.calls.push((self.now, visit.pod.clone()));
+                if is_refused && matches!(visit.call, Some(Call::Http { .. })) {
+                    Visited::Refused(500)
+                } else {
+                    pod.read = files;
+                    if pod.ready == is_harmful {
+                        self.report(pod, !is_harmful);
+                    }
+                    if looks { Visited::Proven } else { Visited::Unproven }
+                }
+            }
+        };
+        if std::mem::take(&mut self.visits.cut_short) {
+            return Err(Failure::Unavailable { detail: "timed out".into(), retry_after: None });
+        }
+        self.write_note(pod, visit.note.after(visited, self.now));
+        Ok(())
+    }
+
+    fn write_note(&mut self, pod: &mut Pod, note: Note) {
+        pod.json["metadata"]["annotations"][RELOAD_NOTE] = serde_json::to_string(&note).unwrap().into();
+        pod.json["metadata"]["resourceVersion"] = self.next_version().to_string().into();
+    }
+}
