@@ -34,10 +34,32 @@ pub enum Visited {
     Barred(Option<u16>),
     /// The app has refused the config, with this HTTP status.
     Refused(u16),
+    /// The same, on files that lull could not check. They may have been the old ones.
+    RefusedUnproven(u16),
     /// The app was called, on files that lull could not check.
     Unproven,
     /// The app was called on the right files, or the pod had no node yet and so will start on them.
     Proven,
+}
+
+impl Visited {
+    /// How a visit ends that got as far as the call.
+    pub fn of_call(answer: Result<(), Self>, proven: bool) -> Self {
+        match answer {
+            Ok(()) if proven => Self::Proven,
+            Ok(()) => Self::Unproven,
+            Err(Self::Refused(status)) if !proven => Self::RefusedUnproven(status),
+            Err(other) => other,
+        }
+    }
+
+    pub(crate) fn is_taken(self) -> bool {
+        matches!(self, Self::Unproven | Self::Proven)
+    }
+
+    pub(crate) fn refusal(self) -> Option<u16> {
+        if let Self::Refused(status) | Self::RefusedUnproven(status) = self { Some(status) } else { None }
+    }
 }
 
 /// What lull has done to one pod for one config.
@@ -62,6 +84,9 @@ pub struct Note {
     pub undelivered: u8,
     #[serde(skip_serializing_if = "is_default")]
     pub unreached: u8,
+    /// The refusals without proof since the app last took a call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub doubts: u8,
 }
 
 impl Note {
@@ -69,7 +94,7 @@ impl Note {
     #[must_use]
     pub fn after(self, visited: Visited, now: Time) -> Self {
         let count = |count: u8, adds: bool| count.saturating_add(adds.into());
-        let is_call = matches!(visited, Visited::Unproven | Visited::Proven);
+        let is_call = visited.is_taken();
         Self {
             at: now,
             visited,
@@ -77,8 +102,19 @@ impl Note {
             calls: count(self.calls, is_call),
             undelivered: count(self.undelivered, visited == Visited::Undelivered),
             unreached: if visited == Visited::Unreachable { count(self.unreached, true) } else { 0 },
+            doubts: if is_call {
+                0
+            } else {
+                count(self.doubts, matches!(visited, Visited::RefusedUnproven(_)))
+            },
             ..self
         }
+    }
+
+    /// When to ask again after a refusal without proof, unless the new files must have been there by now.
+    pub(crate) fn retry_at(&self) -> Option<Time> {
+        let pause = *REPEATS.get(usize::from(self.doubts).checked_sub(1)?)?;
+        (!matches!(self.visited, Visited::Refused(_) | Visited::Barred(_))).then(|| self.at + pause)
     }
 
     /// When an unproven call is to be made again, unless it has been often enough.

@@ -277,14 +277,14 @@ impl Assessment<'_> {
         let &Facts { settings, record, now, .. } = facts;
         let open = self.progress.as_ref().filter(|it| it.restart.is_open());
         let own = open.filter(|it| self.covered && it.remedy.is_in_place()).map(|it| &it.restart);
+        let refusal = self.trouble.as_ref().filter(|it| it.is(Symptom::ReloadRefused));
         let mut outlook = Outlook {
             files,
             reloads,
             from: outlook::after_all(&self.intervals),
             proves: settings.in_place_exec,
             began: own.map(|it| it.at),
-            was_refused: own.is_some_and(|it| it.failed)
-                && self.trouble.iter().any(|it| it.is(Symptom::ReloadRefused)),
+            refused: own.filter(|it| it.failed).zip(refusal).map(|(own, refusal)| refusal.since.max(own.at)),
             obstacle: None,
         };
         let Some(verdict) = self.verdict.as_ref().filter(|it| it.stale().any(|pod| pod.current)) else {

@@ -37,7 +37,7 @@ impl Checkup<'_> {
         let is_own = |pod: &Pod| pod.current || (restart.patch.is_none() && pod.detached.is_none());
         let is_visited = |pod: &Pod| {
             let note = pod.note.as_ref().filter(|note| note.at >= restart.at);
-            note.is_some_and(|note| note.serving || matches!(note.visited, Visited::Refused(_)))
+            note.is_some_and(|note| note.serving || note.visited.refusal().is_some())
         };
         let is_new = |pod: &&Pod| {
             is_own(pod) && !pod.terminating && (pod.created >= restart.at.floor() || is_visited(pod))
@@ -64,7 +64,9 @@ impl Checkup<'_> {
         self.gravest(restart, |pod| {
             let by_reload =
                 pod.note.as_ref().filter(|note| note.at >= restart.at).and_then(|note| match note.visited {
-                    Visited::Refused(_) => Some(Fault { symptom: Symptom::ReloadRefused, container: None }),
+                    Visited::Refused(_) | Visited::RefusedUnproven(_) => {
+                        Some(Fault { symptom: Symptom::ReloadRefused, container: None })
+                    }
                     _ => unready(pod).filter(|_| note.called.is_some() && note.at + AFTER_RELOAD <= self.at),
                 });
             by_reload.or_else(|| pod.fault.clone().filter(|fault| fault.symptom.is_fatal()))

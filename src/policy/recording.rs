@@ -111,8 +111,8 @@ impl Recording {
             () if summarised => Content::Unknown,
             () => Content::Known(replaced),
         };
-        if returns && self.selective {
-            backdate_departure(history, source);
+        if returns {
+            place_departure(history, source);
         }
         if let Some(mark) = gap {
             // What lull knew lasted for an unknown part of the gap, and anything may have followed it.
@@ -198,14 +198,16 @@ impl Recording {
     }
 }
 
-/// A source that a list found missing has been written since. If it had only lost its label, that may have been behind a
-/// watch that lagged, and pods may have read other values from then on.
-fn backdate_departure(history: &mut History, source: &Source) {
+/// A source that a list found missing is back. It may have left behind a watch that lagged, and pods may have started
+/// without it from then on, or on other values if it had only lost its label. It left before this write of it.
+fn place_departure(history: &mut History, source: &Source) {
     let Some(Version { end: Change { bounds, written, .. }, .. }) = history.past.last_mut() else { return };
     if bounds.by.is_none() && source.written.earliest_commit() >= bounds.earliest {
         let earliest = written.earliest_commit().max(bounds.earliest - WATCH_LAG);
         (bounds.earliest, bounds.after) = (earliest.min(bounds.earliest), None);
     }
+    let unordered = history.past.iter_mut().rev().take_while(|version| version.end.bounds.by.is_none());
+    unordered.for_each(|version| version.end.bounds.by = source.version);
 }
 
 /// A store that has been restored hands out its resourceVersions again, so those beyond the source's own order nothing.

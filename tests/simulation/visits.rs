@@ -71,17 +71,17 @@ impl Cluster {
         }
     }
 
-    fn call(&mut self, visit: &Visit, proven: bool) -> Visited {
+    fn call(&mut self, visit: &Visit) -> Result<(), Visited> {
         let pod = &self.pods[number(&visit.pod)];
         let is_bad =
             |source| self.reloads(pod, source) && pod.files.is_some_and(|it| self.breaks(pod, source, it));
         match visit.call {
             Some(Call::Nothing) => {}
-            _ if !self.can_reach(pod.number) => return Visited::Unreachable,
-            Some(Call::Http { .. }) if (0..SOURCES).any(is_bad) => return Visited::Refused(500),
+            _ if !self.can_reach(pod.number) => return Err(Visited::Unreachable),
+            Some(Call::Http { .. }) if (0..SOURCES).any(is_bad) => return Err(Visited::Refused(500)),
             _ => self.load(pod.number),
         }
-        if proven { Visited::Proven } else { Visited::Unproven }
+        Ok(())
     }
 }
 
@@ -114,7 +114,7 @@ impl World<'_> {
             let pod = number(&visit.pod);
             let next = match stage {
                 Stage::Look(earlier) => cluster.look(&visit, earlier),
-                Stage::Call { proven } => Stage::Note(cluster.call(&visit, proven)),
+                Stage::Call { proven } => Stage::Note(Visited::of_call(cluster.call(&visit), proven)),
                 Stage::Note(_)
                     if cluster.away_until().is_some() || cluster.pods[pod].phase == Phase::Gone =>
                 {

@@ -24,8 +24,8 @@ pub(crate) struct Outlook {
     pub proves: bool,
     /// When the reload began that brings in every change, if one is under way.
     pub began: Option<Time>,
-    /// That reload has been refused, though the pod that did so may be gone.
-    pub was_refused: bool,
+    /// When that reload was found to be refused. The pod that did so may be gone.
+    pub refused: Option<Time>,
     /// Why it restarts instead.
     pub obstacle: Option<Obstacle>,
 }
@@ -75,7 +75,13 @@ impl Outlook {
 
     /// The HTTP status with which a pod has refused today's config, at any time.
     pub fn refusal(&self, pod: &Pod) -> Option<u16> {
-        if let Visited::Refused(status) = self.reloads.note(pod)?.visited { Some(status) } else { None }
+        self.reloads.note(pod)?.visited.refusal()
+    }
+
+    /// Whether the reload has been refused, and no app has taken the config since.
+    pub fn was_refused(&self, verdict: &Verdict) -> bool {
+        let taken = verdict.live().filter_map(|pod| self.note(pod)).filter(|note| note.visited.is_taken());
+        self.refused.is_some() && taken.map(|note| note.at).max() <= self.refused
     }
 
     /// Whether a pod served before lull came with today's config, and no longer does.
@@ -100,7 +106,9 @@ impl Outlook {
     /// What the pods show to stand in the way.
     pub fn obstacle_among(&self, verdict: &Verdict, now: Time) -> Option<Obstacle> {
         // A restart would put every pod on the config that has done this.
-        if self.was_refused || verdict.live().any(|pod| self.refusal(pod).is_some() || self.has_harmed(pod)) {
+        if self.was_refused(verdict)
+            || verdict.live().any(|pod| self.refusal(pod).is_some() || self.has_harmed(pod))
+        {
             return None;
         }
         let targets = || verdict.stale().filter(|pod| pod.current);

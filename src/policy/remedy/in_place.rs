@@ -28,10 +28,25 @@ fn follow(restart: &Restart, observed: &Observed<'_>) -> Standing {
 }
 
 fn next(order: &Order<'_>) -> Result<Write, Wait> {
-    let &Order { workload, verdict, targets, now, .. } = order;
     let outlook = order.outlook.ok_or_else(|| RELOAD.because("its setting has yet to be read"))?;
-    let pace = Pace { outlook, verdict, now };
-    pace.halt()?;
+    let pace = Pace { outlook, verdict: order.verdict, now: order.now };
+    let retries = order.targets.iter().filter_map(|pod| Some((outlook.note(pod)?.retry_at()?, *pod)));
+    let due = match (pace.halt(), retries.min_by_key(|(at, _)| *at)) {
+        (Ok(()), _) => due(order, &pace)?,
+        (Err(_), Some((at, pod))) if at <= order.now => vec![pod],
+        (Err(wait), retry) => return Err(Wait { until: wait.until.or(retry.map(|(at, _)| at)), ..wait }),
+    };
+    let visits = due.into_iter().map(|pod| visit(order, outlook, pod)).collect::<Result<_, _>>()?;
+    let (pods, how) = (count(order.targets.len(), "pod"), &outlook.files.setting.how);
+    let announcement = format!("Reloading in place by {how}: {pods} stale after {}", order.occasion());
+    Ok(Write { action: Action::Reload(visits), announcement, patch: None })
+}
+
+/// The pods to visit now.
+fn due<'a>(
+    &Order { workload, verdict, targets, now, .. }: &Order<'a>,
+    pace: &Pace<'_>,
+) -> Result<Vec<&'a Pod>, Wait> {
     let is_tested = pace.tested_at().is_some_and(|at| at <= now);
     let (mut due, mut waits) = (Vec::new(), Vec::new());
     for pod in targets {
@@ -43,7 +58,7 @@ fn next(order: &Order<'_>) -> Result<Write, Wait> {
     // A pod that has refused goes before any other is risked, and so does one that serves nobody. The oldest note is
     // next, so that a source which keeps changing still gets round all pods.
     due.sort_by_key(|pod| {
-        let has_refused = pod.note.as_ref().is_some_and(|it| matches!(it.visited, Visited::Refused(_)));
+        let has_refused = pod.note.as_ref().is_some_and(|it| it.visited.refusal().is_some());
         (!has_refused, pod.ready_since.is_some(), pod.note.as_ref().map(|it| it.at))
     });
     due.truncate(if is_tested { width(workload, verdict) } else { 1 });
@@ -51,10 +66,7 @@ fn next(order: &Order<'_>) -> Result<Write, Wait> {
         let soonest = waits.into_iter().min_by_key(|wait| (wait.until.is_none(), wait.until));
         return Err(soonest.unwrap_or_else(|| RELOAD.because("no pod can be called yet")));
     }
-    let visits = due.into_iter().map(|pod| visit(order, outlook, pod)).collect::<Result<_, _>>()?;
-    let (pods, how) = (count(targets.len(), "pod"), &outlook.files.setting.how);
-    let announcement = format!("Reloading in place by {how}: {pods} stale after {}", order.occasion());
-    Ok(Write { action: Action::Reload(visits), announcement, patch: None })
+    Ok(due)
 }
 
 /// As many as the workload's own update may take down, since a reload can.
@@ -128,13 +140,12 @@ impl Pace<'_> {
             return Err(
                 REFUSED.because(format!("pod {} answered HTTP {status}, and keeps its old config", pod.name))
             );
-        } else if outlook.was_refused && verdict.stale().next().is_some() {
+        } else if outlook.was_refused(verdict) && verdict.stale().next().is_some() {
             return Err(REFUSED.because("a pod has refused the config"));
         } else if let Some(pod) = verdict.live().find(|pod| outlook.has_harmed(pod)) {
             return Err(RELOAD.because(format!("pod {} has not been ready since its reload", pod.name)));
         }
-        let calls =
-            self.serving().filter(|(_, it)| matches!(it.visited, Visited::Proven | Visited::Unproven));
+        let calls = self.serving().filter(|(_, it)| it.visited.is_taken());
         self.until(calls.map(|(_, note)| note.at + AFTER_CALL).max(), "a pod has just been reloaded")
     }
 

@@ -89,3 +89,16 @@ fn a_person_can_still_ask_for_a_restart_after_a_refusal() {
     kit.expect_restart(app).says(&["`lull restart` has asked for new pods"]);
     kit.expect_write(app, "clear-request");
 }
+
+#[test]
+fn a_refusal_without_proof_is_put_to_the_same_pod_four_more_times() {
+    let (mut kit, rules, app) = plain(POST);
+    kit.visits().distroless = true;
+    refuse(&mut kit, rules, app);
+    kit.pass(HOUR);
+    let (first, pod) = kit.visits().calls[0].clone();
+    let after: Vec<_> =
+        kit.visits().calls.iter().map(|(at, own)| (at.since(first).as_secs(), *own == pod)).collect();
+    assert_eq!(after, [0, 10, 50, 150, 330].map(|second| (second, true)));
+    kit.expect_hold(app, "reload-refused");
+}

@@ -58,13 +58,13 @@ impl Cluster {
             None => {
                 self.visits.calls.push((self.now, visit.pod.clone()));
                 if is_refused && matches!(visit.call, Some(Call::Http { .. })) {
-                    Visited::Refused(500)
+                    Visited::of_call(Err(Visited::Refused(500)), looks)
                 } else {
                     pod.read = files;
                     if pod.ready == is_harmful {
                         self.report(pod, !is_harmful);
                     }
-                    if looks { Visited::Proven } else { Visited::Unproven }
+                    Visited::of_call(Ok(()), looks)
                 }
             }
         };

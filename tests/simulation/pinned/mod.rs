@@ -2,6 +2,7 @@
 
 mod kinds;
 mod memory;
+mod reloads;
 mod repairs;
 mod takeovers;
 mod ties;
@@ -16,6 +17,7 @@ use crate::script::Kind::*;
 use crate::script::Mishap::*;
 use crate::script::Op::*;
 use crate::script::Read::*;
+use crate::script::Reload::*;
 use crate::script::{App, BROKEN, Deploy, Read, SOURCES, Script, Setup};
 use crate::shrink::narrate;
 use crate::world::play;

@@ -346,3 +346,49 @@ fn an_undo_in_a_gap_has_left_only_a_pod_of_the_undone_revision() {
         ],
     ));
 }
+
+#[test]
+fn a_pod_that_started_without_a_source_that_left_behind_a_silent_watch_gets_its_first_edit() {
+    keeps(Script::of(
+        55435079,
+        Setup {
+            evict: true,
+            lull_first: true,
+            apps: vec![app(2, Recreate, [Optional, Nothing])],
+            ..default()
+        },
+        &[
+            (40, Stall { process: 1, kind: Secrets, ms: 15601 }, 504124),
+            (1481, Delete { source: 0 }, 933253),
+            (186, Scale { app: 1, replicas: 4 }, 636537),
+            (1391, Crash { down_ms: 1099 }, 30291),
+            (5218, Set { source: 0, key: 0, value: Some(9) }, 675128),
+        ],
+    ));
+}
+
+#[test]
+fn a_tie_with_a_deletion_that_a_lagging_standby_imagined_is_settled_by_a_list() {
+    keeps(Script::of(
+        55009566,
+        Setup {
+            helm: true,
+            standby: true,
+            evict: true,
+            lull_first: true,
+            debounce_ms: 1000,
+            late_source: Some(0),
+            apps: vec![app(3, rolling(1, 0), [Optional, Nothing])],
+            ..default()
+        },
+        &[
+            (651, Break { process: 1, kind: Secrets, silent_ms: 17838, down_ms: 1063 }, 131582),
+            (15, Deploy(Deploy { image: true, wait: true, ..default() }), 606358),
+            (92, Set { source: 0, key: 1, value: None }, 323937),
+            (11, Arm(CrashOnWrite), 158319),
+            (282, Stall { process: 1, kind: Secrets, ms: 2092 }, 599882),
+            (390, Set { source: 0, key: 1, value: Some(0) }, 927786),
+            (6740, Revert { source: 0 }, 936234),
+        ],
+    ));
+}
