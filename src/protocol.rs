@@ -250,6 +250,8 @@ pub enum Input {
     StandBy,
     Inspected(WorkloadId, Ticket, Result<Inspection, Failure>),
     OwnerRead(DeployOwner, Result<Reading, Failure>),
+    /// A Namespace's annotations, or `None` if lull may not read them.
+    NamespaceRead(Name, Result<Option<Annotations>, Failure>),
     Acted(WorkloadId, Ticket, Result<Done, Failure>),
     Published(WorkloadId, Result<StatusWritten, Failure>),
     /// All updates taken so far are in the ledger.
@@ -304,6 +306,8 @@ pub enum Output {
         as_of: Vec<u64>,
     },
     ReadOwner(DeployOwner),
+    /// Read a Namespace, where those are not watched.
+    ReadNamespace(Name),
     /// Write, unless `expires` passes first.
     Act {
         ticket: Ticket,

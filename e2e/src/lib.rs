@@ -41,6 +41,7 @@ pub mod process;
 pub mod proxy;
 pub mod scenario;
 pub mod scope;
+pub mod synthetic;
 pub mod tools;
 pub mod wait;
 pub mod webhook;

@@ -87,6 +87,37 @@ impl Process {
         self.log.as_deref().map(read_lossy).unwrap_or_default()
     }
 
+    fn proc_file(&mut self, name: &str) -> String {
+        assert!(self.exited().is_none(), "the program has ended:\n{}", self.output());
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.id())).expect("read /proc")
+    }
+
+    /// Seconds of CPU so far, in user and kernel mode.
+    pub fn cpu(&mut self) -> f64 {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let stat = self.proc_file("stat");
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        after_name
+            .split_whitespace()
+            .skip(11)
+            .take(2)
+            .filter_map(|ticks| ticks.parse::<f64>().ok())
+            .sum::<f64>()
+            / TICKS_PER_SECOND
+    }
+
+    /// A line of `/proc/PID/status`, such as `VmRSS`, in MiB.
+    pub fn memory(&mut self, field: &str) -> f64 {
+        let status = self.proc_file("status");
+        let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok()).expect("a size in kB")
+            / 1024.0
+    }
+
+    pub fn open_files(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.id())).expect("read /proc").count()
+    }
+
     /// Sends a signal, named as for `kill -s` (`TERM`, `STOP`), to the program and its children.
     pub fn signal(&self, name: &str) {
         // Once the exit has been collected, the id may be another program's.

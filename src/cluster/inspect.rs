@@ -8,7 +8,8 @@ use super::lineage;
 use super::resources::Path;
 use super::shared_pod_list::SharedPodList;
 use crate::model::{
-    CurrentRevision, Name, Parent, Pod, PodsAtWrite, PodsRow, Template, Time, Workload, WorkloadId,
+    Annotations, CurrentRevision, Name, Parent, Pod, PodsAtWrite, PodsRow, Template, Time, Workload,
+    WorkloadId,
 };
 use crate::protocol::{Inspection, Object, Resource};
 
@@ -25,14 +26,7 @@ pub async fn inspect(
         if decoder.settings.scope.is_global() {
             return Ok((None, None));
         }
-        match api.get(&Path::of(Resource::Namespaces, None).join(&workload.id.namespace)).await {
-            Ok(json) => Ok(match decoder.object(Resource::Namespaces, &json, api.now())? {
-                Some(Object::Namespace(_, annotations)) => (Some(annotations), None),
-                _ => (None, None),
-            }),
-            Err(error) if error.code() == Some(403) => Ok((None, Some(error.to_string()))),
-            Err(error) => Err(error),
-        }
+        namespace(api, decoder, &workload.id.namespace).await
     };
     let pods = async {
         if workload.template.from_pods {
@@ -54,6 +48,22 @@ pub async fn inspect(
         None => None,
     };
     Ok(Inspection { pods, template, workload, namespace, namespace_refused, earlier_pods })
+}
+
+/// A Namespace's annotations, or else the words with which the API server has refused them.
+pub async fn namespace(
+    api: &Api,
+    decoder: &Decoder,
+    name: &str,
+) -> Result<(Option<Annotations>, Option<String>), Error> {
+    match api.get(&Path::of(Resource::Namespaces, None).join(name)).await {
+        Ok(json) => Ok(match decoder.object(Resource::Namespaces, &json, api.now())? {
+            Some(Object::Namespace(_, annotations)) => (Some(annotations), None),
+            _ => (None, None),
+        }),
+        Err(error) if error.code() == Some(403) => Ok((None, Some(error.to_string()))),
+        Err(error) => Err(error),
+    }
 }
 
 /// The workload's pods that have not finished. Jobs and CronJobs are judged without any.

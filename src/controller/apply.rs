@@ -27,6 +27,8 @@ use crate::protocol::{Action, Done, Failure, Output, Tally};
 pub(super) enum Transition<'a> {
     /// A watch that it depends on is not current, so nothing can be decided.
     OutOfSight,
+    /// Its Namespace is no longer as it was read with the pods.
+    NamespaceChanged,
     /// The marker of a write that got no answer has shown up in the template.
     Landed,
     /// With the problems in its annotations.
@@ -58,7 +60,7 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
     let phase = state.episode.as_mut().map(|episode| std::mem::take(&mut episode.phase)).unwrap_or_default();
     let mut change = Applier { state, effects };
     let next = match (transition, phase) {
-        (Transition::OutOfSight, phase) => {
+        (Transition::OutOfSight | Transition::NamespaceChanged, phase) => {
             change.effects.queue.leave(change.state.id());
             change.state.wake = None;
             // However long this lasts, no write may rest on pods that were read before it.

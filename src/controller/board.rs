@@ -10,6 +10,8 @@ use crate::protocol::{Object, WatchEvent, WatchId};
 pub(super) struct Board {
     /// By workload and name, each with the list in which it was last seen. A workload has two only for a moment.
     posted: BTreeMap<(WorkloadId, Name), (Posted, Epoch)>,
+    /// By namespace and name, the workloads of the few whose name does not give that away.
+    unusual: BTreeMap<(Name, Name), WorkloadId>,
     epoch: Epoch,
     /// The epoch in which each watch's latest list began. `None` is the whole cluster.
     lists: BTreeMap<Option<Name>, Epoch>,
@@ -21,6 +23,12 @@ pub(super) struct Board {
 /// Whether the board has a later state of a status than that of this resourceVersion.
 fn is_after(posted: &Posted, version: Option<u64>) -> bool {
     version.is_some() && posted.version.parse().ok() > version
+}
+
+/// The workload whose usual name this is. A deletion's event has only the name.
+fn usual_workload(namespace: &Name, name: &str) -> Option<WorkloadId> {
+    let (kind, name) = name.split_once('-')?;
+    Some(WorkloadId::new(namespace.clone(), WorkloadKind::parse(kind)?, name))
 }
 
 impl Board {
@@ -46,7 +54,9 @@ impl Board {
             WatchEvent::Listed(_) | WatchEvent::Applied(_) => {}
             WatchEvent::Deleted { namespace, name, version } => {
                 let is_it = |it: &&Posted| it.name == name && !is_after(it, version);
-                let found = self.within(Some(&namespace)).find(is_it).map(|it| it.workload.clone());
+                let usual = usual_workload(&namespace, &name);
+                let unusual = self.unusual.get(&(namespace, name.clone())).cloned();
+                let found = unusual.into_iter().chain(usual).find(|id| self.of(id).any(|it| is_it(&it)));
                 found.iter().for_each(|id| self.remove(id, &name));
                 return found;
             }
@@ -70,6 +80,10 @@ impl Board {
     }
 
     fn insert(&mut self, posted: Posted) {
+        let Posted { workload, name, .. } = &posted;
+        if usual_workload(&workload.namespace, name).as_ref() != Some(workload) {
+            self.unusual.insert((workload.namespace.clone(), name.clone()), workload.clone());
+        }
         self.posted.insert((posted.workload.clone(), posted.name.clone()), (posted, self.epoch));
     }
 
@@ -83,6 +97,10 @@ impl Board {
 
     pub fn remove(&mut self, id: &WorkloadId, name: &Name) {
         self.posted.remove(&(id.clone(), name.clone()));
+        let key = (id.namespace.clone(), name.clone());
+        if self.unusual.get(&key) == Some(id) {
+            self.unusual.remove(&key);
+        }
     }
 
     pub fn of<'a>(&'a self, id: &'a WorkloadId) -> impl Iterator<Item = &'a Posted> {

@@ -8,6 +8,7 @@ use super::jobs::Jobs;
 use super::mounts::Mounts;
 use super::rollout_queue::RolloutQueue;
 use super::sources::SourceIndex;
+use super::spreads::Spreads;
 use super::state::WorkloadState;
 use super::watch_health::WatchHealth;
 use super::workloads::Workloads;
@@ -33,6 +34,7 @@ pub(super) struct Context<'a> {
     pub workloads: &'a Workloads,
     pub deploys: &'a DeployCache,
     pub queue: &'a RolloutQueue,
+    pub spreads: &'a Spreads,
     /// What the workload's namespace says, if a watch has shown it.
     pub namespace: Option<&'a NamespacePolicy>,
     /// The freeze of the whole instance.

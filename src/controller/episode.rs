@@ -119,11 +119,11 @@ impl PodSnapshot {
                 _ if moved || (evicting && stepped.is_some_and(|ago| ago < Duration::from_secs(60))) => 1_000,
                 WaitsFor::Pods if has_failed => 300_000,
                 _ if evicting => 10_000,
-                // Without a watch on namespaces, only a read shows that the namespace's annotations have changed.
-                WaitsFor::Annotation if self.namespace.is_some() => 10_000,
                 WaitsFor::Pods => 15_000,
                 // Nothing on an operator's object need show that a person has replaced its pods.
                 _ if workload.id.kind.operated.is_some_and(|row| row.way == Way::Report) => 30_000,
+                // Such a wait can last for days, and without a watch on namespaces each read is two requests.
+                WaitsFor::Annotation if self.namespace.is_some() => 900_000,
                 _ => 300_000,
             })
     }

@@ -86,7 +86,7 @@ impl Controller {
                 self.scheduler.wake_all(Some(&name));
             }
             Object::DetachedPod(name, owner) => {
-                self.detached.insert((owner.namespace.clone(), name), (owner.clone(), epoch));
+                self.detached.insert(name, owner.clone(), epoch);
                 self.scheduler.due.insert(owner);
             }
             Object::Status(_) => {}
@@ -136,6 +136,9 @@ impl Controller {
         result: Result<Inspection, Failure>,
         now: Time,
     ) {
+        if let Some(inspection) = result.as_ref().ok().filter(|_| !self.settings.scope.is_global()) {
+            self.scheduler.saw_namespace(&id.namespace, inspection.namespace.as_ref(), now);
+        }
         if self.scheduler.surveyed(id, ticket, &result) {
             return;
         }
@@ -175,6 +178,20 @@ impl Controller {
         workload.into_iter().for_each(|workload| self.on_workload(*workload, None));
     }
 
+    pub(super) fn on_namespace_read(
+        &mut self,
+        name: &Name,
+        result: Result<Option<Annotations>, Failure>,
+        now: Time,
+    ) {
+        self.scheduler.polls.end(name);
+        self.scheduler.polls.plan(name, now);
+        match result {
+            Ok(annotations) => self.scheduler.saw_namespace(name, annotations.as_ref(), now),
+            Err(error) => tracing::debug!(namespace = %name, %error, "the Namespace could not be read"),
+        }
+    }
+
     fn on_deleted(&mut self, watch: &WatchId, namespace: Name, name: Name, version: Option<u64>, now: Time) {
         match watch.resource {
             Resource::Source(kind) => {
@@ -184,9 +201,7 @@ impl Controller {
             Resource::Workload(kind) => self.remove_workload(&WorkloadId::new(namespace, kind, name)),
             Resource::Statuses => {}
             Resource::Namespaces => drop(self.namespaces.remove(&name)),
-            Resource::DetachedPods => {
-                self.scheduler.due.extend(self.detached.remove(&(namespace, name)).map(|(owner, _)| owner))
-            }
+            Resource::DetachedPods => self.scheduler.due.extend(self.detached.remove(namespace, name)),
         }
     }
 
@@ -226,9 +241,7 @@ impl Controller {
             }
             Resource::Statuses => {}
             Resource::Namespaces => self.namespaces.retain(|_, (_, seen)| *seen >= epoch),
-            Resource::DetachedPods => {
-                self.detached.retain(|(namespace, _), (_, seen)| !watch.covers(namespace) || *seen >= epoch)
-            }
+            Resource::DetachedPods => self.detached.remove_unseen(watch, epoch),
         }
     }
 

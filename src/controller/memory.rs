@@ -36,7 +36,14 @@ impl Controller {
         let records = std::mem::take(dirty).into_iter().map(stored).collect();
         let sources = self.sources.take_updates(|id, record, claims| needed(workloads, id, record, claims));
         let updates = Updates { sources, workloads: records, jobs: jobs.take_updates() };
-        (updates, self.watches.watermark(now).map(|mark| Watermark { outage: self.sources.outage(), ..mark }))
+        let mut mark = self.watches.watermark(now);
+        if self.scheduler.agenda.is_marked() {
+            self.marked_through = mark;
+        } else {
+            // A source is stored once a workload has claimed it, which one that is not marked may have yet to do.
+            mark = mark.zip(self.marked_through).map(|(own, last)| if own.at < last.at { own } else { last });
+        }
+        (updates, mark.map(|mark| Watermark { outage: self.sources.outage(), ..mark }))
     }
 
     pub(super) fn on_no_room(&mut self, Refused { sources, workloads }: Refused, now: Time) {
@@ -62,7 +69,7 @@ impl Controller {
                 .max(record.restart.as_ref().map(|restart| restart.seq))
         });
         let seq = sources.values().map(|record| record.history.seq()).chain(of_workloads).max();
-        (self.leading, self.next_sweep) = (true, now);
+        (self.leading, self.next_sweep, self.marked_through) = (true, now, None);
         self.scheduler.saved = now - Duration::from_millis(1);
         self.on_instance(&instance);
         self.watches.inherit(watched);

@@ -7,12 +7,14 @@
 //!                                           +------------------- answers -----------------+
 //! ```
 
+mod agenda;
 mod answers;
 mod apply;
 mod board;
 mod case;
 mod checkups;
 mod deploy_cache;
+mod detached;
 mod episode;
 mod errands;
 mod follow;
@@ -21,6 +23,8 @@ mod intake;
 mod jobs;
 mod memory;
 mod mounts;
+mod name_search;
+mod namespace_polls;
 mod notices;
 mod old_pods;
 mod outbox;
@@ -31,9 +35,11 @@ mod retry;
 mod rollout_queue;
 mod scheduler;
 mod sources;
+mod spreads;
 mod state;
 mod summary;
 mod survey;
+mod turns;
 mod watch_health;
 mod workloads;
 
@@ -41,14 +47,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::apply::Transition;
-use self::case::Context;
+use self::case::{Context, Next};
+use self::detached::DetachedPods;
+use self::holds::staged;
 use self::mounts::Mounts;
 use self::scheduler::Scheduler;
 use self::sources::SourceIndex;
+use self::spreads::Spreads;
 use self::state::WorkloadState;
 use self::watch_health::{Epoch, WatchHealth};
 use crate::model::{
-    ChangeSeq, Key, Name, Outage, Settings, SourceId, SourceKind, Time, WorkloadId, WorkloadRecord,
+    ChangeSeq, Key, Name, Outage, Settings, SourceId, SourceKind, Time, Watermark, WorkloadId, WorkloadRecord,
 };
 use crate::policy::assess::{Facts, assess};
 use crate::policy::freeze::Freeze;
@@ -66,12 +75,14 @@ pub struct Controller {
     namespaces: BTreeMap<Name, (NamespacePolicy, Epoch)>,
     /// The freeze of the whole instance.
     freeze: Freeze,
-    /// Detached pods by namespace and name, with their Deployment.
-    detached: BTreeMap<(Name, Name), (WorkloadId, Epoch)>,
+    detached: DetachedPods,
+    spreads: Spreads,
     /// Records of workloads that no watch has shown yet.
     unclaimed: BTreeMap<WorkloadId, WorkloadRecord>,
     scheduler: Scheduler,
     next_sweep: Time,
+    /// The last watermark by which every workload had been marked.
+    marked_through: Option<Watermark>,
 }
 
 impl Controller {
@@ -85,17 +96,19 @@ impl Controller {
             mounts: Mounts::default(),
             namespaces: BTreeMap::new(),
             freeze: Freeze::default(),
-            detached: BTreeMap::new(),
+            detached: DetachedPods::default(),
+            spreads: Spreads::default(),
             unclaimed: BTreeMap::new(),
             scheduler: Scheduler { settings: settings.clone(), ..Scheduler::default() },
             next_sweep: Time::default(),
+            marked_through: None,
             settings,
         }
     }
 
     /// Takes in one input. Call [`Self::run`] after a batch of them.
     pub fn handle(&mut self, input: Input, now: Time) {
-        let Scheduler { out, deploys, jobs, due, .. } = &mut self.scheduler;
+        let Scheduler { out, jobs, due, .. } = &mut self.scheduler;
         match input {
             Input::Watch(watch, event) if watch.resource == Resource::Statuses => {
                 self.on_status_watch(&watch, event)
@@ -104,7 +117,8 @@ impl Controller {
             Input::Lead(ledger) => self.lead(*ledger, now),
             Input::StandBy => self.leading = false,
             Input::Inspected(id, ticket, result) => self.on_inspected(&id, ticket, result, now),
-            Input::OwnerRead(owner, result) => due.extend(deploys.answer(&owner, result, out.ticket(), now)),
+            Input::OwnerRead(owner, result) => self.scheduler.owner_read(&owner, result, now),
+            Input::NamespaceRead(name, result) => self.on_namespace_read(&name, result, now),
             Input::Acted(id, ticket, result) => {
                 if jobs.answer(&id, ticket, result.as_ref().err(), out, now) {
                     due.insert(id);
@@ -127,45 +141,26 @@ impl Controller {
         }
     }
 
-    /// Makes every decision that is due, and returns what is to be done.
+    /// Makes the decisions that are due, and returns what is to be done. If they are many, it leaves some for the next
+    /// run, which [`Self::next_wake`] then asks for at once.
     pub fn run(&mut self, now: Time) -> Vec<Output> {
         self.scheduler.fire_timers(now);
         if self.leading {
-            self.decide_all(now);
+            self.decide_due(now);
+            self.scheduler.poll_namespaces(now);
             self.scheduler.jobs.send_due(&mut self.scheduler.out, now);
         } else {
             // A standby's next term starts from the ledger.
             self.scheduler.due.clear();
+            self.scheduler.workloads.take_changed();
+            (self.scheduler.agenda, self.spreads) = Default::default();
             self.scheduler.dirty.clear();
             self.sources.discard_updates();
         }
-        if now >= self.next_sweep && self.watches.is_warm() {
+        if now >= self.next_sweep && self.scheduler.agenda.is_marked() && self.watches.is_warm() {
             self.sweep(now);
         }
         self.scheduler.out.take()
-    }
-
-    fn decide_all(&mut self, now: Time) {
-        loop {
-            // All are marked before any is planned, so a hold that looks at other workloads finds them pending.
-            let mut due = std::mem::take(&mut self.scheduler.due);
-            self.scheduler.publisher.touch(&due);
-            let lacks_template = |id: &&WorkloadId| {
-                self.scheduler.workloads.get(id).is_some_and(|it| it.workload.template.from_pods)
-            };
-            let surveyed: Vec<_> = due.iter().filter(lacks_template).cloned().collect();
-            due.retain(|id| self.mark(id, now));
-            due.iter().for_each(|id| self.plan(id, now));
-            surveyed.iter().for_each(|id| self.scheduler.survey(id, now));
-            let Scheduler { queue, due, .. } = &mut self.scheduler;
-            // Before every kind is listed, nobody knows how many rollouts are under way.
-            if due.is_empty() && self.settings.max_concurrent > 0 && self.watches.is_warm() {
-                due.extend(queue.grant(self.settings.max_concurrent));
-            }
-            if due.is_empty() {
-                return;
-            }
-        }
     }
 
     /// Records a workload's assessment. Returns whether it can be planned for.
@@ -229,14 +224,19 @@ impl Controller {
     fn plan(&mut self, id: &WorkloadId, now: Time) {
         let Some(state) = self.scheduler.workloads.get(id) else { return };
         let assessment = assess(&self.facts(state, now), &self.sources);
+        if let Some(verdict) = &assessment.verdict {
+            let spreads = staged::spreads(&self.settings, &assessment, verdict);
+            self.spreads.join(id, &spreads, &self.scheduler.workloads, staged::part);
+        }
         let plan = plan::plan(self.context(id, now), state, &assessment);
+        let is_staged = matches!(&plan.next, Next::Wait(wait) if *wait.hold == staged::STAGED);
+        let is_awaited = is_staged && holds::deploys::may_await(self.context(id, now), state);
+        self.spreads.hold(id, |(source, _)| is_staged.then(|| staged::asker(state, source, is_awaited)));
         self.scheduler.apply(id, Transition::Planned(&assessment, plan, self.sources.seq()), now);
     }
 
     fn facts<'a>(&'a self, state: &'a WorkloadState, now: Time) -> Facts<'a> {
         let WorkloadState { workload, interest, stamp, record, .. } = state;
-        let from = self.detached.range((workload.id.namespace.clone(), Name::from(""))..);
-        let mut in_namespace = from.take_while(|((namespace, _), _)| *namespace == workload.id.namespace);
         Facts {
             settings: &self.settings,
             keyed: true,
@@ -247,7 +247,7 @@ impl Controller {
             pods: state.snapshot().map(|snapshot| (&snapshot.pods[..], snapshot.basis.status.observed)),
             checkup: state.checkups.as_ref().and_then(|checkups| checkups.latest(*stamp)),
             down_since: state.down_since,
-            has_detached: in_namespace.any(|(_, (owner, _))| *owner == workload.id),
+            has_detached: self.detached.any_of(&workload.id),
             versions_agree: self.watches.versions_agree(),
             now,
         }
@@ -272,6 +272,7 @@ impl Controller {
             workloads,
             deploys,
             queue,
+            spreads: &self.spreads,
             namespace,
             freeze: &self.freeze,
             jobs,
@@ -296,8 +297,10 @@ impl Controller {
 
     /// When [`Self::run`] or [`Self::publish`] has something to do, if no input comes first.
     pub fn next_wake(&self) -> Option<Time> {
-        let job = self.scheduler.jobs.next_due().filter(|_| self.leading);
-        self.scheduler.next_timer().into_iter().chain(job).chain(self.scheduler.publisher.next_wake()).min()
+        let Scheduler { agenda, jobs, polls, publisher, .. } = &self.scheduler;
+        let as_leader = [(!agenda.is_empty()).then(Time::default), jobs.next_due(), polls.next_due()];
+        let as_leader = as_leader.into_iter().filter(|_| self.leading);
+        as_leader.chain([self.scheduler.next_timer(), publisher.next_wake()]).flatten().min()
     }
 
     /// Whether a write waits for the ledger.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Controller;
-use super::publisher::{Chore, Publisher};
+use super::publisher::{Backlog, Chore, Publisher};
 use super::summary::{Timing, Wanted};
 use crate::model::{ConfigStatus, Freshness, Heartbeat, Lag, Name, NamespaceId, Posted, Time, WorkloadId};
 use crate::protocol::{Failure, StatusWrite, StatusWritten, WatchEvent, WatchId};
@@ -41,21 +41,20 @@ impl Controller {
     pub(super) fn on_published(&mut self, id: WorkloadId, result: Result<StatusWritten, Failure>, now: Time) {
         let Publisher { board, touched, backlog, under_way, taken_over, .. } = &mut self.scheduler.publisher;
         under_way.remove(&id);
-        match (result, backlog.get_mut(&id)) {
+        match (result, backlog.remove(&id)) {
             (Ok(StatusWritten::Posted { posted, took_over }), _) => {
                 taken_over.extend(took_over.then(|| id.clone()));
                 board.update(*posted);
-                backlog.remove(&id);
             }
             (Ok(StatusWritten::Deleted(name)), _) => {
                 board.remove(&id, &name);
-                backlog.remove(&id);
             }
             (Err(failure), Some(chore)) => {
                 let asked =
                     if let Failure::Unavailable { retry_after, .. } = failure { retry_after } else { None };
                 let pause = Duration::from_secs(1 << chore.failures.min(16)).max(asked.unwrap_or_default());
-                (chore.failures, chore.retry_at) = (chore.failures + 1, now + pause.min(LONGEST_RETRY));
+                let (failures, retry_at) = (chore.failures + 1, now + pause.min(LONGEST_RETRY));
+                backlog.insert(id.clone(), Chore { failures, retry_at, ..chore });
             }
             (Err(_), None) => {}
         }
@@ -72,16 +71,12 @@ impl Controller {
         self.review_touched(now);
         let Publisher { board, backlog, under_way, .. } = &self.scheduler.publisher;
         let is_open = |id: &WorkloadId| !under_way.contains(id) && !board.is_down(&id.namespace);
-        let waiting = backlog.iter().filter(|(id, _)| is_open(id));
-        let waiting = waiting.filter_map(|(id, chore)| Some((chore.due?.max(chore.retry_at), id)));
-        let mut waiting: Vec<_> = waiting.map(|(due, id)| (board.of(id).next().is_none(), due, id)).collect();
-        let next_due = waiting.iter().map(|(_, due, _)| *due).min();
+        let waiting = |is_missing| backlog.in_order(is_missing).filter(|(_, id)| is_open(id));
+        let next_due = waiting(false).take(1).chain(waiting(true).take(1)).map(|(due, _)| due).min();
+        let due = |is_missing| waiting(is_missing).take_while(|(due, _)| *due <= now && !is_busy);
         // A status that is wrong comes before one that is missing.
-        waiting.retain(|(_, due, _)| *due <= now && !is_busy);
-        waiting.sort();
-        waiting.truncate(waiting.partition_point(|(is_missing, ..)| !is_missing) + CREATIONS);
-        waiting.truncate(WRITES.saturating_sub(under_way.len()));
-        let writes: Vec<_> = waiting.iter().filter_map(|(.., id)| self.status_write(id, now)).collect();
+        let round = due(false).chain(due(true).take(CREATIONS)).take(WRITES.saturating_sub(under_way.len()));
+        let writes: Vec<_> = round.filter_map(|(_, id)| self.status_write(id, now)).collect();
         let publisher = &mut self.scheduler.publisher;
         publisher.next_due = next_due;
         publisher.under_way.extend(writes.iter().map(|write| write.workload().clone()));
@@ -95,7 +90,8 @@ impl Controller {
         let to_review = std::mem::take(&mut publisher.to_review);
         if !self.leading || !self.watches.is_warm() {
             // Leading, and the end of a list, both have every status looked at again.
-            return publisher.backlog.clear();
+            publisher.backlog = Backlog::default();
+            return;
         }
         for namespace in to_review.iter().map(Option::as_ref) {
             touched.extend(publisher.board.workloads(namespace));
@@ -110,7 +106,8 @@ impl Controller {
             let publisher = &mut self.scheduler.publisher;
             match chore {
                 Some((due, lag)) => {
-                    publisher.backlog.insert(id, Chore { since, due, lag, failures, retry_at });
+                    let is_missing = publisher.board.of(&id).next().is_none();
+                    publisher.backlog.insert(id, Chore { since, due, lag, failures, retry_at, is_missing });
                 }
                 None if self.scheduler.workloads.get(&id).is_none() => drop(publisher.taken_over.remove(&id)),
                 None => {}
@@ -180,7 +177,10 @@ impl Controller {
         }
         let Publisher { board, backlog, under_way, .. } = &self.scheduler.publisher;
         let id_of = |namespace: &str| NamespaceId::of(&self.key, namespace);
-        let lags = backlog.iter().map(|(id, it)| (id, if it.failures > 0 { Lag::Behind } else { it.lag }));
+        let lags = backlog
+            .wrong()
+            .take(MOST_LAGGING + 1)
+            .map(|(id, it)| (id, if it.failures > 0 { Lag::Behind } else { it.lag }));
         // A write that is under way may yet replace a status that is right by one that no longer is.
         let lags = under_way.iter().map(|id| (id, Lag::Updating)).chain(lags);
         let lags: Vec<_> = lags.flat_map(|(id, lag)| board.of(id).map(move |posted| (posted, lag))).collect();
@@ -188,8 +188,8 @@ impl Controller {
         let mut behind: BTreeSet<_> = board.down.iter().flatten().map(|it| id_of(it)).collect();
         let mut lagging = BTreeMap::new();
         if lags.len() > MOST_LAGGING {
-            let namespaces = BTreeSet::from_iter(lags.iter().map(|(posted, _)| &posted.workload.namespace));
-            behind.extend(namespaces.into_iter().map(|it| id_of(it)));
+            let namespaces = under_way.iter().map(|id| &id.namespace).chain(backlog.namespaces());
+            behind.extend(namespaces.map(|it| id_of(it)));
         } else {
             lagging.extend(lags.iter().map(|(posted, lag)| (Heartbeat::tag(&posted.uid), *lag)));
         }

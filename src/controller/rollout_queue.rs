@@ -1,18 +1,38 @@
-//! Who is rolling out, who is next under `--max-concurrent`, and who waits for another workload.
+//! Who is rolling out, who is next under `--max-concurrent`, and who waits for another workload or an annotation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Name, Time, WaitsFor, WorkloadId};
+use crate::model::{Name, Time, WaitsFor, WorkloadId, WorkloadKind};
+
+/// One namespace's share of the places.
+#[derive(Default)]
+struct Share {
+    places: usize,
+    /// When it last got one, in grants.
+    served: u64,
+    waiting: BTreeSet<(Time, WorkloadId)>,
+}
+
+/// The lowest is next: by its namespace's places, when that was served, and how long the workload has been stale.
+type Rank = (usize, u64, (Time, WorkloadId));
+
+impl Share {
+    fn rank(&self) -> Option<Rank> {
+        Some((self.places, self.served, self.waiting.first()?.clone()))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct RolloutQueue {
     running: BTreeSet<WorkloadId>,
     /// They have a place, and are making their last checks.
     granted: BTreeSet<WorkloadId>,
-    waiting: BTreeMap<WorkloadId, Time>,
-    behind_others: BTreeSet<WorkloadId>,
-    /// When each namespace last got a place, in grants.
-    served: BTreeMap<Name, u64>,
+    for_place: BTreeMap<WorkloadId, Time>,
+    for_workload: BTreeSet<WorkloadId>,
+    for_annotation: BTreeSet<WorkloadId>,
+    /// The namespaces that have a place or want one, and the first in line of each.
+    shares: BTreeMap<Name, Share>,
+    ranks: BTreeSet<Rank>,
     grants: u64,
 }
 
@@ -21,12 +41,32 @@ impl RolloutQueue {
         self.running.len()
     }
 
+    fn edit(&mut self, id: &WorkloadId, change: impl FnOnce(&mut Share)) {
+        let share = self.shares.entry(id.namespace.clone()).or_default();
+        share.rank().map(|rank| self.ranks.remove(&rank));
+        change(share);
+        self.ranks.extend(share.rank());
+        if share.places == 0 && share.waiting.is_empty() && self.for_place.is_empty() {
+            self.shares.remove(&id.namespace);
+        }
+    }
+
     pub fn set_running(&mut self, id: &WorkloadId, running: bool) {
+        let had_place = self.has_place(id);
         if running {
             self.granted.remove(id);
             self.running.insert(id.clone());
         } else {
             self.running.remove(id);
+        }
+        self.count_place(id, had_place);
+    }
+
+    fn count_place(&mut self, id: &WorkloadId, had_place: bool) {
+        match (had_place, self.has_place(id)) {
+            (false, true) => self.edit(id, |share| share.places += 1),
+            (true, false) => self.edit(id, |share| share.places -= 1),
+            _ => {}
         }
     }
 
@@ -38,45 +78,59 @@ impl RolloutQueue {
     pub fn wait(&mut self, id: &WorkloadId, waits_for: WaitsFor, since: Time) {
         self.leave(id);
         match waits_for {
-            WaitsFor::Place => drop(self.waiting.insert(id.clone(), since)),
-            WaitsFor::Workload => drop(self.behind_others.insert(id.clone())),
+            WaitsFor::Place => {
+                self.for_place.insert(id.clone(), since);
+                self.edit(id, |share| share.waiting.extend([(since, id.clone())]));
+            }
+            WaitsFor::Workload => drop(self.for_workload.insert(id.clone())),
+            WaitsFor::Annotation => drop(self.for_annotation.insert(id.clone())),
             _ => {}
         }
     }
 
     pub fn leave(&mut self, id: &WorkloadId) {
-        self.granted.remove(id);
-        self.waiting.remove(id);
-        self.behind_others.remove(id);
+        if self.granted.remove(id) {
+            self.count_place(id, true);
+        }
+        if let Some(since) = self.for_place.get(id).copied() {
+            self.edit(id, |share| _ = share.waiting.remove(&(since, id.clone())));
+            self.for_place.remove(id);
+        }
+        self.for_workload.remove(id);
+        self.for_annotation.remove(id);
     }
 
-    /// The workloads of a namespace that wait for another one to move on.
-    pub fn behind_others<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = WorkloadId> {
-        self.behind_others.iter().filter(move |id| id.namespace == *namespace).cloned()
+    /// Whether a workload waits for another or for an annotation.
+    pub fn waits_for(&self, id: &WorkloadId) -> Option<WaitsFor> {
+        let annotation = || self.for_annotation.contains(id).then_some(WaitsFor::Annotation);
+        self.for_workload.contains(id).then_some(WaitsFor::Workload).or_else(annotation)
+    }
+
+    /// Whether any workload in a namespace waits for an annotation.
+    pub fn awaits_annotation(&self, namespace: &Name) -> bool {
+        let first = WorkloadId::new(namespace.clone(), WorkloadKind::default(), "");
+        self.for_annotation.range(first..).next().is_some_and(|id| id.namespace == *namespace)
+    }
+
+    /// Whether a workload waits for a place, and one is free.
+    pub fn has_room(&self, cap: usize) -> bool {
+        !self.ranks.is_empty() && self.running.len() + self.granted.len() < cap
     }
 
     /// Gives the next free place to the namespace that has the fewest, or else has waited longest for one.
     pub fn grant(&mut self, cap: usize) -> Option<WorkloadId> {
-        if self.waiting.is_empty() {
-            self.served.clear();
-            return None;
-        }
-        if self.running.len() + self.granted.len() >= cap {
-            return None;
-        }
-        let mut places: BTreeMap<&Name, usize> = BTreeMap::new();
-        self.running
-            .iter()
-            .chain(&self.granted)
-            .for_each(|id| *places.entry(&id.namespace).or_default() += 1);
-        let rank = |(id, since): &(&WorkloadId, &Time)| {
-            (places.get(&id.namespace), self.served.get(&id.namespace), **since)
-        };
-        let next = self.waiting.iter().min_by_key(rank)?.0.clone();
-        self.grants += 1;
-        self.served.insert(next.namespace.clone(), self.grants);
-        self.waiting.remove(&next);
+        let (.., (_, next)) = self.ranks.first().filter(|_| self.has_room(cap))?.clone();
+        self.leave(&next);
+        let (had_place, grants) = (self.has_place(&next), self.grants + 1);
         self.granted.insert(next.clone());
+        self.count_place(&next, had_place);
+        self.edit(&next, |share| share.served = grants);
+        self.grants = grants;
+        if self.for_place.is_empty() {
+            // Nobody is in line, so the turns start afresh.
+            self.shares.retain(|_, share| share.places > 0);
+            self.shares.values_mut().for_each(|share| share.served = 0);
+        }
         Some(next)
     }
 }

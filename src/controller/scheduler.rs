@@ -5,17 +5,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::agenda::Agenda;
 use super::apply::{Effects, Transition, apply};
 use super::deploy_cache::DeployCache;
-use super::holds::staged::STAGED;
+use super::episode::Phase;
 use super::jobs::Jobs;
+use super::namespace_polls::NamespacePolls;
 use super::outbox::Outbox;
 use super::publisher::Publisher;
 use super::rollout_queue::RolloutQueue;
 use super::state::WorkloadState;
 use super::workloads::Workloads;
-use crate::model::{Name, Restart, Settings, Time, WorkloadId, WorkloadRecord};
-use crate::protocol::Ticket;
+use crate::model::{
+    Activity, Annotations, DeployOwner, Name, Reading, Restart, Settings, Time, WaitsFor, WorkloadId,
+    WorkloadRecord,
+};
+use crate::protocol::{Failure, Output, Ticket};
 
 #[derive(Default)]
 pub(super) struct Scheduler {
@@ -26,9 +31,13 @@ pub(super) struct Scheduler {
     pub jobs: Jobs,
     pub out: Outbox,
     pub publisher: Publisher,
-    /// Workloads to decide on now, and later.
+    pub polls: NamespacePolls,
+    /// Workloads that have become due since the last turn, those that wait for theirs, and those that are due later.
     pub due: BTreeSet<WorkloadId>,
+    pub agenda: Agenda,
     pub timers: BTreeSet<(Time, WorkloadId)>,
+    /// Workloads that wait for others, and stop doing so if a deploy turns out to be waiting for their own rollout.
+    pub awaitable: BTreeSet<WorkloadId>,
     /// Workloads whose record has changed.
     pub dirty: BTreeSet<WorkloadId>,
     /// When records were last handed to the ledger, and up to when it is known to have them.
@@ -58,10 +67,61 @@ impl Scheduler {
             let restart = record.restart.as_ref().map(|restart| (restart.at, restart.outcome));
             (hold, (restart, record.trouble.is_some()))
         };
-        let (was, is) = (standing(&before), standing(&state.record));
-        // One more reader that waits for its wave changes nothing for the others.
-        if was.1 != is.1 || (was.0 != is.0 && !state.is_held_by(&[&STAGED])) {
-            self.due.extend(queue.behind_others(&id.namespace).filter(|other| other != id));
+        let (workload, waits_for) = (&state.workload, queue.waits_for(id));
+        if waits_for == Some(WaitsFor::Annotation) && !settings.scope.is_global() {
+            self.polls.plan(&id.namespace, now);
+        }
+        if waits_for == Some(WaitsFor::Workload) && !workload.has_rolled_out(workload.generation) {
+            self.awaitable.insert(id.clone());
+        } else {
+            self.awaitable.remove(id);
+        }
+        if standing(&before) != standing(&state.record) {
+            self.wake_those_after(id);
+        }
+    }
+
+    /// Wakes the workloads that may be waiting for this one by `lull.dev/after`.
+    fn wake_those_after(&mut self, id: &WorkloadId) {
+        let waits =
+            |other: &&WorkloadId| *other != id && self.queue.waits_for(other) == Some(WaitsFor::Workload);
+        self.due.extend(self.workloads.those_after(id).iter().filter(waits).cloned());
+    }
+
+    pub fn owner_read(&mut self, owner: &DeployOwner, result: Result<Reading, Failure>, now: Time) {
+        if result.as_ref().is_ok_and(|reading| matches!(reading.activity, Activity::Busy(_))) {
+            let deploys_it = |id: &&WorkloadId| {
+                self.workloads.get(id).is_some_and(|state| state.workload.provenance.owners.contains(owner))
+            };
+            self.due.extend(self.awaitable.iter().filter(deploys_it).cloned());
+        }
+        self.due.extend(self.deploys.answer(owner, result, self.out.ticket(), now));
+    }
+
+    /// Asks for the Namespaces whose poll is due, if anything there still waits for an annotation.
+    pub fn poll_namespaces(&mut self, now: Time) {
+        while let Some(namespace) = self.polls.take_due(now) {
+            if self.queue.awaits_annotation(&namespace) {
+                self.out.push(Output::ReadNamespace(namespace));
+            } else {
+                self.polls.end(&namespace);
+            }
+        }
+    }
+
+    /// Takes in a read of a Namespace. If it has changed, those that go by an earlier one read it again with their pods.
+    pub fn saw_namespace(&mut self, namespace: &Name, annotations: Option<&Annotations>, now: Time) {
+        if !self.polls.has_changed(namespace, annotations) {
+            return;
+        }
+        let goes_by_it = |state: &&WorkloadState| match state.phase() {
+            Phase::Waiting(Some(snapshot)) => snapshot.waits_for == WaitsFor::Annotation,
+            phase => matches!(phase, Phase::Checking(..)),
+        };
+        let outdated = self.workloads.within(Some(namespace)).filter(goes_by_it);
+        for id in Vec::from_iter(outdated.map(|state| state.id().clone())) {
+            self.apply(&id, Transition::NamespaceChanged, now);
+            self.due.insert(id);
         }
     }
 
@@ -90,7 +150,8 @@ impl Scheduler {
         self.publisher.touch([id]);
         self.queue.leave(id);
         self.queue.set_running(id, false);
-        self.due.extend(self.queue.behind_others(&id.namespace));
+        self.awaitable.remove(id);
+        self.wake_those_after(id);
         state.wake.map(|at| self.timers.remove(&(at, id.clone())));
         self.dirty.extend(state.stored().map(|_| id.clone()));
         Some(state)

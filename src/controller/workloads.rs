@@ -1,18 +1,23 @@
 //! Every workload in scope, with an index from each source to the workloads that may read it.
 
+use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::state::WorkloadState;
 use crate::model::{Name, Settings, SourceId, Workload, WorkloadId, WorkloadKind};
+use crate::policy::cycles::Cycles;
 use crate::policy::flagger;
+use crate::policy::patterns::Outline;
 
 /// Something whose change concerns a workload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Link {
-    /// A source that its template refers to, whether or not that exists.
+    /// A source that it refers to or names in full, whether or not that exists.
     Source(SourceId),
-    /// Any source whose name begins like this one's, for a `reload` list.
-    Prefix(SourceId),
+    /// Any source whose name begins like this one's and has this end, for a `reload` list.
+    Outline(SourceId, Name),
+    /// A workload that it goes after.
+    After(WorkloadId),
     /// The Deployment whose template it borrows.
     Lender(WorkloadId),
 }
@@ -21,15 +26,22 @@ fn links(state: &WorkloadState) -> BTreeSet<Link> {
     let WorkloadState { workload: Workload { id, template, spec, .. }, interest, .. } = state;
     let references = template.references.iter().filter(|_| interest.is_opted_in());
     let references = references.map(|it| Link::Source(id.sibling(it.kind, it.name.clone())));
-    let prefixes = interest
-        .kinds
-        .iter()
-        .flat_map(|it| it.named.prefixes().map(|prefix| Link::Prefix(id.sibling(it.kind, prefix))));
+    let named = interest.kinds.iter().flat_map(|it| {
+        it.named.outlines().map(|outline| match outline {
+            Outline::Whole(name) => Link::Source(id.sibling(it.kind, name)),
+            Outline::Ends(start, end) => Link::Outline(id.sibling(it.kind, start), end.into()),
+        })
+    });
+    let firsts = interest.overrides.after.iter().cloned().map(Link::After);
     let lender = spec
         .template_from
         .iter()
         .map(|name| Link::Lender(id.sibling(WorkloadKind::DEPLOYMENT, name.clone())));
-    references.chain(prefixes).chain(lender).collect()
+    references.chain(named).chain(firsts).chain(lender).collect()
+}
+
+fn names(state: &WorkloadState, source: &SourceId) -> bool {
+    state.interest.of(source.kind).is_some_and(|interest| interest.named.matches(&source.name))
 }
 
 #[derive(Default)]
@@ -37,42 +49,101 @@ pub(super) struct Workloads {
     states: BTreeMap<WorkloadId, Box<WorkloadState>>,
     /// Each list is sorted.
     linked: BTreeMap<Link, Vec<WorkloadId>>,
+    /// For each namespace that has `after` links. They are found when first asked for after a link has changed.
+    cycles: BTreeMap<Name, OnceCell<Cycles>>,
+    /// The workloads that may have changed since [`Self::take_changed`].
+    changed: Vec<WorkloadId>,
+    lookups: Cell<u64>,
 }
 
 impl Workloads {
     pub fn get(&self, id: &WorkloadId) -> Option<&WorkloadState> {
+        self.count_lookup();
         self.states.get(id).map(Box::as_ref)
+    }
+
+    fn count_lookup(&self) {
+        self.lookups.set(self.lookups.get() + 1);
+    }
+
+    pub fn lookups(&self) -> u64 {
+        self.lookups.get()
+    }
+
+    fn note_change(&mut self, id: &WorkloadId) {
+        if self.changed.last() != Some(id) {
+            self.changed.push(id.clone());
+        }
+    }
+
+    pub fn take_changed(&mut self) -> Vec<WorkloadId> {
+        std::mem::take(&mut self.changed)
     }
 
     /// For changes that leave the object and its interest alone. Others go through [`Self::edit`].
     pub fn get_mut(&mut self, id: &WorkloadId) -> Option<&mut WorkloadState> {
+        self.note_change(id);
         self.states.get_mut(id).map(Box::as_mut)
     }
 
     /// The workloads of one namespace, or with `None` all of them.
     pub fn within<'a>(&'a self, namespace: Option<&'a Name>) -> impl Iterator<Item = &'a WorkloadState> {
         let first = WorkloadId::new(namespace.cloned().unwrap_or_default(), WorkloadKind::default(), "");
-        let from = self.states.range(first..).map(|(_, state)| &**state);
+        let from = self.states.range(first..).map(|(_, state)| &**state).inspect(|_| self.count_lookup());
         from.take_while(move |state| namespace.is_none_or(|namespace| state.id().namespace == *namespace))
     }
 
     /// The opted-in workloads that refer to a source or name it, in order.
     pub fn readers(&self, source: &SourceId) -> impl Iterator<Item = &WorkloadState> {
-        let prefixes = (0..=source.name.len()).filter_map(|end| source.name.get(..end));
-        let by_prefix =
-            prefixes.flat_map(|prefix| self.linked_to(&Link::Prefix(source.sibling(source.kind, prefix))));
-        let names_it = |id: &&WorkloadId| {
-            let interest = self.get(id).and_then(|state| state.interest.of(source.kind));
-            interest.is_some_and(|interest| interest.named.matches(&source.name))
-        };
-        let ids: BTreeSet<_> =
-            by_prefix.filter(names_it).chain(self.linked_to(&Link::Source(source.clone()))).collect();
+        let names_it = |id: &&WorkloadId| self.get(id).is_some_and(|state| names(state, source));
+        let outlined = self.outlined(source).into_iter().filter(names_it);
+        let ids: BTreeSet<_> = outlined.chain(self.linked_to(&Link::Source(source.clone()))).collect();
         ids.into_iter().filter_map(|id| self.get(id))
+    }
+
+    /// The workloads with a pattern that begins and ends as a source's name does.
+    fn outlined(&self, source: &SourceId) -> Vec<&WorkloadId> {
+        let (name, mut found) = (&source.name, Vec::new());
+        for start in (0..=name.len()).filter_map(|length| name.get(..length)) {
+            let start = source.sibling(source.kind, start);
+            let link = |end: &str| Link::Outline(start.clone(), end.into());
+            let Some((Link::Outline(next, _), _)) = self.linked.range(link("")..).next() else { break };
+            if (&next.namespace, next.kind) != (&start.namespace, start.kind)
+                || !next.name.starts_with(&*start.name)
+            {
+                break;
+            }
+            if *next == start {
+                let ends = (0..=name.len()).filter_map(|from| name.get(from..));
+                found.extend(ends.flat_map(|end| self.linked_to(&link(end))));
+            }
+        }
+        found
     }
 
     /// The readers that follow a source: its annotations and theirs let its changes count for them.
     pub fn followers<'a>(&'a self, source: &'a SourceId) -> impl Iterator<Item = &'a WorkloadState> {
         self.readers(source).filter(|state| state.follows.binary_search(source).is_ok())
+    }
+
+    /// Whether a workload is among those.
+    pub fn is_follower(state: &WorkloadState, source: &SourceId) -> bool {
+        let refers_to_it =
+            state.interest.is_opted_in() && state.workload.template.reference(source).is_some();
+        state.follows.binary_search(source).is_ok() && (refers_to_it || names(state, source))
+    }
+
+    /// The workloads whose `lull.dev/after` names this one.
+    pub fn those_after(&self, first: &WorkloadId) -> &[WorkloadId] {
+        self.linked_to(&Link::After(first.clone()))
+    }
+
+    /// `None` if no workload in the namespace goes after another.
+    pub fn cycles(&self, namespace: &Name) -> Option<&Cycles> {
+        Some(self.cycles.get(namespace)?.get_or_init(|| {
+            let links = self.within(Some(namespace)).map(|it| (it.id(), &it.interest.overrides.after[..]));
+            Cycles::find(&links.filter(|(_, firsts)| !firsts.is_empty()).collect())
+        }))
     }
 
     fn linked_to(&self, link: &Link) -> &[WorkloadId] {
@@ -100,7 +171,10 @@ impl Workloads {
     }
 
     fn relink(&mut self, id: &WorkloadId, old: &BTreeSet<Link>, new: &BTreeSet<Link>) {
+        self.note_change(id);
+        let mut reorders = false;
         for link in old.symmetric_difference(new) {
+            reorders |= matches!(link, Link::After(_));
             let ids = self.linked.entry(link.clone()).or_insert_with(|| Vec::with_capacity(1));
             match ids.binary_search(id) {
                 Ok(place) => drop(ids.remove(place)),
@@ -108,6 +182,14 @@ impl Workloads {
             }
             if ids.is_empty() {
                 self.linked.remove(link);
+            }
+        }
+        if reorders {
+            let next = self.linked.range(Link::After(id.sibling(WorkloadKind::default(), ""))..).next();
+            if matches!(next, Some((Link::After(first), _)) if first.namespace == id.namespace) {
+                self.cycles.insert(id.namespace.clone(), OnceCell::new());
+            } else {
+                self.cycles.remove(&id.namespace);
             }
         }
     }

@@ -8,6 +8,17 @@ pub const PATTERN_BYTES: usize = 1024;
 pub const COMPILED_PATTERN_BYTES: usize = 256 * 1024;
 /// Patterns in one `reload` list.
 pub const PATTERNS: usize = 256;
+/// Bytes in those of them that use Unicode.
+pub const UNICODE_PATTERN_BYTES: usize = 64;
+/// Entries in `lull.dev/after`.
+pub const AFTER: usize = 256;
+/// Entries in `lull.dev/ignore-keys`, and bytes in them all.
+pub const IGNORED_KEYS: usize = 1000;
+pub const IGNORED_KEY_BYTES: usize = 32 * 1024;
+/// Bytes in `lull.dev/window`.
+pub const WINDOW_BYTES: usize = 2048;
+/// Unknown annotations of one object that are checked for a slip, and as many labels.
+pub const NEAR_MISSES: usize = 16;
 /// Sources that one workload may read or name.
 pub const REFERENCES: usize = 1000;
 /// Changes that `lull explain` shows for one source, and that the ledger therefore keeps.

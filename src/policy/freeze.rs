@@ -1,5 +1,7 @@
 //! A freeze, on a Namespace or on the instance's Lease. Nothing that a workload says can lift it.
 
+use std::collections::BTreeSet;
+
 use super::annotation::{FREEZE, FREEZE_EXCEPT, go_bool, items};
 use crate::model::{Annotations, Time, WorkloadId, quote};
 
@@ -7,7 +9,7 @@ use crate::model::{Annotations, Time, WorkloadId, quote};
 pub struct Freeze {
     term: Term,
     /// The requests that `lull restart --force` has let through, each in the form of [`Self::pass`].
-    passes: Vec<String>,
+    passes: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

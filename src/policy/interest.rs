@@ -1,5 +1,7 @@
 //! Which sources a workload has opted in to, by Reloader's rules.
 
+use std::collections::BTreeSet;
+
 use super::annotation::go_bool;
 use super::overrides::Overrides;
 use super::patterns::Patterns;
@@ -22,12 +24,12 @@ pub struct KindInterest {
     pub named: Patterns,
     auto: bool,
     search: bool,
-    pub(super) excluded: Vec<Name>,
+    pub(super) excluded: BTreeSet<Name>,
 }
 
 impl KindInterest {
     pub fn follows(&self, name: &str, annotations: &SourceAnnotations) -> Option<Follows> {
-        if annotations.ignored || self.excluded.iter().any(|excluded| **excluded == *name) {
+        if annotations.ignored || self.excluded.contains(name) {
             None
         } else if self.named.matches(name) {
             Some(Follows::Whole)

@@ -2,6 +2,7 @@
 
 pub mod annotation;
 pub(crate) mod assess;
+pub mod cycles;
 pub(crate) mod deploys;
 pub mod duration;
 pub(crate) mod flagger;

@@ -1,9 +1,13 @@
 //! Annotations that look as if they were meant to work and do nothing, each with its fix.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use strum::VariantArray;
 
 use super::annotation;
-use crate::model::{AnnotationKeys, Annotations, CONFIG_HASH, LAST_RELOADED_FROM, Name, SourceKind, quote};
+use crate::model::{
+    AnnotationKeys, Annotations, CONFIG_HASH, LAST_RELOADED_FROM, Name, SourceKind, limits, quote,
+};
 
 /// The most edits that count as a typing slip.
 const SLIP: usize = 3;
@@ -74,16 +78,13 @@ fn known(keys: &AnnotationKeys) -> Vec<Known<'_>> {
 /// The near misses on a workload and its pod template.
 pub fn on_workload(own: &Annotations, template: &Annotations, keys: &AnnotationKeys) -> Vec<String> {
     // Charts often give the workload and its template the same annotations; the copy does no harm.
+    let (values, labels) = (BTreeMap::from_iter(own.iter()), BTreeSet::from_iter(&own.labels));
     let only_on_template: Annotations =
-        template.iter().filter(|(key, value)| own.get(key) != Some(value)).collect();
+        template.iter().filter(|(key, value)| values.get(key) != Some(value)).collect();
     let mut problems = check(own, Place::Workload, keys);
-    let only_on_template = only_on_template.with_labels(
-        template
-            .labels
-            .iter()
-            .filter(|key| !own.labels.contains(key) && own.get(key).is_none())
-            .map(|key| &**key),
-    );
+    let is_new = |key: &&Name| !labels.contains(key) && !values.contains_key(&***key);
+    let only_on_template =
+        only_on_template.with_labels(template.labels.iter().filter(is_new).map(|key| &**key));
     problems.extend(check(&only_on_template, Place::Template, keys));
     problems
 }
@@ -134,7 +135,20 @@ fn check(annotations: &Annotations, place: Place, keys: &AnnotationKeys) -> Vec<
             format!("{key} is a label, which lull does not read; write the annotation {meant}{there}")
         })
     };
-    annotations.iter().filter_map(problem).chain(annotations.labels.iter().filter_map(label)).collect()
+    // Each unknown key is compared with every known one, and an object can have thousands.
+    let (most, mut unknown) = (limits::NEAR_MISSES, 0);
+    let is_checked = |(key, _): &(&str, &str)| {
+        let is_known = known.iter().any(|known| known.key == *key);
+        unknown += usize::from(!is_known);
+        is_known || unknown <= most
+    };
+    let labels = annotations.labels.iter().take(most).filter_map(label);
+    let mut problems: Vec<_> =
+        annotations.iter().filter(is_checked).filter_map(problem).chain(labels).collect();
+    if unknown > most {
+        problems.insert(0, format!("{unknown} annotations look like lull's and are unknown, of which {most} are checked; remove them"));
+    }
+    problems
 }
 
 /// Whether a list of names is only a word for on or off.

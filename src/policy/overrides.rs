@@ -15,7 +15,7 @@ use super::window::Window;
 use super::{duration, near_miss};
 use crate::model::{
     AnnotationKeys, Annotations, Mode, Name, SourceAnnotations, Strategy, Time, WorkloadId, WorkloadKind,
-    quote,
+    limits, quote,
 };
 
 /// An annotation that forbids restarts. If it cannot be read, nobody knows what it forbids, so the error is kept.
@@ -162,8 +162,14 @@ fn parse_after(id: &WorkloadId, list: &str, problems: &mut Vec<String>) -> Vec<W
             item.split_once('/').filter(|(_, name)| !name.is_empty() && !name.contains(['/', ' ', '\n']))?;
         Some(id.sibling(WorkloadKind::parse(kind)?, name))
     };
+    if items(list).nth(limits::AFTER).is_some() {
+        problems.push(format!(
+            "{AFTER}: only the first {} entries are used; name fewer, and let those go after the rest",
+            limits::AFTER
+        ));
+    }
     let mut after = Vec::new();
-    for item in items(list) {
+    for item in items(list).take(limits::AFTER) {
         match parse(item) {
             Some(other) => after.push(other),
             None => problems.push(format!(
@@ -180,13 +186,36 @@ pub fn of_source(annotations: &Annotations, keys: &AnnotationKeys) -> SourceAnno
     let is_true = |key: &str| annotations.get(key) == Some("true");
     let soak = annotations.get(SOAK).map(duration::parse).transpose();
     let bad_soak = soak.as_ref().err().map(|why| format!("{SOAK}: {why}"));
+    let (ignore_keys, too_many) = ignored_keys(annotations.get(IGNORE_KEYS).unwrap_or_default());
     SourceAnnotations {
         soak: soak.ok().flatten(),
         ignored: is_true(&keys.ignore),
         matched: is_true(&keys.matched),
         staged: is_true(STAGED),
         synced: false,
-        ignore_keys: items(annotations.get(IGNORE_KEYS).unwrap_or_default()).map(Name::from).collect(),
-        problems: near_miss::on_source(annotations, keys).into_iter().chain(bad_soak).collect(),
+        ignore_keys,
+        problems: too_many
+            .into_iter()
+            .chain(near_miss::on_source(annotations, keys))
+            .chain(bad_soak)
+            .collect(),
     }
+}
+
+/// The keys of `lull.dev/ignore-keys` that are within the limits, and the problem if there are more.
+fn ignored_keys(list: &str) -> (Box<[Name]>, Option<String>) {
+    let (most, most_bytes, mut bytes) = (limits::IGNORED_KEYS, limits::IGNORED_KEY_BYTES, 0);
+    let fits = |key: &&str| {
+        bytes += key.len();
+        bytes <= most_bytes
+    };
+    let keys: Box<[Name]> = items(list).take(most).take_while(fits).map(Name::from).collect();
+    let problem = items(list).nth(keys.len()).map(|first| {
+        format!(
+            "{IGNORE_KEYS}: {} and the keys after it are not ignored, since the limit is {most} keys in {most_bytes} \
+             bytes; move them to a source of their own",
+            quote(first)
+        )
+    });
+    (keys, problem)
 }

@@ -89,33 +89,46 @@ impl Reader {
 }
 
 /// What a staged spread says to one reader that wants to restart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Turn {
-    Go,
-    Wait,
-    /// The reader at this index failed to come up.
-    Halted(usize),
+    /// The wave has room for so many readers like it.
+    Go {
+        room: usize,
+    },
+    AfterCanary,
+    AfterWave,
+    /// A reader failed to come up.
+    Halted,
 }
 
-/// The canaries, or else one reader; then waves that double, each after the last has come up.
-pub fn turn(own: Reader, others: &[Reader]) -> Turn {
-    let count = |state| others.iter().filter(|other| **other == state).count();
+/// The canaries, or else one reader; then waves that double, each after the last has come up. `others` says how many
+/// of the other readers stand where.
+pub fn turn(own: Reader, others: &[(Reader, usize)]) -> Turn {
+    let count =
+        |state| others.iter().filter(|(other, _)| *other == state).map(|(_, count)| count).sum::<usize>();
     let (done, restarting) = (count(Reader::Done), count(Reader::Restarting));
     if own == Reader::Broken {
         // It has nothing to lose, and it is the best test of a correction.
-        return Turn::Go;
+        return Turn::Go { room: usize::MAX };
     }
-    if let Some(index) = others.iter().position(|other| *other == Reader::Failed) {
-        return Turn::Halted(index);
+    if count(Reader::Failed) > 0 {
+        return Turn::Halted;
     }
     // One that was unwell before would fail whatever the config, and halt the rest, so it goes last.
     let ranked = done == 0 || own == Reader::Unhealthy;
-    let better_first = others.iter().any(|other| *other < own && (ranked || *other <= Reader::Canary));
-    let wave_is_full = match own {
-        Reader::Canary => done == 0 && restarting > 0,
-        _ => count(Reader::CanaryRestarting) > 0 || done + restarting >= (done + 2).next_power_of_two() - 1,
+    let goes_first = |other: Reader| other < own && (ranked || other <= Reader::Canary);
+    let room = match own {
+        _ if others.iter().any(|(other, count)| *count > 0 && goes_first(*other)) => 0,
+        Reader::Canary if done == 0 && restarting > 0 => 0,
+        Reader::Canary => usize::MAX,
+        _ if count(Reader::CanaryRestarting) > 0 => 0,
+        _ => ((done + 2).next_power_of_two() - 1).saturating_sub(done + restarting),
     };
-    if better_first || wave_is_full { Turn::Wait } else { Turn::Go }
+    match room {
+        0 if count(Reader::Canary) + count(Reader::CanaryRestarting) > 0 => Turn::AfterCanary,
+        0 => Turn::AfterWave,
+        room => Turn::Go { room },
+    }
 }
 
 /// The `after` links that lead from `start` to `goal`, as the workloads on the way, without `goal`. From a workload

@@ -1,17 +1,40 @@
 //! Reloader's `reload` lists: Go regular expressions, split on commas and anchored without a group.
 
 use regex::bytes::{Regex, RegexBuilder};
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::literal::{ExtractKind, Extractor};
+use regex_syntax::hir::{ErrorKind, Hir, HirKind, Look};
 
 use crate::model::{limits, quote};
 
 /// Compiled bytes that an expression may take however long its list is: enough for an everyday one.
 const LEAST_ROOM: usize = 8 * 1024;
+/// The most branches of an expression that get an outline each, and the most beginnings of one branch.
+const MOST_OUTLINES: usize = 16;
 
 #[derive(Clone, Debug)]
 enum Pattern {
     /// A plain name, in which a dot matches any character. Most are, and need no compiled program.
     Plain(Box<str>),
-    Compiled(Box<Regex>),
+    /// With the beginnings and ends of what it can match.
+    Compiled(Box<(Regex, Vec<(String, String)>)>),
+}
+
+/// What all the names that a pattern, or one branch of it, can match have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outline<'a> {
+    Whole(&'a str),
+    /// A beginning and an end, which may be empty or overlap.
+    Ends(&'a str, &'a str),
+}
+
+impl Outline<'_> {
+    pub fn fits(self, name: &str) -> bool {
+        match self {
+            Self::Whole(whole) => name == whole,
+            Self::Ends(start, end) => name.starts_with(start) && name.ends_with(end),
+        }
+    }
 }
 
 /// The usable pieces of one list.
@@ -25,7 +48,7 @@ impl Patterns {
         // The expressions of a list share the room of one, so that many large ones cost no more than a few.
         let expressions = pieces.clone().filter(|piece| !is_plain(piece)).count().max(1);
         let room = (limits::COMPILED_PATTERN_BYTES / expressions).max(LEAST_ROOM);
-        let mut patterns = Vec::new();
+        let (mut patterns, mut unicode_room) = (Vec::new(), limits::UNICODE_PATTERN_BYTES);
         for piece in pieces.by_ref().take(limits::PATTERNS) {
             // Names cannot end in a dash, so this is a shell's wildcard, and matches only what precedes the dash.
             if let Some(stem) = piece.strip_suffix("-*").filter(|stem| is_plain(stem)) {
@@ -33,7 +56,7 @@ impl Patterns {
                 problems
                     .push(format!("{} is a regular expression, not a wildcard; write {fix}", quote(piece)));
             }
-            match compile(piece, room) {
+            match compile(piece, room, &mut unicode_room) {
                 Ok(pattern) => patterns.push(pattern),
                 Err(why) => problems.push(format!("the pattern {} is left out: {why}", quote(piece))),
             }
@@ -53,7 +76,7 @@ impl Patterns {
             Pattern::Plain(plain) => {
                 plain.len() == name.len() && plain.bytes().zip(name.bytes()).all(|(p, n)| p == b'.' || p == n)
             }
-            Pattern::Compiled(regex) => regex.is_match(name.as_bytes()),
+            Pattern::Compiled(compiled) => compiled.0.is_match(name.as_bytes()),
         })
     }
 
@@ -62,15 +85,39 @@ impl Patterns {
         self.0.iter().any(|pattern| matches!(pattern, Pattern::Plain(plain) if **plain == *name))
     }
 
-    /// Every matching name starts with one of these, which saves trying all the names in a namespace.
-    pub fn prefixes(&self) -> impl Iterator<Item = &str> {
-        let anything = self.0.iter().any(|pattern| matches!(pattern, Pattern::Compiled(_)));
-        let plain = self.0.iter().filter_map(move |pattern| match pattern {
-            Pattern::Plain(plain) if !anything => plain.split('.').next(),
-            _ => None,
-        });
-        plain.chain(anything.then_some(""))
+    /// Every matching name fits one of these, which saves trying all the names in a namespace.
+    pub fn outlines(&self) -> impl Iterator<Item = Outline<'_>> {
+        self.0.iter().flat_map(|pattern| match pattern {
+            Pattern::Plain(plain) => match plain.split_once('.').zip(plain.rsplit_once('.')) {
+                Some(((start, _), (_, end))) => vec![Outline::Ends(start, end)],
+                None => vec![Outline::Whole(plain)],
+            },
+            Pattern::Compiled(it) => it.1.iter().map(|(start, end)| Outline::Ends(start, end)).collect(),
+        })
     }
+}
+
+/// The beginnings and ends of what an expression can match. In `^a|b$` each branch has only one anchor.
+fn ends(expression: &Hir) -> Vec<(String, String)> {
+    let branches = match expression.kind() {
+        HirKind::Alternation(branches) if branches.len() <= MOST_OUTLINES => branches,
+        _ => std::slice::from_ref(expression),
+    };
+    let text = |bytes: &[u8]| str::from_utf8(bytes).unwrap_or_default().to_owned();
+    let of = |branch: &Hir| {
+        let extract =
+            |kind| Extractor::new().kind(kind).limit_class(1).limit_total(MOST_OUTLINES).extract(branch);
+        let (starts, ends) = (extract(ExtractKind::Prefix), extract(ExtractKind::Suffix));
+        let end = ends
+            .longest_common_suffix()
+            .filter(|_| branch.properties().look_set_suffix().contains(Look::End));
+        let end = end.map(text).unwrap_or_default();
+        match starts.literals().filter(|_| branch.properties().look_set_prefix().contains(Look::Start)) {
+            Some(starts) => starts.iter().map(|start| (text(start.as_bytes()), end.clone())).collect(),
+            None => vec![(String::new(), end)],
+        }
+    };
+    branches.iter().flat_map(of).collect()
 }
 
 /// Whether it holds only what a name can.
@@ -78,7 +125,7 @@ fn is_plain(piece: &str) -> bool {
     piece.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte))
 }
 
-fn compile(piece: &str, room: usize) -> Result<Pattern, String> {
+fn compile(piece: &str, room: usize, unicode_room: &mut usize) -> Result<Pattern, String> {
     if piece.len() > limits::PATTERN_BYTES {
         return Err(format!("it is longer than {} bytes; shorten it", limits::PATTERN_BYTES));
     }
@@ -92,20 +139,39 @@ fn compile(piece: &str, room: usize) -> Result<Pattern, String> {
         );
     }
     let source = from_go(&format!("^{piece}$"));
-    let build =
-        |unicode| RegexBuilder::new(&source).unicode(unicode).size_limit(room).dfa_size_limit(room).build();
+    let parse =
+        |unicode| ParserBuilder::new().utf8(false).unicode(unicode).build().parse(&source).map_err(Box::new);
+    // Folding the case of one Unicode class takes milliseconds, before any limit on the compiled size can apply.
+    let mut spend = || {
+        let most = limits::UNICODE_PATTERN_BYTES;
+        *unicode_room = unicode_room.checked_sub(piece.len()).ok_or_else(|| {
+            format!(
+                "a list may have {most} bytes of patterns that use Unicode; names are ASCII, so write [a-z]"
+            )
+        })?;
+        Ok::<_, String>(())
+    };
+    let mut flags = piece.split("(?").skip(1).filter_map(|group| group.split([':', ')', '<', '-']).next());
+    if flags.any(|flags| flags.contains('u')) {
+        spend()?;
+    }
     // Names are ASCII, and Unicode classes are large, so they are compiled only for patterns that name one.
-    let compiled = build(false).or_else(|error| match error {
-        regex::Error::Syntax(_) => build(true),
-        other => Err(other),
+    let mut parsed = parse(false);
+    let unicode = parsed.as_ref().is_err_and(|error| {
+        matches!(&**error, regex_syntax::Error::Translate(it) if *it.kind() == ErrorKind::UnicodeNotAllowed)
     });
-    compiled.map(|regex| Pattern::Compiled(Box::new(regex))).map_err(|error| match error {
-        regex::Error::Syntax(text) => {
-            let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("{cause}; write a regular expression, such as app-.*")
-        }
-        _ => "it is too large once compiled; use fewer or smaller repetitions".into(),
-    })
+    if unicode {
+        spend()?;
+        parsed = parse(true);
+    }
+    let parsed = parsed.map_err(|error| {
+        let text = error.to_string();
+        let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("{cause}; write a regular expression, such as app-.*")
+    })?;
+    let regex = RegexBuilder::new(&source).unicode(unicode).size_limit(room).dfa_size_limit(room).build();
+    let regex = regex.map_err(|_| "it is too large once compiled; use fewer or smaller repetitions")?;
+    Ok(Pattern::Compiled(Box::new((regex, ends(&parsed)))))
 }
 
 /// Whether the text begins with a count such as `{3}`. No comma gets this far.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::interest::{Follows, Interest};
+use super::patterns::Outline;
 use crate::model::{
     Change, ChangeSeq, Content, Digest, Event, History, Key, Name, Reference, Scope, Settings,
     SourceAnnotations, SourceId, SourceRecord, Template, Use, Version, WorkloadId, limits,
@@ -16,6 +17,21 @@ pub trait Sources {
     fn find(&self, id: &SourceId) -> Option<&SourceRecord> {
         self.starting_at(id.clone()).next().filter(|(found, _)| *found == id).map(|(_, record)| record)
     }
+
+    /// At least the sources whose names begin with that of `start` and end with `end`.
+    fn outlined(&self, start: &SourceId, end: &str) -> Vec<(&SourceId, &SourceRecord)> {
+        beginning_with(self, start.clone()).filter(|(id, _)| id.name.ends_with(end)).collect()
+    }
+}
+
+/// The sources of one namespace and kind whose names begin with that of `start`.
+pub(crate) fn beginning_with(
+    sources: &(impl Sources + ?Sized),
+    start: SourceId,
+) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
+    sources.starting_at(start.clone()).take_while(move |(id, _)| {
+        id.namespace == start.namespace && id.kind == start.kind && id.name.starts_with(&*start.name)
+    })
 }
 
 impl Sources for BTreeMap<SourceId, SourceRecord> {
@@ -121,12 +137,15 @@ pub fn subscriptions<'a>(
     };
     let mut existing = 0;
     for kind in &interest.kinds {
-        for prefix in kind.named.prefixes() {
-            let candidates =
-                sources.starting_at(workload.sibling(kind.kind, prefix)).take_while(|(id, _)| {
-                    id.namespace == workload.namespace && id.kind == kind.kind && id.name.starts_with(prefix)
-                });
-            for (id, record) in candidates {
+        for outline in BTreeSet::from_iter(kind.named.outlines()) {
+            let (Outline::Whole(start) | Outline::Ends(start, _)) = outline;
+            let start = workload.sibling(kind.kind, start);
+            let candidates = match outline {
+                Outline::Whole(_) => Vec::from_iter(sources.find(&start).map(|record| (&start, record))),
+                Outline::Ends(_, end) => sources.outlined(&start, end),
+            };
+            // With many patterns, only the one that can match a name should cause the whole list to be tried on it.
+            for (id, record) in candidates.into_iter().filter(|(id, _)| outline.fits(&id.name)) {
                 // Deleted sources are not counted, or a pattern whose sources come and go would reach the limit.
                 existing += usize::from(add(id, record, None));
                 if existing > limits::REFERENCES {

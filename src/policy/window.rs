@@ -6,7 +6,7 @@ use jiff::ToSpan;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-use crate::model::{Time, quote};
+use crate::model::{Time, limits, quote};
 
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const DAY_MINUTES: i64 = 24 * 60;
@@ -26,6 +26,8 @@ pub enum Error {
     Zone(String),
     #[error("it has more than {MOST_SPANS} spans; combine some")]
     TooMany,
+    #[error("it is longer than {} bytes; shorten it", limits::WINDOW_BYTES)]
+    TooLong,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +54,9 @@ impl Window {
         let parts: Vec<_> = text.split([';', '\n']).map(str::trim).filter(|part| !part.is_empty()).collect();
         if parts.len() > MOST_SPANS {
             return Err(Error::TooMany);
+        }
+        if text.len() > limits::WINDOW_BYTES {
+            return Err(Error::TooLong);
         }
         let parsed = parts.iter().map(|part| parse_span(part)).collect::<Result<Vec<_>, _>>()?;
         if parsed.is_empty() {

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use super::context::Context;
 use crate::cluster::decode::Decoder;
-use crate::cluster::inspect::inspect;
+use crate::cluster::inspect::{self, inspect};
 use crate::cluster::lease::Leadership;
 use crate::cluster::shared_pod_list::SharedPodLists;
 use crate::cluster::{statuses, write};
@@ -122,6 +122,12 @@ impl<'a> Dispatcher<'a> {
                 self.reads.spawn(in_turn(self.owners.clone(), move || async move {
                     let result = deployers::read(&owner, &api, &decoder.settings.scope, api.now()).await;
                     Input::OwnerRead(owner, result)
+                }));
+            }
+            Output::ReadNamespace(name) => {
+                self.reads.spawn(in_turn(self.owners.clone(), move || async move {
+                    let result = inspect::namespace(&api, &decoder, &name).await;
+                    Input::NamespaceRead(name, result.map(|(read, _)| read).map_err(Failure::from))
                 }));
             }
             Output::Act { ticket, workload, uid, action, expires } => {

@@ -58,7 +58,18 @@ proptest! {
     fn a_plain_name_matches_what_its_regular_expression_would(piece in NAME, name in NAME) {
         let (plain, compiled) = (patterns(&piece).0, patterns(&format!("({piece})")).0);
         prop_assert_eq!(plain.matches(&name), compiled.matches(&name));
-        prop_assert!(!plain.matches(&name) || plain.prefixes().any(|prefix| name.starts_with(prefix)));
+        prop_assert!(!plain.matches(&name) || plain.outlines().any(|outline| outline.fits(&name)));
+    }
+
+    #[test]
+    fn a_name_that_a_pattern_matches_fits_one_of_its_outlines(
+        parts in vec(select(&["a", "b", "ab", ".", ".*", "a?", "b+", "|", "(a|bb)", "[ab]", "(?i)A", "(ab){2}", "^", "$", r"\b", "(?m)"][..]), 1..6),
+    ) {
+        let list = patterns(&parts.concat()).0;
+        for bits in 2..128_u32 {
+            let name = format!("{bits:b}")[1..].replace('0', "a").replace('1', "b");
+            prop_assert!(!list.matches(&name) || list.outlines().any(|outline| outline.fits(&name)), "{name}");
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lull::model::{Pace, Settings, Time, WorkloadId, WorkloadKind};
+use lull::policy::cycles::Cycles;
 use lull::policy::pacing::*;
 
 /// The seconds at which a workload restarts whose config changes every `period`, until `end`.
@@ -69,7 +70,8 @@ fn spread(mut readers: Vec<Reader>, ends: Reader, random: &mut fastrand::Rng) ->
         for _ in 0..2 * readers.len() {
             readers.rotate_left(1);
             let waiting = matches!(readers[0], Reader::Healthy | Reader::Unhealthy | Reader::Broken);
-            if waiting && turn(readers[0], &readers[1..]) == Turn::Go {
+            let others: Vec<_> = readers[1..].iter().map(|reader| (*reader, 1)).collect();
+            if waiting && matches!(turn(readers[0], &others), Turn::Go { .. }) {
                 wave.push(std::mem::replace(&mut readers[0], Reader::Restarting));
             }
         }
@@ -102,7 +104,7 @@ fn a_correction_goes_first_to_the_reader_that_broke() {
 }
 
 #[test]
-fn a_path_is_found_exactly_where_links_lead() {
+fn a_path_and_a_cycle_are_found_exactly_where_links_lead() {
     let mut random = fastrand::Rng::with_seed(8);
     let ids: Vec<_> =
         (0..6).map(|n| WorkloadId::new("shop", WorkloadKind::DEPLOYMENT, n.to_string())).collect();
@@ -114,8 +116,10 @@ fn a_path_is_found_exactly_where_links_lead() {
         for _ in &ids {
             reached.extend(reached.clone().into_iter().flat_map(after));
         }
+        let cycles = Cycles::find(&ids.iter().map(|id| (id, after(id))).collect());
         for goal in &ids {
             let found = path(&ids[0], goal, after);
+            assert_eq!(cycles.joins(&ids[0], goal), found.is_some() && path(goal, &ids[0], after).is_some());
             assert_eq!(found.is_some(), reached.contains(goal));
             let steps: Vec<_> = found.into_iter().flatten().chain([goal]).collect();
             assert!(steps.windows(2).all(|pair| after(pair[0]).contains(pair[1])));

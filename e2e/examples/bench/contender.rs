@@ -72,32 +72,8 @@ impl Contender {
         self.process = Some(Process::spawn(&mut self.command).expect("start the controller"));
     }
 
-    fn proc_file(&mut self, name: &str) -> String {
-        let process = self.process.as_mut().expect("it has been started");
-        assert!(process.exited().is_none(), "{} has ended:\n{}", self.program.name(), process.output());
-        std::fs::read_to_string(format!("/proc/{}/{name}", process.id())).expect("read /proc")
-    }
-
-    /// Seconds of CPU so far, in user and kernel mode.
-    pub fn cpu(&mut self) -> f64 {
-        const TICKS_PER_SECOND: f64 = 100.0;
-        let stat = self.proc_file("stat");
-        let after_name = stat.rsplit(')').next().unwrap_or_default();
-        after_name
-            .split_whitespace()
-            .skip(11)
-            .take(2)
-            .filter_map(|ticks| ticks.parse::<f64>().ok())
-            .sum::<f64>()
-            / TICKS_PER_SECOND
-    }
-
-    /// A line of `/proc/PID/status`, such as `VmRSS`, in MiB.
-    pub fn memory(&mut self, field: &str) -> f64 {
-        let status = self.proc_file("status");
-        let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok()).expect("a size in kB")
-            / 1024.0
+    pub fn process(&mut self) -> &mut Process {
+        self.process.as_mut().expect("it has been started")
     }
 
     /// Its requests so far, without watches, discovery and Leases.

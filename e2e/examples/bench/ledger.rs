@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use lull_e2e::*;
 
-/// The number of entries of each sort, and their mean size.
-pub fn describe(api: &Api) -> String {
+/// The number and the bytes of the entries of each sort, and the number of ConfigMaps.
+fn sorts(api: &Api) -> (BTreeMap<String, (usize, usize)>, usize) {
     let shards = api.in_namespace("lull").list(CONFIG_MAP, "lull.dev/instance");
     let mut sorts = BTreeMap::<String, (usize, usize)>::new();
     for shard in &shards {
@@ -16,9 +16,19 @@ pub fn describe(api: &Api) -> String {
             *bytes += name.len() + entry.to_string().len() + r#""":,"#.len();
         }
     }
+    (sorts, shards.len())
+}
+
+pub fn count(api: &Api, sort: &str) -> usize {
+    sorts(api).0.get(sort).map_or(0, |(count, _)| *count)
+}
+
+/// The number of entries of each sort, and their mean size.
+pub fn describe(api: &Api) -> String {
+    let (sorts, shards) = sorts(api);
     let sorts: Vec<_> = sorts
         .iter()
         .map(|(sort, (count, bytes))| format!("{count} {sort} entries of {} bytes", bytes / count))
         .collect();
-    format!("{} in {} ConfigMaps", sorts.join(" and "), shards.len())
+    format!("{} in {shards} ConfigMaps", sorts.join(" and "))
 }

@@ -32,7 +32,7 @@ pub struct Load {
     pub sharing: Vec<Object>,
 }
 
-fn filler(bytes: usize) -> String {
+pub fn filler(bytes: usize) -> String {
     std::iter::repeat_with(fastrand::alphanumeric).take(bytes).collect()
 }
 

@@ -1,12 +1,15 @@
 //! `cargo bench-cluster`: loads the local control plane, and measures lull and its peers from outside, by the kernel's
 //! accounting, the audit log and a watch.
 
+mod ceiling;
 mod chart;
 mod contender;
+mod edges;
 mod ledger;
 mod load;
 mod measure;
 mod observer;
+mod replica;
 mod report;
 
 use std::path::PathBuf;
@@ -43,6 +46,17 @@ struct Options {
     /// Also draws the results into this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    #[command(subcommand)]
+    alone: Option<Alone>,
+}
+
+/// Other loads, for lull alone.
+#[derive(clap::Subcommand)]
+enum Alone {
+    /// A leader, a standby and a failover on the largest cluster, served by a synthetic API server
+    Ceiling(ceiling::Options),
+    /// Many selected namespaces, very large ConfigMaps and half-sent HTTP requests
+    Edges,
 }
 
 fn scale(text: &str) -> Result<f64, String> {
@@ -62,8 +76,15 @@ fn file(text: &str) -> Result<PathBuf, String> {
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     let lull = options.lull.map_or_else(|| lull_e2e::lull::build(&["--release"]), Ok)?;
+    if let Some(alone) = &options.alone {
+        match alone {
+            Alone::Ceiling(ceiling) => ceiling::run(&lull, options.source_bytes as usize, ceiling),
+            Alone::Edges => edges::run(&lull),
+        }
+        return Ok(());
+    }
     let cluster = Cluster::private(ClusterOptions::default());
-    let observer = Observer::start(&cluster.api);
+    let observer = Observer::start(&cluster.api, 1);
     let load = Load::create(&cluster.api, options.scale, options.source_bytes as usize);
     observer.wait_for_rollouts(load.deployments());
     let mut bench = Bench::new(&cluster, &load, &observer);

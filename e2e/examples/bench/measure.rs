@@ -80,7 +80,7 @@ impl<'a> Bench<'a> {
         stage("starting");
         let began = Instant::now();
         let start = self.first_restart(&mut contender).duration_since(began).as_secs_f64();
-        let start_cpu = contender.cpu();
+        let start_cpu = contender.process().cpu();
         stage(&format!("first restart after {start:.1} s"));
         let after_start = self.rest(&contender);
         // One of them is the probe.
@@ -107,7 +107,7 @@ impl<'a> Bench<'a> {
         send_all(self.api, self.load.unread.iter().cycle().take(UNREAD_EDITS).map(edit));
         let requests_for_unread = self.rest(&contender) - after_fan_out;
 
-        let (steady, peak) = (contender.memory("VmRSS"), contender.memory("VmHWM"));
+        let (steady, peak) = (contender.process().memory("VmRSS"), contender.process().memory("VmHWM"));
         Results {
             program,
             steady,
@@ -145,7 +145,10 @@ impl<'a> Bench<'a> {
                 return written;
             }
             // This also fails if the process has ended.
-            assert!(contender.cpu() >= 0.0 && began.elapsed() < PATIENCE, "it never restarted anything");
+            assert!(
+                contender.process().cpu() >= 0.0 && began.elapsed() < PATIENCE,
+                "it never restarted anything"
+            );
         }
     }
 

@@ -30,7 +30,8 @@ fn key(object: &Object) -> Key {
 }
 
 impl Observer {
-    pub fn start(api: &Api) -> Self {
+    /// Each Deployment is to have this many pods.
+    pub fn start(api: &Api, pods: u32) -> Self {
         let shared = Arc::new((Mutex::new(State::default()), Condvar::new()));
         let writer = shared.clone();
         let watch = api.watch(DEPLOYMENT, move |_, deployment| {
@@ -40,8 +41,9 @@ impl Observer {
             if state.templates.get(&key).is_none_or(|(known, _)| known != template) {
                 state.templates.insert(key.clone(), (template.clone(), seen));
             }
-            let counted =
-                ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == 1);
+            let counted = ["replicas", "updatedReplicas", "availableReplicas"]
+                .iter()
+                .all(|count| status[count] == pods);
             if counted && status["observedGeneration"] == deployment["metadata"]["generation"] {
                 state.rolling.remove(&key);
             } else {

@@ -12,6 +12,7 @@ mod eviction;
 mod faults;
 mod fleet;
 mod flux;
+mod footprint;
 mod harness;
 mod helm;
 mod interference;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::controller::case::{Case, Context, Finding, Next, Read, Ruling, Warning};
 use crate::controller::deploy_cache::Known;
 use crate::controller::episode::{Confirmed, Phase};
+use crate::controller::state::WorkloadState;
 use crate::model::{Activity, DeployOwner, Hold, Provenance, Reason, Reported, Time, Tool, WaitsFor, span};
 use crate::policy::deploys;
 use crate::policy::deploys::{Circumstances, Clearance};
@@ -30,7 +31,7 @@ fn hold_of(owner: &DeployOwner) -> &'static Hold {
 
 /// Whether a deploy is known to be under way that may be waiting for this workload. The workload must then not wait for
 /// the restart of another, which may be waiting for that deploy.
-pub(super) fn may_await(&Case { context, state, .. }: &Case<'_>) -> bool {
+pub(in crate::controller) fn may_await(context: Context<'_>, state: &WorkloadState) -> bool {
     let workload = &state.workload;
     let readings = workload.provenance.owners.iter().filter_map(|owner| context.deploys.known(owner));
     // While a deploy holds any workload it is read again and again, so an old reading is of one that holds none.

@@ -15,28 +15,41 @@ pub(super) const AFTER: Hold = Hold::new(
     "lull restarts it when that workload is fresh and ready",
 );
 
-pub(super) fn after(case @ &Case { context, state, .. }: &Case<'_>) -> Ruling {
+/// In a larger tangle, each member's Event names only its own link.
+const MOST_NAMED: usize = 16;
+
+pub(super) fn after(&Case { context, state, .. }: &Case<'_>) -> Ruling {
     let (id, firsts) = (state.id(), &state.interest.overrides.after);
     // In a dry run nothing restarts, so its turn would never come.
-    if firsts.is_empty() || context.settings.dry_run || deploys::may_await(case) {
+    if firsts.is_empty() || context.settings.dry_run || deploys::may_await(context, state) {
         return Ruling::PASS;
     }
     if let Some(wait) = until_listed(context, &AFTER) {
         return Ruling::wait(wait);
     }
-    let links =
-        |other: &WorkloadId| context.workloads.get(other).map_or(&[][..], |it| &it.interest.overrides.after);
-    let cycle = path(id, id, links);
+    let cycles = context.workloads.cycles(&id.namespace);
+    let leads_back = |other: &WorkloadId| cycles.is_some_and(|cycles| cycles.joins(id, other));
     let is_busy = |other: &WorkloadState| {
         // No restart will ever make a workload fresh whose immutable source was created again.
         let stale = other.record.pending.is_some() && !other.is_held_by(&[&IMMUTABLE]);
         stale || other.record.restart.as_ref().is_some_and(Restart::is_open)
     };
-    let mut outside_cycle = firsts.iter().filter(|first| cycle.is_none() || path(first, id, links).is_none());
+    let mut outside_cycle = firsts.iter().filter(|first| !leads_back(first));
     let first = outside_cycle.find(|first| context.workloads.get(first).is_some_and(is_busy));
     let ruling = Ruling::wait(first.map(|first| AFTER.because(format!("{} goes first", first.short()))));
-    let Some(cycle) = cycle else { return ruling };
-    let names = cycle.into_iter().chain([id]).map(WorkloadId::short).collect::<Vec<_>>().join(" -> ");
+    let Some(size) = cycles.and_then(|cycles| cycles.size(id)) else { return ruling };
+    let links = |other: &WorkloadId| {
+        let member = context.workloads.get(other).filter(|_| leads_back(other));
+        member.map_or(&[][..], |it| &it.interest.overrides.after)
+    };
+    let mut names: Vec<_> = if size <= MOST_NAMED {
+        path(id, id, links).into_iter().flatten().map(WorkloadId::short).collect()
+    } else {
+        let next = firsts.iter().find(|first| leads_back(first)).unwrap_or(id);
+        vec![id.short(), next.short(), "...".into()]
+    };
+    names.push(id.short());
+    let names = names.join(" -> ");
     let message =
         format!("lull.dev/after forms a cycle ({names}), so these restart in no order; remove one link");
     ruling.warn(Reason::OrderCycle, names, message)

@@ -1,7 +1,5 @@
 //! A staged source's change reaches its readers in waves, each after the last has come up.
 
-use std::time::Duration;
-
 use super::debounce::DEBOUNCE;
 use super::freeze::FREEZE;
 use super::pacing::{LOOP_BREAKER, MAX_CONCURRENT, until_listed};
@@ -10,11 +8,14 @@ use super::sources::OUTAGE;
 use super::{correction, deploys};
 use crate::controller::case::{Case, Ruling};
 use crate::controller::episode::Phase;
+use crate::controller::spreads::{Asker, Part, SpreadId};
 use crate::controller::state::WorkloadState;
 use crate::model::{
-    Cause, ChangeSeq, Hold, Outcome, RETRY, ROLLOUT, Reported, Restart, SourceId, Wait, WaitsFor,
+    Cause, ChangeSeq, Hold, Outcome, RETRY, ROLLOUT, Reported, Restart, Settings, SourceId, Wait, WaitsFor,
 };
-use crate::policy::pacing::{Reader, Turn, turn};
+use crate::policy::assess::Assessment;
+use crate::policy::pacing::{Reader, Turn};
+use crate::policy::staleness::Verdict;
 
 pub(in crate::controller) const STAGED: Hold = Hold::new(
     "staged",
@@ -22,24 +23,34 @@ pub(in crate::controller) const STAGED: Hold = Hold::new(
     Reported::IfLong,
     "lull restarts it when the earlier waves have come up",
 );
-/// How often a spread looks at what wakes nobody when it ends: a rollout that is no longer lull's, or a read.
-const POLL: Duration = Duration::from_secs(5);
 
-pub(super) fn waves(case: &Case<'_>) -> Ruling {
-    let settings = case.context.settings;
+/// The staged changes on which a workload's pods are stale.
+pub(in crate::controller) fn spreads(
+    settings: &Settings,
+    assessment: &Assessment<'_>,
+    verdict: &Verdict,
+) -> Vec<SpreadId> {
     // In a dry run nothing restarts, so no wave would ever end.
-    let mut staged = case.assessment.subscriptions.iter().filter(|source| {
+    let staged = assessment.subscriptions.iter().filter(|source| {
         !settings.dry_run
             && source.is_staged(settings)
-            && case.causes.iter().any(|cause| cause.source == source.id)
+            && verdict.intervals.iter().any(|it| it.source == source.id)
     });
     // A later write to some other key is no correction, and must not resume a halted spread.
-    Ruling::wait(staged.find_map(|source| wave(case, &source.id, source.latest_change()?.seq)))
+    staged.filter_map(|source| Some((source.id.clone(), source.latest_change()?.seq))).collect()
 }
 
-/// `seq` is the source's latest change to what this workload reads.
-fn wave(case @ &Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: ChangeSeq) -> Option<Wait> {
-    if state.record.restart.as_ref().is_some_and(|own| own.seq >= seq && was_taken_over(own)) {
+pub(super) fn waves(case: &Case<'_>) -> Ruling {
+    let spreads = spreads(case.context.settings, case.assessment, case.verdict);
+    Ruling::wait(spreads.iter().find_map(|spread| wave(case, spread)))
+}
+
+pub(in crate::controller) fn asker(state: &WorkloadState, source: &SourceId, is_awaited: bool) -> Asker {
+    Asker { reader: waiting_reader(state, source), is_awaited }
+}
+
+fn wave(case @ &Case { context, state, .. }: &Case<'_>, spread @ (source, seq): &SpreadId) -> Option<Wait> {
+    if state.record.restart.as_ref().is_some_and(|own| own.seq >= *seq && was_taken_over(own)) {
         // It has had its turn, and the others wait for it.
         return None;
     }
@@ -49,29 +60,16 @@ fn wave(case @ &Case { context, state, .. }: &Case<'_>, source: &SourceId, seq: 
     if let Some(wait) = until_listed(context, &STAGED) {
         return Some(wait);
     }
-    let own = waiting_reader(state, source);
-    let followers = context.workloads.followers(source).filter(|other| other.id() != state.id());
-    let readers = followers.filter_map(|other| Some((other, reader(other, own, source, seq)?)));
-    // Those that have yet to begin may be waiting for a deploy, if only behind each other.
-    let is_awaited = deploys::may_await(case);
-    let (others, readers): (Vec<_>, Vec<_>) =
-        readers.filter(|(_, reader)| !is_awaited || *reader >= Reader::Restarting).unzip();
-    let why = match turn(own, &readers) {
-        Turn::Go => return None,
-        Turn::Wait if readers.iter().any(|it| matches!(it, Reader::Canary | Reader::CanaryRestarting)) => {
-            "a canary has yet to come up".into()
+    let asker = asker(state, source, deploys::may_await(context, state));
+    let why = match context.spreads.turn(spread, state.id(), asker)? {
+        Turn::Go { .. } => return None,
+        Turn::AfterCanary => "a canary has yet to come up".into(),
+        Turn::AfterWave => "an earlier wave has yet to come up".into(),
+        Turn::Halted => {
+            format!("{} did not come up on it", context.spreads.failed(spread, state.id())?.short())
         }
-        Turn::Wait => "an earlier wave has yet to come up".into(),
-        Turn::Halted(index) => format!("{} did not come up on it", others.get(index)?.id().short()),
     };
-    let polls = others.iter().zip(&readers).any(|(other, reader)| match reader {
-        Reader::Restarting | Reader::CanaryRestarting => {
-            other.record.restart.as_ref().is_some_and(was_taken_over)
-        }
-        _ => is_looking_again(other),
-    });
-    let wait = STAGED.because(format!("{} {} is staged, and {why}", source.kind, source.name));
-    Some(Wait { until: polls.then(|| context.now + POLL), ..wait })
+    Some(STAGED.because(format!("{} {} is staged, and {why}", source.kind, source.name)))
 }
 
 /// Whether config has broken the workload, and has changed since. One that is down for reasons of its own goes last.
@@ -85,48 +83,43 @@ fn is_repair(case @ Case { state, causes, verdict, .. }: &Case<'_>) -> bool {
     (by_restart || by_pods) && correction::is_one(case)
 }
 
-/// Where a workload stands with a staged source's change, if it has a part in the spread that `asker` has to mind.
-fn reader(state: &WorkloadState, asker: Reader, source: &SourceId, seq: ChangeSeq) -> Option<Reader> {
+/// Where a workload stands with a staged source's change, if it has a part in the spread.
+pub(in crate::controller) fn part(state: &WorkloadState, (source, seq): &SpreadId) -> Option<Part> {
     let WorkloadState { workload, record, episode, interest, .. } = state;
     // An open restart may have the change without naming it: it was found after a crash, or the value came round again.
     let needs_no_other = record.pending.is_none() || state.is_held_by(&[&ROLLOUT]);
-    let has_it =
-        |it: &&Restart| it.seq >= seq || (it.is_open() && (it.seq == ChangeSeq::default() || needs_no_other));
+    let has_it = |it: &&Restart| {
+        it.seq >= *seq || (it.is_open() && (it.seq == ChangeSeq::default() || needs_no_other))
+    };
     let restarting = if interest.overrides.canary { Reader::CanaryRestarting } else { Reader::Restarting };
-    match record.restart.as_ref().filter(has_it).map(|restart| restart.outcome) {
-        _ if episode.as_ref().is_some_and(|episode| episode.is_beginning()) => Some(restarting),
+    let reader = match record.restart.as_ref().filter(has_it).map(|restart| restart.outcome) {
+        _ if episode.as_ref().is_some_and(|episode| episode.is_beginning()) => restarting,
         // A Job's run proves nothing about the value.
-        _ if workload.id.kind.pods.is_none() => None,
-        Some(None) => Some(restarting),
-        Some(Some(Outcome::Succeeded)) => Some(Reader::Done),
-        Some(_) if record.trouble.is_some() => Some(Reader::Failed),
+        _ if workload.id.kind.pods.is_none() => return None,
+        Some(None) => restarting,
+        Some(Some(Outcome::Succeeded)) => Reader::Done,
+        Some(_) if record.trouble.is_some() => Reader::Failed,
         // Scaling a failed workload to zero says nothing for the value.
-        Some(_) if workload.spec.replicas == 0 && record.restart.iter().any(|it| it.failed) => {
-            Some(Reader::Failed)
-        }
+        Some(_) if workload.spec.replicas == 0 && record.restart.iter().any(|it| it.failed) => Reader::Failed,
         // A deploy or an undo on top of a restart does not show that the value is good.
-        Some(_) if record.pending.is_some() || !workload.has_rolled_out(workload.generation) => {
-            Some(restarting)
-        }
-        _ => {
-            let reader = waiting_reader(state, source);
-            (record.pending.is_some() && is_waited_for(state, reader, asker)).then_some(reader)
-        }
-    }
+        Some(_) if record.pending.is_some() || !workload.has_rolled_out(workload.generation) => restarting,
+        _ => return record.pending.as_ref().and_then(|_| waiting_part(state, source)),
+    };
+    Some(Part { reader, only_if_first: false, is_looking: false })
 }
 
 /// One that waits for something else may wait for long, and is waited for only if it has to go first.
-fn is_waited_for(state: &WorkloadState, reader: Reader, asker: Reader) -> bool {
-    // A deploy may be waiting for a workload that is unwell, which therefore must not wait for that deploy in turn.
-    let goes_first = reader < asker && asker != Reader::Unhealthy;
-    state.held().is_none()
+fn waiting_part(state: &WorkloadState, source: &SourceId) -> Option<Part> {
+    let (reader, is_looking) = (waiting_reader(state, source), is_looking_again(state));
+    let always = state.held().is_none()
         || state.is_held_by(&[&DEBOUNCE, &STAGED, &MAX_CONCURRENT])
-        || (reader == Reader::Broken && state.is_held_by(&[&ROLLOUT]))
-        || (goes_first && (state.is_held_by(deploys::HOLDS) || state.is_held_by(&[&OUTAGE, &FREEZE])))
-        || (goes_first && is_looking_again(state))
+        || (reader == Reader::Broken && state.is_held_by(&[&ROLLOUT]));
+    let if_first = is_looking
+        || state.is_held_by(deploys::HOLDS)
+        || state.is_held_by(&[&OUTAGE, &FREEZE])
         || (reader == Reader::Canary
-            && goes_first
-            && state.is_held_by(&[&APPROVAL, &WINDOW, &PAUSE_PERIOD, &LOOP_BREAKER, &RETRY]))
+            && state.is_held_by(&[&APPROVAL, &WINDOW, &PAUSE_PERIOD, &LOOP_BREAKER, &RETRY]));
+    (always || if_first).then_some(Part { reader, only_if_first: !always, is_looking })
 }
 
 /// The hold on its record may just have ended, as when one window opens for all readers.

@@ -5,6 +5,7 @@ mod stored;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::name_search::NameSearch;
 use super::watch_health::Epoch;
 use crate::model::{
     ChangeSeq, History, Name, Outage, Provenance, Settings, Source, SourceAnnotations, SourceId, SourceKind,
@@ -77,11 +78,17 @@ pub(super) struct SourceIndex {
     seq: ChangeSeq,
     /// Every source is stored, followed or not.
     keep_all: bool,
+    /// It has to be told of each new entry.
+    pub search: NameSearch,
 }
 
 impl Sources for SourceIndex {
     fn starting_at(&self, first: SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
         self.entries.range(first..).map(|(id, entry)| (id, &entry.record))
+    }
+
+    fn outlined(&self, start: &SourceId, end: &str) -> Vec<(&SourceId, &SourceRecord)> {
+        self.search.find(self, start, end)
     }
 }
 
@@ -147,6 +154,9 @@ impl SourceIndex {
     pub fn observe(&mut self, source: Source, sighting: Sighting, epoch: Epoch, now: Time) -> News {
         let recording = self.recording(sighting, now);
         let is_new = !self.entries.contains_key(&source.id);
+        if is_new {
+            self.search.add(&source.id);
+        }
         let entry = self.entries.entry(source.id.clone()).or_default();
         entry.epoch = epoch;
         if entry.is_old_news(sighting, source.version) {

@@ -26,6 +26,7 @@ impl SourceIndex {
         now: Time,
     ) -> Vec<SourceId> {
         self.seq = self.seq.max(seq);
+        self.search.clear();
         // The ledger's histories have its outage in them already, so this is for the others and for changes to come.
         let (own_outage, stored_outage) = (self.outage.take(), mark.and_then(|mark| mark.outage));
         if let Some(outage) = stored_outage {
@@ -119,6 +120,7 @@ impl SourceIndex {
 
     /// Drops what nothing needs any more. `in_sight` tells the namespaces whose workloads have all been decided.
     pub fn sweep(&mut self, in_use: impl Fn(&SourceId) -> bool, in_sight: impl Fn(&str) -> bool, now: Time) {
+        self.search.clear();
         self.entries.retain(|id, entry| {
             if entry.inherited && !in_sight(&id.namespace) {
                 return true;

@@ -1,7 +1,7 @@
 //! Answers the controller's requests from the kit's cluster, and notes its writes and Events.
 
 use lull::cluster::decode;
-use lull::model::{Activity, Reading, Step};
+use lull::model::{Activity, Annotations, Reading, Step};
 use lull::protocol::{Action, Done, Failure, Input, Inspection, Object, Output, Tally};
 
 use super::expect::Seen;
@@ -23,6 +23,11 @@ impl Kit {
             Output::Act { ticket, workload, action, .. } => {
                 let result = self.write(self.cluster.find(&workload).expect("a workload"), &action);
                 Input::Acted(workload, ticket, result)
+            }
+            Output::ReadNamespace(name) => {
+                self.namespace_reads += 1;
+                let annotations = self.read_namespace(name.to_string().leak());
+                Input::NamespaceRead(name, self.pod_read_failure.clone().map_or(Ok(annotations), Err))
             }
             Output::Notice(notice) => {
                 return self.events.push(Seen {
@@ -52,6 +57,7 @@ impl Kit {
             panic!("the kit has no answer to {output:?}")
         };
         self.pod_reads += 1;
+        self.namespace_reads += usize::from(!self.settings.scope.is_global());
         if let Some(failure) = self.pod_read_failure.clone() {
             return Input::Inspected(workload.id.clone(), ticket, Err(failure));
         }
@@ -71,17 +77,20 @@ impl Kit {
                 Some(Object::Workload(workload)) => Some(workload),
                 _ => None,
             },
-            namespace: match read(Ref::namespace(id.namespace)) {
-                _ if self.namespace_refusal.is_some() => None,
-                Some(Object::Namespace(_, annotations)) if !self.settings.scope.is_global() => {
-                    Some(annotations)
-                }
-                _ => None,
-            },
+            namespace: self.read_namespace(id.namespace),
             namespace_refused: self.namespace_refusal.clone(),
             earlier_pods: as_of.into_iter().map(|version| self.cluster.pods_at(id, version)).collect(),
         };
         Input::Inspected(workload.id.clone(), ticket, Ok(inspection))
+    }
+
+    fn read_namespace(&self, name: &'static str) -> Option<Annotations> {
+        let id = Ref::namespace(name);
+        match self.decode(id, &self.cluster.objects[&id]) {
+            _ if self.namespace_refusal.is_some() || self.settings.scope.is_global() => None,
+            Some(Object::Namespace(_, annotations)) => Some(annotations),
+            _ => None,
+        }
     }
 
     fn write(&mut self, id: Ref, action: &Action) -> Result<Done, Failure> {

@@ -138,6 +138,17 @@ impl Kit {
         self.cluster.pods[&workload].all.iter().map(|pod| pod.json["metadata"]["uid"].to_string()).collect()
     }
 
+    /// How often this process of lull's has looked at a workload or tried a name.
+    pub fn work(&self) -> u64 {
+        self.process.as_ref().expect("lull runs").controller.work()
+    }
+
+    /// Takes every write and Event, where a test is about their number. Returns the workloads that were written to.
+    pub fn take_writes(&mut self) -> Vec<Ref> {
+        self.events.clear();
+        self.writes.drain(..).map(|seen| seen.about).collect()
+    }
+
     pub fn status(&self) -> StatusSnapshot {
         self.process.as_ref().expect("lull runs").controller.status(self.now())
     }

@@ -87,11 +87,15 @@ pub struct Kit {
     pub ledger: StoredLedger,
     /// How often lull has read a workload's pods.
     pub pod_reads: usize,
+    /// How often it has read a Namespace, with pods or by itself.
+    pub namespace_reads: usize,
+    /// The most work that the controller has done in one run.
+    pub longest_run: u64,
     /// What lull has counted for its metrics, such as `restart template` and `ended stuck`.
     pub tallies: Vec<String>,
     /// The causes that lull has put on revisions. These writes need not be expected.
     pub revision_causes: Vec<String>,
-    /// While it is set, every read of pods fails with it.
+    /// While it is set, every read of pods or of a Namespace fails with it.
     pub pod_read_failure: Option<Failure>,
     /// While it is set, lull may not read a Namespace by name, and these are the API server's words.
     pub namespace_refusal: Option<String>,
@@ -260,7 +264,9 @@ impl Kit {
         for _ in 0..1_000_000 {
             let Some(Process { controller, .. }) = &mut self.process else { return };
             self.inputs.pop_front().into_iter().for_each(|input| controller.handle(input, now));
-            let (outputs, statuses) = (controller.run(now), controller.publish(now, false));
+            let (before, outputs) = (controller.work(), controller.run(now));
+            self.longest_run = self.longest_run.max(controller.work() - before);
+            let statuses = controller.publish(now, false);
             let is_due = controller.next_wake().is_some_and(|wake| wake <= now);
             outputs.into_iter().for_each(|output| self.answer(output));
             statuses.into_iter().for_each(|write| self.write_status(write));
