@@ -304,6 +304,8 @@ pub enum Output {
         reread: Option<WorkloadId>,
         /// Also list which pods existed as of each of these resourceVersions.
         as_of: Vec<u64>,
+        /// The answer may be a moment old, as long as it shows lull's own writes to the pods.
+        may_lag: bool,
     },
     ReadOwner(DeployOwner),
     /// Read a Namespace, where those are not watched.

@@ -1,10 +1,13 @@
 //! Reads a workload's pods, and tells which of them its present template made.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::api::{Api, Error};
 use super::decode::{self, Decoder, OwnedPod};
 use super::lineage;
+use super::pod_feed::PodFeed;
 use super::resources::Path;
 use super::shared_pod_list::SharedPodList;
 use crate::model::{
@@ -13,6 +16,12 @@ use crate::model::{
 };
 use crate::protocol::{Inspection, Object, Resource};
 
+/// Where the pods come from, if not from a list of their own.
+pub enum Shortcut {
+    Shared(Arc<SharedPodList>),
+    Feed(Arc<PodFeed>),
+}
+
 /// With `reread`, that object is read last, so that its resourceVersion is as young as it can be.
 pub async fn inspect(
     api: &Api,
@@ -20,7 +29,7 @@ pub async fn inspect(
     workload: &Workload,
     reread: Option<&WorkloadId>,
     as_of: &[u64],
-    shared: Option<&SharedPodList>,
+    shortcut: Option<Shortcut>,
 ) -> Result<Inspection, Error> {
     let namespace = async {
         if decoder.settings.scope.is_global() {
@@ -32,8 +41,12 @@ pub async fn inspect(
         if workload.template.from_pods {
             return survey(api, decoder, workload).await.map(|(pods, template)| (pods, Some(template)));
         }
-        let picked = match shared {
-            Some(shared) => pick(workload, shared.pods(api).await?),
+        let picked = match shortcut {
+            Some(Shortcut::Shared(shared)) => pick(workload, shared.pods(api).await?),
+            Some(Shortcut::Feed(feed)) => {
+                let found = feed.read(api, &selected(workload, "v1", "pods"), workload.id.kind).await?;
+                Some(with_revisions(api, workload, found).await?)
+            }
             None => None,
         };
         Ok((if let Some(pods) = picked { pods } else { pods(api, workload).await? }, None))
@@ -69,9 +82,17 @@ pub async fn namespace(
 /// The workload's pods that have not finished. Jobs and CronJobs are judged without any.
 pub async fn pods(api: &Api, workload: &Workload) -> Result<Vec<Pod>, Error> {
     let kind = workload.id.kind;
-    let Some(row) = kind.pods.filter(|_| !workload.spec.selector.is_empty()) else { return Ok(Vec::new()) };
+    if kind.pods.is_none() || workload.spec.selector.is_empty() {
+        return Ok(Vec::new());
+    }
     let found =
         api.list(&selected(workload, "v1", "pods"), false, |json| Ok(decode::pod(kind, json)?)).await?;
+    with_revisions(api, workload, found).await
+}
+
+/// The workload's own among the pods that its selector has found.
+async fn with_revisions(api: &Api, workload: &Workload, found: Vec<OwnedPod>) -> Result<Vec<Pod>, Error> {
+    let Some(row) = workload.id.kind.pods else { return Ok(Vec::new()) };
     let mut revisions = Revisions { owned: Vec::new(), current: workload.status.revision.clone() };
     if let CurrentRevision::Latest(plural) = row.current_revision
         && !found.is_empty()

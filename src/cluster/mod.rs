@@ -15,6 +15,7 @@ mod lookup;
 mod members;
 pub(crate) mod outage;
 mod paging;
+pub(crate) mod pod_feed;
 mod reload;
 pub(crate) mod resources;
 pub(crate) mod scope;

@@ -17,7 +17,7 @@ use super::splitter::Splitter;
 
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// Objects in a page of any list but a watch's.
-const USUAL: usize = 250;
+pub const USUAL: usize = 250;
 /// A watch sizes its pages by bytes, since the API server holds each whole, and has to send it within a deadline.
 const LEAST_BYTES: usize = 256 * 1024;
 /// For each page, etcd walks all the keys that follow it. So pages grow with the list, or its time would be quadratic.

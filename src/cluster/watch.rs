@@ -29,17 +29,17 @@ use crate::protocol::{Input, Object, Resource, WatchEvent, WatchId};
 /// to succeed, so a dead connection is noticed in about a minute.
 const WATCH_SECONDS: u64 = 45;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
-const OPEN: Terms = Terms { deadline: Duration::from_secs(10), urgent: true };
+pub(super) const OPEN: Terms = Terms { deadline: Duration::from_secs(10), urgent: true };
 const LIST_PAGE: Terms = Terms { deadline: Duration::from_secs(30), urgent: false };
 /// A stream that has lasted this long was healthy.
 const HEALTHY: Duration = Duration::from_secs(10);
 
 /// One line of a stream.
 #[derive(serde::Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
+pub(super) struct Event<'a> {
+    pub r#type: &'a str,
     #[serde(borrow)]
-    object: &'a RawValue,
+    pub object: &'a RawValue,
 }
 
 /// How far one list and its streams got.

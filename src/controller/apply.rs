@@ -180,12 +180,13 @@ impl Applier<'_, '_> {
             Next::Fresh(verified) => self.fresh(assessment, verified),
             Next::Wait(wait) => self.wait(assessment, wait, phase),
             Next::Read(Read::Pods { reread, as_of }) => {
-                let ticket = out.ticket();
+                let (ticket, may_lag) = (out.ticket(), state.has_far_to_go(assessment));
                 out.push(Output::Inspect {
                     ticket,
                     workload: Box::new(state.workload.clone()),
                     reread,
                     as_of,
+                    may_lag,
                 });
                 Phase::ReadingPods(
                     ticket,
@@ -195,6 +196,7 @@ impl Applier<'_, '_> {
                         stamp: state.stamp,
                         status: status.clone(),
                         generation: *generation,
+                        may_lag,
                     },
                 )
             }

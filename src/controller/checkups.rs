@@ -53,6 +53,7 @@ impl Checkups {
             workload: Box::new(workload.clone()),
             reread: None,
             as_of: Vec::new(),
+            may_lag: false,
         });
         None
     }

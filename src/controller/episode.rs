@@ -68,6 +68,8 @@ pub(super) struct Basis {
     pub stamp: TemplateStamp,
     pub status: Status,
     pub generation: i64,
+    /// They come from a watch, and so cannot show that no stale pod is left.
+    pub may_lag: bool,
 }
 
 impl Basis {

@@ -11,6 +11,7 @@ use crate::model::{
 };
 use crate::policy::assess::Assessment;
 use crate::policy::interest::Interest;
+use crate::policy::remedy::Replacer;
 use crate::protocol::Ticket;
 
 /// The Deployment whose template an Argo Rollout borrows.
@@ -208,9 +209,22 @@ impl WorkloadState {
         self.held().is_some_and(|held| holds.iter().any(|hold| hold.name == &*held.hold))
     }
 
+    /// Whether lull is going through many pods one by one. A list for each step would cost the square of their number.
+    pub fn has_far_to_go(&self, assessment: &Assessment<'_>) -> bool {
+        const FEW: usize = 4;
+        let by_pods = assessment.covering().is_some_and(|it| {
+            it.restart.is_open() && matches!(it.remedy.replacer, Replacer::Lull | Replacer::Nobody)
+        });
+        let seen = assessment.verdict.as_ref().map(|verdict| verdict.stale().count());
+        by_pods && seen.or(self.record.pending.as_ref().and_then(|it| it.stale_pods)) > Some(FEW)
+    }
+
     /// Whether the pods of a phase are young enough for a verdict on them to count.
     pub fn can_go_by(&self, phase: &Phase, assessment: &Assessment<'_>, now: Time) -> bool {
         match phase {
+            _ if phase.snapshot().is_some_and(|it| it.basis.may_lag) && !self.has_far_to_go(assessment) => {
+                false
+            }
             Phase::Checking(..) => true,
             Phase::Waiting(Some(snapshot)) => {
                 // A container may have started on a node's cache at any time until that had caught up.

@@ -61,7 +61,13 @@ impl Scheduler {
             (Some(_), Some(survey)) => {
                 let (ticket, workload) = (self.out.ticket(), Box::new(state.workload.clone()));
                 (survey.asked, survey.asked_at, survey.basis) = (Some(ticket), now, Some(workload.clone()));
-                self.out.push(Output::Inspect { ticket, workload, reread: None, as_of: Vec::new() });
+                self.out.push(Output::Inspect {
+                    ticket,
+                    workload,
+                    reread: None,
+                    as_of: Vec::new(),
+                    may_lag: false,
+                });
             }
             _ => {}
         }

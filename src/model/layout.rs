@@ -2,6 +2,15 @@
 
 use super::common::Name;
 use super::id::SourceKind;
+use super::reload::Reach;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// In a projected volume, a later source's file replaces an earlier one's.
+    pub routes: Vec<Route>,
+    /// Its containers and their ports.
+    pub reach: Reach,
+}
 
 /// One mention of a source by one container.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -95,6 +95,14 @@ pub enum DeployOwner {
 }
 
 impl DeployOwner {
+    /// Empty if it is not known.
+    pub fn namespace(&self) -> Name {
+        match self {
+            Self::Helm(at) | Self::Kustomization(at) | Self::HelmRelease { at, .. } => at.namespace.clone(),
+            Self::Application { namespace, .. } => namespace.clone().unwrap_or_default(),
+        }
+    }
+
     /// Whether this owner's state accounts for writes by `tool`.
     pub fn speaks_for(&self, tool: Tool) -> bool {
         matches!(

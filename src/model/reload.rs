@@ -74,6 +74,9 @@ pub struct Note {
     pub visited: Visited,
     /// The pod has been ready, so it is the reload's fault if it no longer is.
     pub serving: bool,
+    /// It was signalled while it was starting, perhaps before the app could take that, so it has to be again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub early: bool,
     /// When the app first took a call, and how many it has taken.
     #[serde(skip_serializing_if = "is_default")]
     pub called: Option<Time>,
@@ -84,7 +87,7 @@ pub struct Note {
     pub undelivered: u8,
     #[serde(skip_serializing_if = "is_default")]
     pub unreached: u8,
-    /// The refusals without proof since the app last took a call.
+    /// The visits since a refusal without proof, that one included, until the app takes a call.
     #[serde(skip_serializing_if = "is_default")]
     pub doubts: u8,
 }
@@ -105,7 +108,7 @@ impl Note {
             doubts: if is_call {
                 0
             } else {
-                count(self.doubts, matches!(visited, Visited::RefusedUnproven(_)))
+                count(self.doubts, self.doubts > 0 || matches!(visited, Visited::RefusedUnproven(_)))
             },
             ..self
         }
@@ -122,13 +125,23 @@ impl Note {
         Some(self.called? + *REPEATS.get(usize::from(self.calls).checked_sub(1)?)?)
     }
 
+    /// When the app can be taken to have read the new files. Without proof, the first call may have come too soon.
+    pub(crate) fn tried_at(&self) -> Option<Time> {
+        Some(self.called? + if self.visited == Visited::Proven { Duration::ZERO } else { REPEATS[0] })
+    }
+
+    /// Whether the app may have got a call. One that hangs or dies on it gives no answer.
+    pub(crate) fn may_be_called(&self) -> bool {
+        self.called.is_some() || self.unreached > 0
+    }
+
     /// Whether lull has done all that it can, and still has no proof.
     pub fn is_unverified(&self) -> bool {
         self.visited == Visited::Unproven && usize::from(self.calls) > REPEATS.len()
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.visited == Visited::Proven || self.is_unverified()
+        (self.visited == Visited::Proven && !self.early) || self.is_unverified()
     }
 
     /// The latest that a visit can have made the app read its files.

@@ -7,7 +7,7 @@ use super::annotations::Annotations;
 use super::common::Name;
 use super::digest::Digest;
 use super::id::{SourceId, SourceKind};
-use super::layout::Route;
+use super::layout::Layout;
 use super::time::Time;
 
 /// What one container reads of one source.
@@ -47,7 +47,7 @@ pub struct Template {
     pub annotations: Annotations,
     pub references: Vec<Reference>,
     /// `None` unless it or its workload has `lull.dev/in-place`.
-    pub routes: Option<Arc<[Route]>>,
+    pub layout: Option<Arc<Layout>>,
     pub first_container: Name,
     /// Tells templates apart.
     pub digest: Digest,

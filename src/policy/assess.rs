@@ -274,17 +274,24 @@ fn judged_pods(&Facts { workload, stamp, pods, .. }: &Facts<'_>) -> Option<Vec<P
 impl Assessment<'_> {
     /// Chooses a reload in place, if that would make every pod of the current revision fresh.
     fn with_reloads(self, files: Files, reloads: Reloads, facts: &Facts<'_>) -> Self {
-        let &Facts { settings, record, now, .. } = facts;
+        let &Facts { settings, workload, record, now, .. } = facts;
         let open = self.progress.as_ref().filter(|it| it.restart.is_open());
-        let own = open.filter(|it| self.covered && it.remedy.is_in_place()).map(|it| &it.restart);
-        let refusal = self.trouble.as_ref().filter(|it| it.is(Symptom::ReloadRefused));
+        let has_files = |restart: &Restart| {
+            self.intervals.iter().all(|it| !it.taken.by_reload || it.change.seq <= restart.seq)
+        };
+        let own = open.filter(|it| it.remedy.is_in_place()).map(|it| &it.restart);
+        let own = own.filter(|it| self.covered || (has_files(it) && self.requested().is_none()));
         let mut outlook = Outlook {
             files,
             reloads,
             from: outlook::after_all(&self.intervals),
             proves: settings.in_place_exec,
             began: own.map(|it| it.at),
-            refused: own.filter(|it| it.failed).zip(refusal).map(|(own, refusal)| refusal.since.max(own.at)),
+            selective: settings.scope.source_selector.is_some(),
+            failure: own
+                .filter(|it| it.failed)
+                .zip(self.trouble.clone())
+                .map(|(own, it)| (it.since.max(own.at), it)),
             obstacle: None,
         };
         let Some(verdict) = self.verdict.as_ref().filter(|it| it.stale().any(|pod| pod.current)) else {
@@ -294,6 +301,13 @@ impl Assessment<'_> {
             Some(Obstacle::expected("`lull restart` has asked for new pods"))
         } else if self.has_detached || open.is_some_and(|it| !it.remedy.is_in_place()) {
             Some(Obstacle::expected("a restart is under way already"))
+        } else if outlook.is_refused(verdict) {
+            None
+        } else if verdict
+            .stale()
+            .any(|pod| !pod.current && (workload.pins(pod) || workload.status.is_unpromoted()))
+        {
+            Some(Obstacle::expected("pods of an older revision are stale too, and are not being replaced"))
         } else {
             let is_untouchable = record.pending.as_ref().is_some_and(|it| it.untouchable);
             outlook::fixed_change(verdict)

@@ -67,7 +67,9 @@ impl Checkup<'_> {
                     Visited::Refused(_) | Visited::RefusedUnproven(_) => {
                         Some(Fault { symptom: Symptom::ReloadRefused, container: None })
                     }
-                    _ => unready(pod).filter(|_| note.called.is_some() && note.at + AFTER_RELOAD <= self.at),
+                    _ => unready(pod).filter(|_| {
+                        note.serving && note.may_be_called() && note.at + AFTER_RELOAD <= self.at
+                    }),
                 });
             by_reload.or_else(|| pod.fault.clone().filter(|fault| fault.symptom.is_fatal()))
         })

@@ -3,13 +3,15 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::context::Context;
+use super::permits::Permits;
 use crate::cluster::decode::Decoder;
-use crate::cluster::inspect::{self, inspect};
+use crate::cluster::inspect::{self, Shortcut, inspect};
 use crate::cluster::lease::Leadership;
+use crate::cluster::pod_feed::PodFeeds;
 use crate::cluster::shared_pod_list::SharedPodLists;
 use crate::cluster::{statuses, write};
 use crate::deployers;
@@ -26,11 +28,12 @@ pub(super) struct Dispatcher<'a> {
     context: &'a Context,
     decoder: Decoder,
     leadership: watch::Receiver<Leadership>,
-    inspections: Arc<Semaphore>,
-    owners: Arc<Semaphore>,
-    writers: Arc<Semaphore>,
+    inspections: Permits,
+    owners: Permits,
+    writers: Permits,
     /// A visit waits for an app, which must not keep any restart waiting.
-    visitors: Arc<Semaphore>,
+    visitors: Permits,
+    feeds: PodFeeds,
     pub reads: JoinSet<Input>,
     pub writes: JoinSet<Input>,
     pub statuses: JoinSet<Input>,
@@ -40,8 +43,9 @@ pub(super) struct Dispatcher<'a> {
 
 impl<'a> Dispatcher<'a> {
     pub fn new(context: &'a Context, decoder: Decoder, leadership: watch::Receiver<Leadership>) -> Self {
-        let [inspections, owners, writers, visitors] = [(); 4].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
-        let (reads, writes, statuses, warned) = Default::default();
+        let [inspections, owners, writers, visitors] =
+            [AT_ONCE, AT_ONCE, AT_ONCE, AT_ONCE / 4].map(|each| Permits::new(AT_ONCE, each));
+        let (feeds, reads, writes, statuses, warned) = Default::default();
         Self {
             context,
             decoder,
@@ -50,6 +54,7 @@ impl<'a> Dispatcher<'a> {
             owners,
             writers,
             visitors,
+            feeds,
             reads,
             writes,
             statuses,
@@ -60,9 +65,10 @@ impl<'a> Dispatcher<'a> {
     /// With `stopping`, no further request is made.
     pub fn dispatch(&mut self, outputs: Vec<Output>, stopping: bool) {
         let inspected = outputs.iter().filter_map(|output| match output {
-            Output::Inspect { workload, .. } => Some(&**workload),
+            Output::Inspect { workload, may_lag: false, .. } => Some(&**workload),
             _ => None,
         });
+        self.feeds.drop_unused();
         let shared_lists = SharedPodLists::plan(inspected);
         outputs.into_iter().for_each(|output| self.carry_out(output, &shared_lists, stopping));
     }
@@ -110,35 +116,44 @@ impl<'a> Dispatcher<'a> {
                     .for_each(|sender| sender.send(Message::webhook()));
             }
             _ if stopping => {}
-            Output::Inspect { ticket, workload, reread, as_of } => {
-                let shared = shared_lists.of(&workload.id);
-                self.reads.spawn(in_turn(self.inspections.clone(), move || async move {
-                    let result =
-                        inspect(&api, &decoder, &workload, reread.as_ref(), &as_of, shared.as_deref()).await;
-                    Input::Inspected(workload.id, ticket, result.map_err(Failure::from))
-                }));
+            Output::Inspect { ticket, workload, reread, as_of, may_lag } => {
+                let shortcut = match may_lag {
+                    true => self.feeds.claim(&workload.id).map(Shortcut::Feed),
+                    false => shared_lists.of(&workload.id).map(Shortcut::Shared),
+                };
+                self.reads.spawn(self.inspections.in_turn(
+                    &workload.id.namespace.clone(),
+                    move || async move {
+                        let result =
+                            inspect(&api, &decoder, &workload, reread.as_ref(), &as_of, shortcut).await;
+                        Input::Inspected(workload.id, ticket, result.map_err(Failure::from))
+                    },
+                ));
             }
             Output::ReadOwner(owner) => {
-                self.reads.spawn(in_turn(self.owners.clone(), move || async move {
+                self.reads.spawn(self.owners.in_turn(&owner.namespace(), move || async move {
                     let result = deployers::read(&owner, &api, &decoder.settings.scope, api.now()).await;
                     Input::OwnerRead(owner, result)
                 }));
             }
             Output::ReadNamespace(name) => {
-                self.reads.spawn(in_turn(self.owners.clone(), move || async move {
+                self.reads.spawn(self.owners.in_turn(&name.clone(), move || async move {
                     let result = inspect::namespace(&api, &decoder, &name).await;
                     Input::NamespaceRead(name, result.map(|(read, _)| read).map_err(Failure::from))
                 }));
             }
             Output::Act { ticket, workload, uid, action, expires } => {
-                let leadership = self.leadership.clone();
+                let (leadership, feed) = (self.leadership.clone(), self.feeds.get(&workload));
                 let permits =
-                    if matches!(*action, Action::Reload(_)) { &self.visitors } else { &self.writers };
-                self.writes.spawn(in_turn(permits.clone(), move || async move {
+                    if matches!(*action, Action::Reload(_)) { &mut self.visitors } else { &mut self.writers };
+                self.writes.spawn(permits.in_turn(&workload.namespace.clone(), move || async move {
                     if dry_run || leadership.borrow().term().is_none() || api.now() > expires {
                         return Input::Acted(workload, ticket, Err(Failure::Expired));
                     }
                     let result = write::perform(&api, &decoder, &workload, &uid, &action).await;
+                    if let Some(feed) = feed {
+                        feed.note(&action, &result).await;
+                    }
                     // The controller waits for none of these, so nothing else tells of a failure.
                     match (&*action, &result) {
                         (Action::LabelRevision { .. }, Err(error)) => {
@@ -160,10 +175,4 @@ impl<'a> Dispatcher<'a> {
             }
         }
     }
-}
-
-/// The request's future is made and boxed only once it has a permit, so that a task that waits for one is small.
-async fn in_turn<F: Future>(permits: Arc<Semaphore>, request: impl FnOnce() -> F) -> F::Output {
-    let _permit = permits.acquire().await;
-    Box::pin(request()).await
 }

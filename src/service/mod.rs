@@ -3,6 +3,7 @@
 mod context;
 mod dispatch;
 mod ledger_writer;
+mod permits;
 mod session;
 
 use std::net::SocketAddr;

@@ -54,6 +54,23 @@ fn a_cap() {
 }
 
 #[test]
+fn evict_lists_the_pods_no_more_often_for_more_of_them_and_ends_on_a_list() {
+    let lists = |replicas| {
+        let app = workload("DaemonSet", "app").replicas(replicas).annotate("lull.dev/strategy", "evict");
+        let (mut kit, db, app) = restarting(Settings::default(), app, "two");
+        for _ in 0..replicas {
+            kit.take_writes();
+            kit.roll_out(app);
+            kit.pass(1);
+        }
+        kit.expect_fresh(app);
+        assert!(kit.runs_on(app, db, "password", "two") && !kit.last_read_lagged);
+        kit.pod_lists
+    };
+    assert_eq!(lists(10), lists(40));
+}
+
+#[test]
 fn a_chain_a_star_and_a_ring_of_after() {
     let shapes: [fn(usize, usize) -> usize; 3] =
         [|own, _| own + 1, |own, size| if own == 0 { size } else { 0 }, |own, size| (own + 1) % size];

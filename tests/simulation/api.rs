@@ -1,7 +1,7 @@
 //! The model cluster as lull's cluster layer would present it: decoded objects out, writes with preconditions in.
 
 use lull::model::{
-    Address, Annotations, DeployOwner, Digest, Fault, ManagerTime, Name, NodeTime, PodsAtWrite, Port,
+    Address, Annotations, DeployOwner, Digest, Fault, Layout, ManagerTime, Name, NodeTime, PodsAtWrite, Port,
     Provenance, Reach, Reference, Route, Source, SourceAnnotations, SourceId, SourceKind, Spec, Step,
     Symptom, Template, Time, Tool, ToolWrite, Use, Via, Workload, WorkloadId, WorkloadKind,
 };
@@ -64,6 +64,11 @@ fn route(kind: SourceKind, read: Read) -> Option<Route> {
     })
 }
 
+fn reach(running: bool) -> Reach {
+    let ports = vec![Port { container: "main".into(), name: None, number: 80 }];
+    Reach { placed: true, running, containers: vec!["main".into()], ports, ..Reach::default() }
+}
+
 impl Event {
     pub fn kind(&self) -> Kind {
         match self {
@@ -114,7 +119,7 @@ impl Cluster {
                     .filter_map(|at| reference(SOURCE_KINDS[at], template.reads[at]))
                     .collect(),
                 digest: Digest(base + (marker.unwrap_or(0) << 16)),
-                routes: in_place.map(|_| routes()),
+                layout: in_place.map(|_| Layout { routes: routes(), reach: reach(false) }.into()),
                 base: Digest(base),
                 markers: template.marker.iter().cloned().collect(),
                 written: others.unwrap_or_default().max(deployed),
@@ -228,14 +233,7 @@ impl Cluster {
             current: pod.detached.is_none() && current == Some(&pod.set),
             detached: pod.detached.clone(),
             note: pod.note.map(Box::new),
-            reach: Reach {
-                placed: true,
-                running: self.is_running(pod),
-                containers: vec!["main".into()],
-                ports: vec![Port { container: "main".into(), name: None, number: 80 }],
-                ..Reach::default()
-            }
-            .into(),
+            reach: reach(self.is_running(pod)).into(),
         };
         let workload = reread.then(|| Box::new(self.workload(app)));
         let birth = |pod: &Pod| (pod.created.time.floor(), pod.number.to_string().into());

@@ -224,7 +224,7 @@ impl World<'_> {
         }
         for output in outputs {
             let chore = match output {
-                Output::Inspect { ticket, workload, reread, as_of } => {
+                Output::Inspect { ticket, workload, reread, as_of, .. } => {
                     Chore::Inspect { ticket, workload, reread: reread.is_some(), as_of }
                 }
                 Output::ReadOwner(owner) => Chore::ReadOwner(owner),

@@ -13,7 +13,8 @@ use crate::script::{BROKEN, Read};
 impl Referee {
     pub fn note_visit(&mut self, cluster: &Cluster, visit: &Visit, visited: Visited, began: Time) {
         let pod = &cluster.pods[number(&visit.pod)];
-        if visited == Visited::Proven {
+        // A signal to an app that is starting may be lost.
+        if visited == Visited::Proven && !visit.note.early {
             self.proven.insert(pod.number, began.min(visit.note.since));
         } else {
             self.proven.remove(&pod.number);

@@ -267,7 +267,7 @@ impl<'a> Subject<'a> {
             (&outlook.files.setting, self.pods.iter().flatten().filter(|pod| pod.current));
         let obstacle = (outlook.obstacle.as_ref().map(|it| it.why.clone()))
             .or_else(|| setting.lacking_right(&self.instance.settings).map(Into::into))
-            .or_else(|| pods.find_map(|pod| setting.call(pod).err()));
+            .or_else(|| pods.find_map(|pod| outlook.files.call(pod).err()));
         Some(InPlacePlan { how: setting.how.to_string(), proof: outlook.proves, obstacle })
     }
 

@@ -32,6 +32,7 @@ pub struct Decoder {
 pub struct Identity {
     pub namespace: String,
     pub name: String,
+    pub uid: String,
     pub resource_version: String,
     pub generation: i64,
 }

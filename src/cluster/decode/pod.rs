@@ -164,7 +164,7 @@ pub fn pod(kind: WorkloadKind, json: &str) -> Result<Option<OwnedPod>, Error> {
         note: meta.annotation(RELOAD_NOTE).map(|text| {
             Box::new(serde_json::from_str(text).unwrap_or(Note { at: Time(i64::MAX), ..Note::default() }))
         }),
-        reach: spec.reach(meta.annotation("kubectl.kubernetes.io/default-container"), running).into(),
+        reach: spec.reach(meta.annotation(reach::DEFAULT_CONTAINER), running).into(),
     };
     let owner = meta.controller().map(|owner| (owner.kind.clone(), owner.name.clone(), owner.uid.clone()));
     Ok(Some(OwnedPod { pod, owner }))

@@ -6,6 +6,9 @@ use serde::Deserialize;
 
 use crate::model::{Name, Port, Reach};
 
+/// The annotation that names the container for `kubectl exec`.
+pub(super) const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
@@ -43,7 +46,7 @@ struct Probe {
 }
 
 impl Spec {
-    /// `default` is the container that an annotation names for `kubectl exec`.
+    /// `default` is the value of [`DEFAULT_CONTAINER`].
     pub fn reach(&self, default: Option<&str>, running: usize) -> Reach {
         let mut containers: Vec<_> = self.containers.iter().map(|it| it.name.clone()).collect();
         containers.sort_by_key(|name| Some(&**name) != default);

@@ -8,7 +8,7 @@ use strum::Display;
 
 use super::decoder::Error;
 use super::template::{self, items, text};
-use crate::model::{Name, Pod, SourceId, SourceKind, Use, WorkloadKind};
+use crate::model::{Name, Pod, Route, SourceId, SourceKind, Use, WorkloadKind};
 
 /// How a value reaches a container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
@@ -58,6 +58,7 @@ pub struct Reader {
     pub placed: bool,
     pub uses: Vec<Use>,
     pub accesses: Vec<Access>,
+    pub routes: Vec<Route>,
 }
 
 impl Reader {
@@ -83,8 +84,14 @@ impl Reader {
             // Their starts are not among those that the pod's times cover.
             pod.last_start = None;
         }
+        let routes = template::routes(&spec);
         let readers = references.into_iter().map(|reference| Self {
             accesses: accesses(&spec, reference.kind, &reference.name),
+            routes: routes
+                .iter()
+                .filter(|it| (it.kind, &it.source) == (reference.kind, &reference.name))
+                .cloned()
+                .collect(),
             source: SourceId::new(text(&object["metadata"]["namespace"]), reference.kind, reference.name),
             placed: !text(&spec["nodeName"]).is_empty() || pod.first_start.is_some(),
             pod: pod.clone(),
@@ -97,6 +104,7 @@ impl Reader {
     /// The same pod as the reader of one key, if it is that.
     pub fn narrowed(mut self, key: &Name) -> Option<Self> {
         self.accesses.retain(|access| access.keys.as_ref().is_none_or(|keys| keys.contains(key)));
+        self.routes.retain(|route| route.takes(key));
         self.uses.retain(|usage| usage.all || usage.keys.contains(key));
         self.uses.iter_mut().for_each(|usage| (usage.all, usage.keys) = (false, vec![key.clone()]));
         (!self.uses.is_empty()).then_some(self)

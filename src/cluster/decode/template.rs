@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::decoder::Decoder;
+use super::reach;
 use crate::model::{
-    Annotations, CONFIG_HASH, LAST_RELOADED_FROM, MARKER_VARIABLE_PREFIX, Name, Reference, Route, SourceKind,
-    Template, Use, Via,
+    Annotations, CONFIG_HASH, LAST_RELOADED_FROM, Layout, MARKER_VARIABLE_PREFIX, Name, Reference, Route,
+    SourceKind, Template, Use, Via,
 };
 
 pub(in crate::cluster) fn items(value: &Value) -> &[Value] {
@@ -110,6 +112,12 @@ pub(super) fn references(spec: &Value) -> Vec<Reference> {
         Reference { kind, name: name.into(), uses, container }
     };
     found.into_iter().map(reference).collect()
+}
+
+pub(super) fn layout(template: &Value) -> Layout {
+    let default = template["metadata"]["annotations"][reach::DEFAULT_CONTAINER].as_str();
+    let reach = reach::Spec::deserialize(&template["spec"]).unwrap_or_default().reach(default, 0);
+    Layout { routes: routes(&template["spec"]), reach }
 }
 
 /// How each value reaches the containers.

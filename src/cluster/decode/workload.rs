@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::decoder::{Decoder, Error};
 use super::meta::{self, Fields, Meta};
-use super::template::{items, routes, text};
+use super::template::{items, layout, text};
 use super::{authors, canonical, operated, steps};
 use crate::cluster::FIELD_MANAGER;
 use crate::deployers::Labelled;
@@ -61,7 +61,7 @@ impl Decoder {
         let reloads =
             meta.annotation(IN_PLACE).is_some() || own["metadata"]["annotations"][IN_PLACE].is_string();
         let mut template = Template {
-            routes: reloads.then(|| routes(&own["spec"]).into()),
+            layout: reloads.then(|| layout(&own).into()),
             written,
             needs_label: needs_label && kind.pods.is_some(),
             claimed: authors::lull_claims_containers(&meta),

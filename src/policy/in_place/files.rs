@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::setting::InPlace;
-use crate::model::{Digest, File, Key, Name, Route, SourceId, SourceKind, Via, Workload, quote};
+use crate::model::{
+    Call, Digest, File, Key, Layout, Name, Pod, Route, SourceId, SourceKind, Via, Workload, quote,
+};
 use crate::policy::annotation::{IN_PLACE, IN_PLACE_VOLUMES};
 use crate::policy::interest::Interest;
 use crate::policy::intervals::{StaleInterval, Taken};
@@ -14,7 +16,9 @@ use crate::policy::subscription::Subscription;
 #[derive(Clone, Debug)]
 pub struct Files {
     pub setting: Arc<InPlace>,
-    routes: Arc<[Route]>,
+    layout: Arc<Layout>,
+    /// The template's container that takes the call. `None` if the app watches its files, or the template has no such port.
+    pub called: Option<Name>,
 }
 
 impl Files {
@@ -35,17 +39,24 @@ impl Files {
                 id.kind
             ));
         }
-        let routes = template.routes.clone();
-        let routes = routes.ok_or_else(|| {
+        let layout = template.layout.clone().ok_or_else(|| {
             format!("{IN_PLACE} has to be on the pod template that this {} borrows", id.kind)
         })?;
-        Ok(Self { setting, routes })
+        Ok(Self { called: setting.container_in(&layout.reach).cloned(), setting, layout })
+    }
+
+    /// The call for one pod. An error is a phrase that says why lull makes none.
+    pub(crate) fn call(&self, pod: &Pod) -> Result<Call, String> {
+        self.setting.call(pod, self.called.as_ref())
     }
 
     /// A volume that the setting names in vain, as a sentence.
     fn stray_volume(&self) -> Option<String> {
         let is_mounted = |wanted: &&Name| {
-            self.routes.iter().any(|route| matches!(&route.via, Via::Volume { name, .. } if name == *wanted))
+            self.layout
+                .routes
+                .iter()
+                .any(|route| matches!(&route.via, Via::Volume { name, .. } if name == *wanted))
         };
         let stray = self.setting.volumes.iter().flatten().find(|name| !is_mounted(name))?;
         Some(format!(
@@ -55,7 +66,8 @@ impl Files {
     }
 
     fn routes<'a>(&'a self, source: &'a SourceId, key: Option<&'a Name>) -> impl Iterator<Item = &'a Route> {
-        let of_source = self.routes.iter().filter(|it| (it.kind, &it.source) == (source.kind, &source.name));
+        let of_source =
+            self.layout.routes.iter().filter(|it| (it.kind, &it.source) == (source.kind, &source.name));
         of_source.filter(move |route| key.is_none_or(|key| route.takes(key)))
     }
 
@@ -66,9 +78,13 @@ impl Files {
             Via::SubPath => Some("it is mounted with subPath"),
             Via::InitContainer => Some("an init container reads it"),
             Via::Volume { .. } if route.kind == SourceKind::SecretProviderClass => Some("it is a CSI volume"),
-            Via::Volume { name, .. } => (self.setting.volumes.as_ref()).and_then(|volumes| {
-                (!volumes.contains(name)).then_some("its volume is not in lull.dev/in-place-volumes")
-            }),
+            Via::Volume { name, container, .. } => match &self.setting.volumes {
+                Some(volumes) => {
+                    (!volumes.contains(name)).then_some("its volume is not in lull.dev/in-place-volumes")
+                }
+                None => (self.called.as_ref().is_some_and(|called| called != container))
+                    .then_some("a container that lull does not call mounts it"),
+            },
         }
     }
 
@@ -119,12 +135,11 @@ impl Files {
         hasher.finish()
     }
 
-    /// The files that show a pod to have today's config. Each volume is looked at once, in `preferred` if that mounts it.
-    pub(crate) fn to_prove(
+    /// The files that show a pod to have today's config. Each volume is looked at once, in the called container if that mounts it.
+    pub(crate) fn to_prove<'a>(
         &self,
-        subscriptions: &[Subscription<'_>],
+        subscriptions: impl Iterator<Item = &'a Subscription<'a>>,
         intervals: &[StaleInterval],
-        preferred: Option<&Name>,
     ) -> Vec<File> {
         let mut files = BTreeMap::new();
         for subscription @ Subscription { id, history, .. } in subscriptions {
@@ -146,7 +161,8 @@ impl Files {
                         ),
                     };
                     // A key that has moved to another source of one projected volume is still a file there.
-                    let rank = (file.digest.is_some(), Some(container) == preferred);
+                    let place = self.layout.routes.iter().position(|own| own == route);
+                    let rank = (file.digest.is_some(), Some(container) == self.called.as_ref(), place);
                     if files.get(&(volume, path)).is_none_or(|(known, _)| *known < rank) {
                         files.insert((volume, path), (rank, file));
                     }

@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use super::files::Files;
 use super::setting::How;
-use crate::model::{Note, Pod, Time, Visited, list};
+use crate::model::{Note, Pod, Symptom, Time, Trouble, Visited, list};
 use crate::policy::intervals::StaleInterval;
 use crate::policy::staleness::{Reloads, Verdict};
 
 /// The visits after which lull gives up: about five minutes of other files, or 15 s without an answer.
 const MOST_UNDELIVERED: u8 = 20;
-const MOST_UNREACHED: u8 = 5;
+pub(crate) const MOST_UNREACHED: u8 = 5;
 /// How long a pod may take to start, so that it can be called.
 const TO_START: Duration = Duration::from_secs(120);
+/// How long a kubelet takes to report a container that a call has ended.
+pub(crate) const AFTER_CALL: Duration = Duration::from_secs(2);
+/// The longest that the first pod's readiness probe is waited for.
+const LONGEST_TRIAL: Duration = Duration::from_secs(60);
 
 /// A workload that asks for reloads in place, as things stand.
 pub(crate) struct Outlook {
@@ -22,10 +26,12 @@ pub(crate) struct Outlook {
     pub from: Time,
     /// lull may check the pods' files.
     pub proves: bool,
-    /// When the reload began that brings in every change, if one is under way.
+    /// A source that seems deleted may only have lost its label.
+    pub selective: bool,
+    /// When the reload began that brings in today's files, if one is under way.
     pub began: Option<Time>,
-    /// When that reload was found to be refused. The pod that did so may be gone.
-    pub refused: Option<Time>,
+    /// When that reload was found to fail, and on which pod. That may be gone.
+    pub failure: Option<(Time, Trouble)>,
     /// Why it restarts instead.
     pub obstacle: Option<Obstacle>,
 }
@@ -67,6 +73,10 @@ pub(crate) fn fixed_change(verdict: &Verdict) -> Option<Obstacle> {
     })
 }
 
+fn has_crashed(pod: &Pod) -> bool {
+    pod.fault.as_ref().is_some_and(|fault| fault.symptom.is_fatal())
+}
+
 impl Outlook {
     /// A pod's note, if that is about today's config.
     pub fn note<'a>(&self, pod: &'a Pod) -> Option<&'a Note> {
@@ -78,54 +88,75 @@ impl Outlook {
         self.reloads.note(pod)?.visited.refusal()
     }
 
-    /// Whether the reload has been refused, and no app has taken the config since.
-    pub fn was_refused(&self, verdict: &Verdict) -> bool {
-        let taken = verdict.live().filter_map(|pod| self.note(pod)).filter(|note| note.visited.is_taken());
-        self.refused.is_some() && taken.map(|note| note.at).max() <= self.refused
+    /// Whether the reload has been refused, or has broken a pod that is gone, and no app has taken the config since.
+    pub fn has_failed(&self, verdict: &Verdict) -> bool {
+        let Some((since, trouble)) = &self.failure else { return false };
+        let is_gone = trouble.pod.as_ref().is_some_and(|name| verdict.live().all(|pod| pod.name != *name));
+        let has_taken = |pod: &Pod| {
+            (pod.created >= self.from && pod.created >= since.floor() && pod.ready_since.is_some())
+                || self.note(pod).is_some_and(|note| note.visited.is_taken() && note.at > *since)
+        };
+        (is_gone || trouble.is(Symptom::ReloadRefused)) && !verdict.live().any(has_taken)
+    }
+
+    /// Whether a restart would put every pod on files that an app has refused.
+    pub fn is_refused(&self, verdict: &Verdict) -> bool {
+        let was_refused =
+            self.failure.as_ref().is_some_and(|(_, trouble)| trouble.is(Symptom::ReloadRefused));
+        (was_refused && self.has_failed(verdict)) || verdict.live().any(|pod| self.refusal(pod).is_some())
     }
 
     /// Whether a pod served before lull came with today's config, and no longer does.
     pub fn has_harmed(&self, pod: &Pod) -> bool {
-        // An app that dies during the call gives no answer.
-        let has_crashed = pod.fault.as_ref().is_some_and(|fault| fault.symptom.is_fatal());
-        pod.ready_since.is_none()
-            && self.note(pod).is_some_and(|it| it.serving && (it.called.is_some() || has_crashed))
+        (pod.ready_since.is_none() || !pod.reach.running)
+            && self.note(pod).is_some_and(|it| it.serving && (it.may_be_called() || has_crashed(pod)))
     }
 
-    /// Until when a pod that is not running is waited for.
+    /// When a pod that has taken the config will have stayed ready for long enough to speak for it.
+    pub fn tested_at(&self, verdict: &Verdict) -> Option<Time> {
+        let end = |pod: &Pod| {
+            let (note, ready) = (self.note(pod).filter(|it| it.serving)?, pod.ready_at()?);
+            // Without a probe, an app that crashes on the config is ready between its crashes.
+            let has_relapsed = pod.restarted.is_some() && Some(ready) > note.called;
+            let trial = if has_relapsed {
+                LONGEST_TRIAL
+            } else {
+                pod.reach.probe_time.clamp(AFTER_CALL, LONGEST_TRIAL)
+            };
+            Some(note.tried_at()?.max(ready) + trial)
+        };
+        verdict.live().filter_map(end).min()
+    }
+
+    /// Until when a pod that is not ready counts as starting.
     pub fn start_deadline(&self, pod: &Pod) -> Option<Time> {
-        let has_failed = pod.fault.as_ref().is_some_and(|fault| fault.symptom.is_fatal());
-        let since = self
-            .from
-            .max(pod.created)
-            .max(pod.reported.filter(|_| pod.last_start.is_some()).unwrap_or_default());
-        (pod.reach.placed && !pod.reach.running)
-            .then(|| if has_failed { pod.created } else { since + TO_START })
+        let started = pod.started_by().unwrap_or(self.from).max(pod.created);
+        let is_up = pod.reach.running && pod.ready_since.is_some();
+        (pod.reach.placed && !is_up).then(|| if has_crashed(pod) { pod.created } else { started + TO_START })
+    }
+
+    pub fn is_starting(&self, pod: &Pod, now: Time) -> bool {
+        self.start_deadline(pod).is_some_and(|deadline| now < deadline)
     }
 
     /// What the pods show to stand in the way.
     pub fn obstacle_among(&self, verdict: &Verdict, now: Time) -> Option<Obstacle> {
         // A restart would put every pod on the config that has done this.
-        if self.was_refused(verdict)
-            || verdict.live().any(|pod| self.refusal(pod).is_some() || self.has_harmed(pod))
-        {
+        if self.has_failed(verdict) || verdict.live().any(|pod| self.has_harmed(pod)) {
             return None;
         }
         let targets = || verdict.stale().filter(|pod| pod.current);
         // While a pod can show whether the config is good, it does so before any restart.
-        let is_tried = !targets().any(|pod| pod.reach.running)
-            || verdict
-                .live()
-                .any(|pod| pod.reach.running && self.note(pod).is_some_and(|it| it.called.is_some()));
+        let is_tried =
+            self.tested_at(verdict).map_or(!targets().any(|pod| pod.reach.running), |at| at <= now);
         let is_late =
-            |pod: &&Pod| is_tried && self.start_deadline(pod).is_some_and(|deadline| deadline <= now);
-        let why = (targets()
-            .find_map(|pod| self.files.setting.call(pod).err().or_else(|| self.given_up(pod))))
-        .or_else(|| targets().find(is_late).map(|pod| format!("pod {} is not running", pod.name)));
+            |pod: &&Pod| is_tried && pod.reach.placed && !pod.reach.running && !self.is_starting(pod, now);
+        let why = (targets().find_map(|pod| self.files.call(pod).err().or_else(|| self.given_up(pod))))
+            .or_else(|| targets().find(is_late).map(|pod| format!("pod {} is not running", pod.name)));
         why.map(Obstacle::fault)
     }
 
-    fn given_up(&self, pod @ Pod { name, .. }: &Pod) -> Option<String> {
+    pub fn given_up(&self, pod @ Pod { name, .. }: &Pod) -> Option<String> {
         let (note, how) = (self.note(pod)?, &self.files.setting.how);
         Some(match (note.visited, how) {
             (Visited::Barred(Some(403)), How::Signal(_)) => {
@@ -135,7 +166,9 @@ impl Outlook {
                 "{how} on pod {name} got HTTP {status}; check that the app serves it, and that lull may use pods/proxy"
             ),
             (Visited::Barred(None), _) => format!("pod {name} could not run kill"),
-            _ if note.unreached >= MOST_UNREACHED => format!("pod {name} cannot be reached"),
+            _ if note.unreached >= MOST_UNREACHED => {
+                format!("pod {name} cannot be reached")
+            }
             _ if note.undelivered >= MOST_UNDELIVERED => format!("pod {name} does not get the new files"),
             _ => return None,
         })

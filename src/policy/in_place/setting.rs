@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::model::{Annotations, Call, Method, Name, Pod, Settings, Signal, quote};
+use crate::model::{Annotations, Call, Method, Name, Pod, Port, Reach, Settings, Signal, quote};
 use crate::policy::annotation::{IN_PLACE, IN_PLACE_CONTAINER, IN_PLACE_VOLUMES, items};
 
 const LONGEST: usize = 256;
@@ -124,36 +124,48 @@ impl InPlace {
         }
     }
 
-    /// The call for one pod, with the container that takes it. An error is a phrase that says why lull makes none.
-    pub(crate) fn call<'a>(
-        &self,
-        Pod { name, reach, .. }: &'a Pod,
-    ) -> Result<(Call, Option<&'a Name>), String> {
+    /// The container of a template that takes the call.
+    pub(crate) fn container_in<'a>(&'a self, reach: &'a Reach) -> Option<&'a Name> {
         match &self.how {
-            How::Watch => Ok((Call::Nothing, None)),
+            How::Watch => None,
+            How::Http { port, .. } => declared(reach, port).map(|it| &it.container),
+            How::Signal(_) => self
+                .container
+                .as_ref()
+                .or(reach.containers.first())
+                .filter(|it| reach.containers.contains(it)),
+        }
+    }
+
+    /// The call for one pod, whose template has it go to `container`.
+    pub(super) fn call(
+        &self,
+        Pod { name, reach, .. }: &Pod,
+        container: Option<&Name>,
+    ) -> Result<Call, String> {
+        match &self.how {
+            How::Watch => Ok(Call::Nothing),
             _ if reach.on_host => Err(format!("pod {name} has hostNetwork or hostPID")),
             How::Http { method, port, path } => {
-                let declared = reach
-                    .ports
-                    .iter()
-                    .find(|it| it.name.as_ref() == Some(port) || port.parse() == Ok(it.number));
-                let declared = declared.ok_or_else(|| format!("pod {name} declares no TCP port {port}"))?;
-                Ok((
-                    Call::Http { method: *method, port: declared.number, path: path.clone() },
-                    Some(&declared.container),
-                ))
+                let declared =
+                    declared(reach, port).ok_or_else(|| format!("pod {name} declares no TCP port {port}"))?;
+                Ok(Call::Http { method: *method, port: declared.number, path: path.clone() })
             }
             How::Signal(_) if reach.shares_processes => {
                 Err(format!("pod {name} has shareProcessNamespace, so its process 1 is not the app"))
             }
-            How::Signal(signal) => {
-                let wanted = self.container.as_ref();
-                let container = reach.containers.iter().find(|it| wanted.is_none_or(|wanted| wanted == *it));
-                let container = container.ok_or_else(|| {
-                    format!("pod {name} has no container {}", quote(wanted.map_or("", |it| it)))
-                })?;
-                Ok((Call::Signal { container: container.clone(), signal: *signal }, Some(container)))
-            }
+            How::Signal(signal) => match container.filter(|it| reach.containers.contains(it)) {
+                Some(container) => Ok(Call::Signal { container: container.clone(), signal: *signal }),
+                None => Err(format!(
+                    "pod {name} has no container {}",
+                    quote(self.container.as_ref().or(container).map_or("", |it| it))
+                )),
+            },
         }
     }
+}
+
+/// `port` is a number or a name.
+fn declared<'a>(reach: &'a Reach, port: &Name) -> Option<&'a Port> {
+    reach.ports.iter().find(|it| it.name.as_ref() == Some(port) || port.parse() == Ok(it.number))
 }

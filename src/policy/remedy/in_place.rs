@@ -5,16 +5,12 @@ use std::time::Duration;
 
 use super::interface::{Observed, Order, Remedy, Replacer, Standing, Write, by_pods};
 use crate::model::{
-    Note, Pod, REFUSED, RELOAD, Restart, Time, UpdateStyle, Visit, Visited, Wait, Workload, count,
+    Call, Note, Pod, REFUSED, RELOAD, Restart, Time, UpdateStyle, Visit, Visited, Wait, Workload, count,
 };
-use crate::policy::in_place::outlook::Outlook;
+use crate::policy::in_place::outlook::{AFTER_CALL, MOST_UNREACHED, Outlook};
 use crate::policy::staleness::Verdict;
 use crate::protocol::Action;
 
-/// How long a kubelet takes to report a container that a call has ended.
-const AFTER_CALL: Duration = Duration::from_secs(2);
-/// The longest that the first pod's readiness probe is waited for.
-const LONGEST_TRIAL: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 const MOST_AT_ONCE: usize = 16;
 
@@ -30,7 +26,7 @@ fn follow(restart: &Restart, observed: &Observed<'_>) -> Standing {
 fn next(order: &Order<'_>) -> Result<Write, Wait> {
     let outlook = order.outlook.ok_or_else(|| RELOAD.because("its setting has yet to be read"))?;
     let pace = Pace { outlook, verdict: order.verdict, now: order.now };
-    let retries = order.targets.iter().filter_map(|pod| Some((outlook.note(pod)?.retry_at()?, *pod)));
+    let retries = order.targets.iter().filter_map(|pod| Some((pace.retry_at(pod)?, *pod)));
     let due = match (pace.halt(), retries.min_by_key(|(at, _)| *at)) {
         (Ok(()), _) => due(order, &pace)?,
         (Err(_), Some((at, pod))) if at <= order.now => vec![pod],
@@ -78,7 +74,7 @@ fn width(workload: &Workload, verdict: &Verdict) -> usize {
 }
 
 fn visit(order: &Order<'_>, outlook: &Outlook, pod: &Pod) -> Result<Visit, Wait> {
-    let (call, container) = outlook.files.setting.call(pod).map_err(|why| RELOAD.because(why))?;
+    let call = outlook.files.call(pod).map_err(|why| RELOAD.because(why))?;
     // A pod that an earlier reload has broken is still expected back.
     let is_expected = pod.note.as_ref().is_some_and(|it| it.serving) && order.in_trouble;
     let first = Note {
@@ -88,19 +84,28 @@ fn visit(order: &Order<'_>, outlook: &Outlook, pod: &Pod) -> Result<Visit, Wait>
         ..Note::default()
     };
     let note = outlook.note(pod).copied().unwrap_or(first);
+    let is_starting = outlook.is_starting(pod, order.now);
     let note = Note {
+        // An app that does not listen yet keeps two tries for when it does.
+        unreached: note.unreached.min(if is_starting && !note.serving {
+            MOST_UNREACHED - 3
+        } else {
+            u8::MAX
+        }),
         at: order.now,
         visited: if pod.reach.placed { Visited::Touched } else { Visited::Proven },
+        early: matches!(call, Call::Signal { .. }) && is_starting,
         serving: note.serving || pod.ready_since.is_some(),
         ..note
     };
+    let in_sight = order.subscriptions.iter().filter(|it| !(it.history.deleted && outlook.selective));
     let proves = outlook.proves && !pod.reach.on_host;
     Ok(Visit {
         pod: pod.name.clone(),
         uid: pod.uid.clone(),
         version: pod.version,
         note,
-        proof: proves.then(|| outlook.files.to_prove(order.subscriptions, order.intervals, container)),
+        proof: proves.then(|| outlook.files.to_prove(in_sight, order.intervals)),
         call: pod.reach.placed.then_some(call),
     })
 }
@@ -140,8 +145,8 @@ impl Pace<'_> {
             return Err(
                 REFUSED.because(format!("pod {} answered HTTP {status}, and keeps its old config", pod.name))
             );
-        } else if outlook.was_refused(verdict) && verdict.stale().next().is_some() {
-            return Err(REFUSED.because("a pod has refused the config"));
+        } else if outlook.has_failed(verdict) && verdict.stale().next().is_some() {
+            return Err(REFUSED.because("a pod has refused the config, or was broken by it"));
         } else if let Some(pod) = verdict.live().find(|pod| outlook.has_harmed(pod)) {
             return Err(RELOAD.because(format!("pod {} has not been ready since its reload", pod.name)));
         }
@@ -149,27 +154,24 @@ impl Pace<'_> {
         self.until(calls.map(|(_, note)| note.at + AFTER_CALL).max(), "a pod has just been reloaded")
     }
 
-    /// When a pod that has taken the config will have stayed ready for long enough to speak for it.
     fn tested_at(&self) -> Option<Time> {
-        let end = |(pod, note): (&Pod, &Note)| {
-            let since = note.called?.max(pod.ready_at()?);
-            Some(since + pod.reach.probe_time.clamp(AFTER_CALL, LONGEST_TRIAL))
-        };
-        self.serving().filter_map(end).min()
+        self.outlook.tested_at(self.verdict)
     }
 
     /// Whether a stale pod may be visited now.
     fn turn(&self, pod: &Pod, is_tested: bool) -> Result<(), Wait> {
         self.until(Some(self.outlook.from), "waiting for the second of the change to pass")?;
-        if let Some(deadline) = self.outlook.start_deadline(pod) {
-            let wait = RELOAD.because(format!("pod {} has yet to start", pod.name));
-            return Err(Wait { until: Some(deadline).filter(|at| *at > self.now), ..wait });
-        }
         let note = self.outlook.note(pod);
+        let is_early = note.is_some_and(|it| it.early && it.visited == Visited::Proven);
+        if (pod.reach.placed && !pod.reach.running) || (is_early && self.outlook.is_starting(pod, self.now)) {
+            let ends = [self.outlook.start_deadline(pod), self.tested_at()].into_iter().flatten();
+            let wait = RELOAD.because(format!("pod {} has yet to start", pod.name));
+            return Err(Wait { until: ends.filter(|at| *at > self.now).min(), ..wait });
+        }
         if !is_tested && pod.ready_since.is_some() && !note.is_some_and(|it| it.serving) {
             self.until(self.tested_at(), "its first pod has to stay ready")?;
             let is_coming_up = |it: &&Pod| {
-                it.current && it.created >= self.outlook.from && it.reach.placed && it.ready_since.is_none()
+                it.current && it.created >= self.outlook.from && self.outlook.is_starting(it, self.now)
             };
             let first = self.serving().map(|(pod, _)| pod).find(|pod| pod.reach.running);
             if let Some(first) = first.or_else(|| self.verdict.fresh().find(is_coming_up)) {
@@ -177,21 +179,35 @@ impl Pace<'_> {
             }
         }
         let Some(note) = note else { return Ok(()) };
-        let backoff = |failures: u8| {
-            Some(
-                note.at
-                    + LONGEST_BACKOFF
-                        .min(Duration::from_secs(2u64.saturating_pow(failures.saturating_sub(1).into()))),
-            )
+        let detail = match note.visited {
+            Visited::Unproven => {
+                "without proof of the new files, lull repeats itself for three minutes".into()
+            }
+            Visited::Undelivered => format!("pod {} has yet to get the new files", pod.name),
+            _ => format!("pod {} has yet to answer", pod.name),
         };
-        match note.visited {
-            Visited::Unproven => self.until(
-                note.repeat_at(),
-                "without proof of the new files, lull repeats itself for three minutes",
-            ),
-            Visited::Undelivered => self
-                .until(backoff(note.undelivered), &format!("pod {} has yet to get the new files", pod.name)),
-            _ => self.until(backoff(note.unreached), &format!("pod {} has yet to answer", pod.name)),
-        }
+        self.until(next_visit(note), &detail)
     }
+
+    /// When to visit a pod on which the reload has halted. It may have read older files, and has nothing to lose.
+    fn retry_at(&self, pod: &Pod) -> Option<Time> {
+        let note = self.outlook.note(pod)?;
+        let is_down =
+            self.outlook.has_harmed(pod) && pod.reach.running && self.outlook.given_up(pod).is_none();
+        let is_open = note.doubts == 0 && note.visited.refusal().is_none() && note.visited != Visited::Proven;
+        note.retry_at().or(next_visit(note).filter(|_| is_down && is_open))
+    }
+}
+
+fn next_visit(note: &Note) -> Option<Time> {
+    let failures = match note.visited {
+        Visited::Unproven => return note.repeat_at(),
+        Visited::Undelivered => note.undelivered,
+        _ => note.unreached,
+    };
+    Some(
+        note.at
+            + LONGEST_BACKOFF
+                .min(Duration::from_secs(2u64.saturating_pow(failures.saturating_sub(1).into()))),
+    )
 }

@@ -102,3 +102,57 @@ fn a_refusal_without_proof_is_put_to_the_same_pod_four_more_times() {
     assert_eq!(after, [0, 10, 50, 150, 330].map(|second| (second, true)));
     kit.expect_hold(app, "reload-refused");
 }
+
+#[test]
+fn a_variable_that_changes_later_does_not_restart_the_workload_onto_the_refused_file() {
+    for deletes in [false, true] {
+        let mut kit = Kit::new();
+        kit.settings = all_rights();
+        let [rules, db] = ["rules", "db"].map(|name| kit.create(secret(name, &[("file", "one")])));
+        let app = deployment("app").replicas(3).annotate(IN_PLACE, POST).volume(rules).env_from(db);
+        let app = kit.deploy(declaring_port(app));
+        kit.start();
+        refuse(&mut kit, rules, app);
+        if deletes {
+            kit.delete_pod(app);
+        }
+        kit.set(db, "file", "two");
+        kit.pass(HOUR);
+        kit.expect_hold(app, "reload-refused");
+        kit.set(rules, "file", "two");
+        kit.pass(5);
+        kit.expect_restart(app);
+    }
+}
+
+#[test]
+fn no_further_pod_is_called_after_the_broken_one_has_gone() {
+    let (mut kit, rules, app) = plain("SIGHUP");
+    begin(&mut kit, rules, app, HARMFUL);
+    kit.pass(45);
+    kit.expect_event(app, "RolloutStuck");
+    kit.delete_pod(app);
+    kit.pass(HOUR);
+    assert_eq!(calls(&mut kit), 1);
+}
+
+#[test]
+fn an_app_that_dies_on_the_call_is_not_taken_for_unreachable() {
+    let (mut kit, rules, app) = mounted(all_rights(), POST, |app, _| app.replicas(1));
+    kit.visits().obstacle = Some(lull::model::Visited::Unreachable);
+    begin(&mut kit, rules, app, "two");
+    kit.set_ready(app, false);
+    kit.pass(HOUR);
+    kit.expect_event(app, "RolloutStuck");
+    assert_eq!(kit.visits().touches, 5);
+}
+
+#[test]
+fn a_pod_that_crash_loops_is_replaced_only_after_another_has_stayed_ready_on_the_config() {
+    let (mut kit, rules, app) = mounted(all_rights(), "SIGHUP", |app, _| app.replicas(2));
+    kit.fail_pod(app, "CrashLoopBackOff");
+    begin(&mut kit, rules, app, "two");
+    assert_eq!(kit.pass_until_write(), seconds(2));
+    kit.expect_event(app, "CannotReloadInPlace").says(&["is not running"]);
+    kit.expect_restart(app);
+}

@@ -194,3 +194,36 @@ fn a_volume_that_the_template_lacks_and_a_setting_that_stands_alone_are_reported
         }
     }
 }
+
+#[test]
+fn a_volume_of_a_container_that_is_not_called_takes_a_restart_unless_it_is_named() {
+    for (how, named) in [(POST, ""), ("SIGHUP", ""), ("SIGHUP", "rules"), ("watch", "")] {
+        let sidecar = json!({"name": "proxy", "volumeMounts": [{"name": "rules", "mountPath": "/etc"}]});
+        let (mut kit, rules, app) = mounted(all_rights(), how, |app, _| {
+            app.annotate("lull.dev/in-place-volumes", named)
+                .pod(|spec| spec["containers"].as_array_mut().unwrap().push(sidecar))
+        });
+        kit.set(rules, "file", "two");
+        kit.pass(5);
+        if how == "watch" || named == "rules" {
+            kit.expect_event(app, "ReloadedInPlace");
+        } else {
+            kit.expect_restart(app).says(&["a container that lull does not call mounts it"]);
+        }
+    }
+}
+
+#[test]
+fn a_canary_that_waits_beside_stale_stable_pods_is_not_reloaded() {
+    let mut kit = Kit::new();
+    kit.settings = all_rights();
+    kit.settings.scope.workloads.extend(lull::model::WorkloadKind::parse("Rollout"));
+    let rules = kit.create(secret("rules", &[("file", "one")]));
+    let app = kit.deploy(workload("Rollout", "app").replicas(2).annotate(IN_PLACE, "watch").volume(rules));
+    kit.start();
+    kit.set_image(app, "app:2");
+    kit.set_ready(app, true);
+    kit.set(rules, "file", "two");
+    kit.pass(5);
+    kit.expect_begin(app).says(&["pods of an older revision are stale too"]);
+}

@@ -50,7 +50,7 @@ fn calls(kit: &mut Kit) -> usize {
 fn ends_on(kit: &mut Kit, rules: Ref, app: Ref, value: &str) {
     let pods = kit.pod_uids(app);
     kit.pass(30);
-    assert!(kit.runs_on(app, rules, "file", value));
+    assert!(kit.runs_on(app, rules, "file", value), "{:?}", kit.visits().last);
     assert_eq!(kit.pod_uids(app), pods);
     kit.expect_fresh(app);
 }

@@ -136,3 +136,41 @@ fn a_key_that_is_only_a_file_is_reloaded_beside_one_that_is_also_a_variable() {
     begin(&mut kit, rules, app, "two");
     ends_on(&mut kit, rules, app, "two");
 }
+
+#[test]
+fn a_pod_that_is_starting_is_given_time_to_listen_and_gets_its_signal_again() {
+    for (how, obstacle) in [(POST, Some(lull::model::Visited::Unreachable)), ("SIGHUP", None)] {
+        let (mut kit, rules, app) = mounted(all_rights(), how, |app, _| app.replicas(1));
+        kit.restart_container(app);
+        kit.set_ready(app, false);
+        kit.visits().obstacle = obstacle;
+        kit.visits().is_starting = true;
+        begin(&mut kit, rules, app, "two");
+        kit.pass(MINUTE);
+        kit.expect_hold(app, "reload");
+        (kit.visits().obstacle, kit.visits().is_starting) = (None, false);
+        kit.set_ready(app, true);
+        ends_on(&mut kit, rules, app, "two");
+    }
+}
+
+#[test]
+fn of_two_projected_sources_with_one_key_the_later_is_the_file_to_prove() {
+    for order in [["a", "b"], ["b", "a"]] {
+        let mut kit = Kit::new();
+        kit.settings = all_rights();
+        let sources = order.map(|name| kit.create(config_map(name, &[("file", "one")])));
+        let app = kit.deploy(deployment("app").annotate(IN_PLACE, "watch").pod(|spec| {
+            let sources = order.map(
+                |name| json!({"configMap": {"name": name, "items": [{"key": "file", "path": "conf.d/app"}]}}),
+            );
+            spec["volumes"] = json!([{"name": "all", "projected": {"sources": sources}}]);
+            spec["containers"][0]["volumeMounts"] = json!([{"name": "all", "mountPath": "/etc/"}]);
+        }));
+        kit.start();
+        begin(&mut kit, sources[1], app, "two");
+        let files = kit.visits().last.take().unwrap().proof.unwrap();
+        let files: Vec<_> = files.iter().map(|file| (&*file.source.name, &*file.path)).collect();
+        assert_eq!(files, [(order[1], "/etc/conf.d/app")]);
+    }
+}

@@ -53,10 +53,12 @@ impl Kit {
 
     /// Answers a read of a workload's pods. Nothing else in the kit knows the request or the answer.
     fn inspect(&mut self, output: Output) -> Input {
-        let Output::Inspect { ticket, workload, reread, as_of } = output else {
+        let Output::Inspect { ticket, workload, reread, as_of, may_lag } = output else {
             panic!("the kit has no answer to {output:?}")
         };
         self.pod_reads += 1;
+        self.pod_lists += usize::from(!may_lag);
+        self.last_read_lagged = may_lag;
         self.namespace_reads += usize::from(!self.settings.scope.is_global());
         if let Some(failure) = self.pod_read_failure.clone() {
             return Input::Inspected(workload.id.clone(), ticket, Err(failure));

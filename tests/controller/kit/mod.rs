@@ -87,6 +87,9 @@ pub struct Kit {
     pub ledger: StoredLedger,
     /// How often lull has read a workload's pods.
     pub pod_reads: usize,
+    /// How many of those reads had to be lists, and whether the last could come from a watch.
+    pub pod_lists: usize,
+    pub last_read_lagged: bool,
     /// How often it has read a Namespace, with pods or by itself.
     pub namespace_reads: usize,
     /// The most work that the controller has done in one run.

@@ -150,6 +150,7 @@ impl Cluster {
         let first = if id.kind().name == "StatefulSet" { 0 } else { version };
         let mut names = (first..).map(|number| format!("{}-{number}", id.name));
         let mut json = pods.templates[pods.revision].clone();
+        let running = |it: &Value| json!({"name": it["name"], "restartCount": 0, "state": {"running": {"startedAt": self.node_time()}}});
         let fields = json!({
             "metadata": {
                 "name": names.find(|name| pods.all.iter().all(|pod| pod.name() != name)),
@@ -162,10 +163,11 @@ impl Cluster {
                     {"manager": "kubelet", "operation": "Update", "subresource": "status", "fieldsV1": {"f:status": {}}},
                 ],
             },
+            "spec": {"nodeName": "node"},
             "status": {
                 "phase": "Running",
                 "startTime": self.node_time(),
-                "containerStatuses": [{"name": "app", "restartCount": 0, "state": {"running": {"startedAt": self.node_time()}}}],
+                "containerStatuses": Value::from_iter(json["spec"]["containers"].as_array().unwrap().iter().map(running)),
             },
         });
         merge(&mut json, fields);

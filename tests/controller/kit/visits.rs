@@ -18,6 +18,8 @@ pub struct Visits {
     pub withheld: bool,
     /// The images have no `sha256sum`.
     pub distroless: bool,
+    /// The apps have no handler for a signal yet.
+    pub is_starting: bool,
     /// No call gets to the app, and each ends like this.
     pub obstacle: Option<Visited>,
     /// The API server turns every touch down.
@@ -25,6 +27,7 @@ pub struct Visits {
     /// A visit stops after its call, as if lull had died there.
     pub cut_short: bool,
     pub touches: usize,
+    pub last: Option<Visit>,
     /// Each call that an app has got.
     pub calls: Vec<(Time, Name)>,
 }
@@ -42,7 +45,7 @@ impl Cluster {
 
     fn visit_pod(&mut self, id: Ref, pod: &mut Pod, visit: &Visit) -> Result<(), Failure> {
         self.write_note(pod, visit.note);
-        self.visits.touches += 1;
+        (self.visits.touches, self.visits.last) = (self.visits.touches + 1, Some(visit.clone()));
         let files = if self.visits.withheld { pod.read.clone() } else { self.config(id) };
         let holds = |value| {
             let has = |(source, data): (&Ref, &serde_json::Value)| {
@@ -55,6 +58,7 @@ impl Cluster {
         let visited = match self.visits.obstacle {
             _ if looks && files != self.config(id) => Visited::Undelivered,
             Some(obstacle) => obstacle,
+            None if self.visits.is_starting => Visited::of_call(Ok(()), looks),
             None => {
                 self.visits.calls.push((self.now, visit.pod.clone()));
                 if is_refused && matches!(visit.call, Some(Call::Http { .. })) {

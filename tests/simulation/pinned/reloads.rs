@@ -16,3 +16,28 @@ fn a_refusal_of_the_old_file_does_not_stop_the_correction_for_good() {
         &[(15293, Deploy(Deploy { value: Some((0, 0, Some(9))), image: true, ..default() }), 670462)],
     ));
 }
+
+#[test]
+fn a_pod_that_a_signal_on_the_old_file_has_broken_still_gets_its_repeats() {
+    keeps(Script::of(
+        9980,
+        Setup {
+            helm: true,
+            debounce_ms: 5000,
+            in_place: Some(Signal { proof: false }),
+            apps: vec![
+                app(1, rolling(1, 0), [Everything, Nothing]),
+                app(1, rolling(1, 0), [AAndOptionalB, Named]),
+            ],
+            ..default()
+        },
+        &[
+            (3174, Deploy(Deploy { value: Some((0, 0, Some(9))), ..default() }), 570424),
+            (2696, Set { source: 0, key: 0, value: Some(1) }, 294586),
+            (16845, Revert { source: 0 }, 689150),
+            (39, SetImage { app: 1 }, 971124),
+            (2141, Deploy(Deploy { hook_ms: 10798, ..default() }), 632329),
+            (954, Undo { app: 0 }, 441014),
+        ],
+    ));
+}

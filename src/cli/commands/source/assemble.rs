@@ -60,8 +60,10 @@ impl<'a> Assembly<'a> {
             let (owner, report) = self.owner_of(reader, &reports);
             let standing = Standing { owner: owner.as_ref(), report, idle: idle.as_ref() };
             let is_keepers = |report: &&Report| report.instance == keeper.map(|(it, _)| it.to_string());
-            let vouched =
-                report.filter(is_keepers).map_or(Vouched::No, |report| vouches(report, reader, ignored));
+            let vouched = report
+                .filter(is_keepers)
+                .filter(|_| !outlasts_reload(reader, owner.as_ref()))
+                .map_or(Vouched::No, |report| vouches(report, reader, ignored));
             let Judgement { state, why, open_ties } = knowledge.judge(reader, vouched);
             ties.extend(open_ties);
             let (kind, name) =
@@ -189,6 +191,14 @@ impl<'a> Assembly<'a> {
         let owner = watched.or(chain.iter().rfind(|owner| owner.kind().is_some())).or(chain.last());
         (owner.cloned(), owner.and_then(report))
     }
+}
+
+/// Whether a pod that was reloaded in place reads the source in a way that its template does not show, as a container
+/// that admission has added can. The reload has not reached that.
+fn outlasts_reload(reader: &Reader, owner: Option<&Owner>) -> bool {
+    let layout = owner.and_then(|it| it.workload.as_ref()?.template.layout.as_ref());
+    reader.pod.note.is_some()
+        && !reader.routes.iter().all(|route| layout.is_some_and(|it| it.routes.contains(route)))
 }
 
 /// Whether the report on a pod's workload finds the pod fresh in all the keys that it reads of this source.
