@@ -43,6 +43,7 @@ impl Controller {
             // A source is stored once a workload has claimed it, which one that is not marked may have yet to do.
             mark = mark.zip(self.marked_through).map(|(own, last)| if own.at < last.at { own } else { last });
         }
+        mark.take_if(|_| self.sources.has_updates_left());
         (updates, mark.map(|mark| Watermark { outage: self.sources.outage(), ..mark }))
     }
 
@@ -68,7 +69,8 @@ impl Controller {
                 .map(|verified| verified.seq)
                 .max(record.restart.as_ref().map(|restart| restart.seq))
         });
-        let seq = sources.values().map(|record| record.history.seq()).chain(of_workloads).max();
+        let mut seq = of_workloads.max();
+        sources.scan(None, None, |_| true, |_, record| seq = seq.max(Some(record.history.seq())));
         (self.leading, self.next_sweep, self.marked_through) = (true, now, None);
         self.scheduler.saved = now - Duration::from_millis(1);
         self.on_instance(&instance);
@@ -104,6 +106,7 @@ impl Controller {
                 followers.extend(self.scheduler.workloads.followers(source).map(|it| it.id().clone()));
                 self.sources.forget(source);
             }
+            self.sources.relieve();
         }
         followers.into_iter().for_each(|id| self.confirm_again(id, now));
         for watch in behind.iter().filter(|watch| watch.namespace.is_some()) {
@@ -141,6 +144,7 @@ impl Controller {
         let plan = Plan { next: Next::Fresh(Some(assessment.fresh_as_of(seq))), findings: Vec::new() };
         self.scheduler.apply(&id, Transition::Planned(&assessment, plan, seq), now);
         self.scheduler.due.insert(id);
+        self.sources.relieve();
     }
 }
 

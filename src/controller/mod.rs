@@ -108,6 +108,7 @@ impl Controller {
 
     /// Takes in one input. Call [`Self::run`] after a batch of them.
     pub fn handle(&mut self, input: Input, now: Time) {
+        self.sources.relieve();
         let Scheduler { out, jobs, due, .. } = &mut self.scheduler;
         match input {
             Input::Watch(watch, event) if watch.resource == Resource::Statuses => {
@@ -216,7 +217,13 @@ impl Controller {
     }
 
     fn follow(&mut self, id: &WorkloadId, sources: Vec<SourceId>) {
-        if let Some(state) = self.scheduler.workloads.get_mut(id) {
+        if let Some(state) = self.scheduler.workloads.get_mut(id).filter(|state| state.follows != sources) {
+            // The same names, but sharing the workload's copies of them.
+            let shared = |source: &SourceId| {
+                let name = state.workload.template.reference(source).map_or(&source.name, |it| &it.name);
+                state.id().sibling(source.kind, name.clone())
+            };
+            let sources = sources.iter().map(shared).collect();
             self.sources.refollow(&std::mem::replace(&mut state.follows, sources), &state.follows);
         }
     }
@@ -303,9 +310,9 @@ impl Controller {
         as_leader.chain([self.scheduler.next_timer(), publisher.next_wake()]).flatten().min()
     }
 
-    /// Whether a write waits for the ledger.
+    /// Whether a write waits for the ledger, or the ledger for the rest of its updates.
     pub fn wants_saving(&self) -> bool {
-        self.scheduler.jobs.is_urgent()
+        self.scheduler.jobs.is_urgent() || self.sources.has_updates_left()
     }
 
     /// The watches that are not current.

@@ -103,6 +103,7 @@ impl Controller {
             let (since, failures, retry_at) =
                 old.map_or((now, 0, now), |chore| (chore.since, chore.failures, chore.retry_at));
             let chore = self.chore(&id, since, now);
+            self.sources.relieve();
             let publisher = &mut self.scheduler.publisher;
             match chore {
                 Some((due, lag)) => {

@@ -40,7 +40,7 @@ pub(super) struct Survey {
 pub(super) struct WorkloadState {
     pub workload: Workload,
     pub stamp: TemplateStamp,
-    pub lender: Option<Lender>,
+    pub lender: Option<Box<Lender>>,
     pub interest: Interest,
     /// The list or event in which the object was last seen.
     pub epoch: Epoch,
@@ -137,7 +137,8 @@ impl WorkloadState {
         self.workload.borrow_template(lent);
         self.stamp = stamp;
         let annotations = lent.annotations.clone();
-        self.lender = Some(Lender { id: lent.id.clone(), version: lent.version.clone(), annotations });
+        self.lender =
+            Some(Box::new(Lender { id: lent.id.clone(), version: lent.version.clone(), annotations }));
         self.read_annotations(settings);
     }
 

@@ -25,12 +25,18 @@ impl fmt::Display for Digest {
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return self.0.to_be_bytes().serialize(serializer);
+        }
         serializer.serialize_str(&STANDARD_NO_PAD.encode(self.0.to_be_bytes()))
     }
 }
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Deserialize::deserialize(deserializer).map(u64::from_be_bytes).map(Self);
+        }
         let bytes = STANDARD_NO_PAD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
         let bytes = bytes.try_into().map_err(|_| de::Error::custom("a digest has 8 bytes"))?;
         Ok(Self(u64::from_be_bytes(bytes)))

@@ -13,6 +13,7 @@ use super::health::Trouble;
 use super::history::{ChangeSeq, History, Watermark};
 use super::id::{SourceId, WorkloadId};
 use super::notice::Cause;
+use super::packed_map::PackedMap;
 use super::pod::{Pod, PodsAtWrite};
 use super::source::SourceAnnotations;
 use super::time::Time;
@@ -260,7 +261,7 @@ pub struct JobRecord {
 /// The whole ledger.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ledger {
-    pub sources: BTreeMap<SourceId, SourceRecord>,
+    pub sources: PackedMap<SourceId, SourceRecord>,
     pub workloads: BTreeMap<WorkloadId, WorkloadRecord>,
     pub jobs: BTreeMap<WorkloadId, JobRecord>,
     /// Every change up to here is in `sources`. `None` makes today's config the baseline.
@@ -294,7 +295,12 @@ impl Ledger {
                 };
             }
         }
-        merge(&mut self.sources, updates.sources);
+        for (id, record) in updates.sources {
+            match record {
+                Some(record) => self.sources.insert(id, record),
+                None => self.sources.remove(&id),
+            };
+        }
         merge(&mut self.workloads, updates.workloads);
         merge(&mut self.jobs, updates.jobs);
     }

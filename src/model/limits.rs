@@ -31,8 +31,10 @@ pub const FORMER_KEYS: usize = 10_000;
 pub const PODS_AHEAD: usize = 256;
 /// Keys of one source that the ledger names as having a change that it has left out. Past this, any key may have one.
 pub const KEYS_LEFT_OUT: usize = 16;
-/// ConfigMaps in the ledger.
-pub const SHARDS: usize = 32;
+/// ConfigMaps in the ledger. Those beyond the first are opened only when all before them are full, since a Role that
+/// was written for an earlier release names only the first.
+pub const SHARDS: usize = 128;
+pub const FIRST_SHARDS: usize = 32;
 /// Bytes in one of them; the API server refuses more than 1 MiB.
 pub const SHARD_BYTES: usize = 900 * 1024;
 /// Bytes in the copy of a Job that the ledger keeps while the Job is created again.

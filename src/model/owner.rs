@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
 use super::common::Name;
@@ -9,7 +10,7 @@ use super::id::WorkloadId;
 use super::time::Time;
 
 /// A deploy tool, as recognised from a field manager's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Display, Serialize, Deserialize)]
 pub enum Tool {
     Helm,
     #[strum(to_string = "kustomize-controller")]
@@ -52,14 +53,14 @@ impl Tool {
 }
 
 /// The latest write to an object by a deploy tool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolWrite {
     pub tool: Tool,
     pub at: Time,
 }
 
 /// A namespace and a name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
     pub namespace: Name,
     pub name: Name,
@@ -78,7 +79,7 @@ impl fmt::Display for Address {
 }
 
 /// A deploy tool's object that an object's labels or annotations lead to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DeployOwner {
     Helm(Address),
     Kustomization(Address),
@@ -130,7 +131,7 @@ impl fmt::Display for DeployOwner {
 }
 
 /// Who deploys an object, as far as the object itself tells.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provenance {
     pub owners: Box<[DeployOwner]>,
     pub last_write: Option<ToolWrite>,

@@ -78,6 +78,7 @@ impl Interest {
             bad_patterns.retain(|_| !map.get(reload).is_some_and(near_miss::is_switch));
             problems.extend(bad_patterns.iter().map(|problem| format!("{reload}: {problem}")));
             if interest.auto || interest.search || !interest.named.is_empty() {
+                kinds.reserve_exact(1);
                 kinds.push(interest);
             }
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::interest::{Follows, Interest};
 use super::patterns::Outline;
 use crate::model::{
-    Change, ChangeSeq, Content, Digest, Event, History, Key, Name, Reference, Scope, Settings,
+    Change, ChangeSeq, Content, Digest, Event, History, Key, Name, PackedMap, Reference, Scope, Settings,
     SourceAnnotations, SourceId, SourceRecord, Template, Use, Version, WorkloadId, limits,
 };
 
@@ -32,6 +32,12 @@ pub(crate) fn beginning_with(
     sources.starting_at(start.clone()).take_while(move |(id, _)| {
         id.namespace == start.namespace && id.kind == start.kind && id.name.starts_with(&*start.name)
     })
+}
+
+impl Sources for PackedMap<SourceId, SourceRecord> {
+    fn starting_at(&self, first: SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
+        self.starting_at(first)
+    }
 }
 
 impl Sources for BTreeMap<SourceId, SourceRecord> {

@@ -45,7 +45,7 @@ fn rewritten(format: usize) -> (Value, Value) {
     let old: Value = serde_json::from_str(FORMATS[format - 1]).unwrap();
     let (mut book, _) = ShardSet::open(&[], None, &key(), &settings);
     book.apply(Updates {
-        sources: all(ledger.sources),
+        sources: all(ledger.sources.into_entries()),
         workloads: all(ledger.workloads),
         jobs: all(ledger.jobs),
     });
@@ -107,7 +107,7 @@ fn a_key_that_is_named_like_format_1_s_log_is_not_taken_for_it() {
     let record = SourceRecord { history: History { data, ..stored.history }, ..stored };
     let shelf =
         Shelf::holding(Updates { sources: vec![(id.clone(), Some(record.clone()))], ..Updates::default() });
-    assert_eq!(shelf.read().unwrap().sources[&id], record);
+    assert_eq!(shelf.read().unwrap().sources.get(&id), Some(&record));
 }
 
 /// Otherwise an upgrade of lull would look like a change to every source.
@@ -121,6 +121,6 @@ fn unchanged_values_have_the_digests_that_format_1_stored() {
     ] {
         let object = json!({"metadata": {"namespace": "shop", "name": name}, "data": data});
         let source = decoder.source(kind, &object.to_string(), Time(0)).unwrap().unwrap();
-        assert_eq!(source.data, contents.ledger.sources[&source.id].history.data);
+        assert_eq!(source.data, contents.ledger.sources.get(&source.id).unwrap().history.data);
     }
 }

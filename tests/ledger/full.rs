@@ -33,7 +33,7 @@ fn filled(spare: usize) -> (Shelf, ShardSet) {
     };
     let mut shelf = Shelf::default();
     let mut book = shelf.open();
-    let jobs = (10..).take(limits::SHARDS).map(job).collect();
+    let jobs = (10..).take(limits::FIRST_SHARDS).map(job).collect();
     assert_eq!(book.apply(Updates { jobs, ..Updates::default() }), Refused::default());
     shelf.save(&mut book, mark(1));
     (shelf, book)
@@ -46,7 +46,7 @@ fn a_source_without_room_is_stored_as_a_summary_that_keeps_its_latest_change() {
     assert_eq!(book.apply(changed(100, 8)), Refused::default(), "it is news only once");
     shelf.save(&mut book, mark(2));
     let ledger = shelf.read().unwrap();
-    let History { summarised, data, past, .. } = &ledger.sources[&db()].history;
+    let History { summarised, data, past, .. } = &ledger.sources.get(&db()).unwrap().history;
     assert_eq!((*summarised, data.iter().count(), ledger.watched), (true, 0, Some(mark(2))));
     assert_eq!(
         Vec::from_iter(past.iter().map(|it| (&it.content, it.end.seq))),
@@ -56,7 +56,7 @@ fn a_source_without_room_is_stored_as_a_summary_that_keeps_its_latest_change() {
 
     assert_eq!(book.apply(changed(1, 9)), Refused::default());
     shelf.save(&mut book, mark(3));
-    assert!(book.is_complete() && !shelf.read().unwrap().sources[&db()].history.summarised);
+    assert!(book.is_complete() && !shelf.read().unwrap().sources.get(&db()).unwrap().history.summarised);
 }
 
 #[test]
@@ -79,7 +79,10 @@ fn the_watermark_stays_behind_a_change_that_cannot_be_stored_until_there_is_room
     book.apply(sized([(10, 1)]));
     shelf.save(&mut book, mark(4));
     let ledger = shelf.read().unwrap();
-    assert_eq!((ledger.sources[&db()].history.seq(), ledger.watched), (ChangeSeq(7), Some(mark(4))));
+    assert_eq!(
+        (ledger.sources.get(&db()).unwrap().history.seq(), ledger.watched),
+        (ChangeSeq(7), Some(mark(4)))
+    );
     assert!(!book.is_complete(), "only its summary is stored");
 }
 

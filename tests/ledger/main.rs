@@ -6,6 +6,7 @@ mod compatibility;
 mod damage;
 mod full;
 mod generate;
+mod packing;
 mod shelf;
 mod storing;
 mod unknown_names;

@@ -2,7 +2,7 @@
 
 use lull::cluster::ledger::format::{Contents, Flaw, StoredShard, VERSION};
 use lull::cluster::ledger::shards::ShardSet;
-use lull::model::{Key, Ledger, Refused, Settings, Time, Updates, Watermark};
+use lull::model::{Key, Ledger, Refused, Settings, Time, Updates, Watermark, limits};
 
 pub fn key() -> Key {
     Key::new(&[7; Key::LENGTH])
@@ -33,7 +33,9 @@ impl Shelf {
 
     /// What a lull that starts now would write with.
     pub fn open(&self) -> ShardSet {
-        ShardSet::open(&self.shards, Contents::read(&self.shards).ok(), &key(), &Settings::default()).0
+        ShardSet::open(&self.shards, Contents::read(&self.shards).ok(), &key(), &Settings::default())
+            .0
+            .within(limits::FIRST_SHARDS)
     }
 
     /// Makes one write, and says whether there was one to make. The clock stands still, as a bad one might.

@@ -109,10 +109,23 @@ fn a_change_to_one_entry_rewrites_one_shard() {
 fn a_full_ledger_refuses_only_the_entries_that_do_not_fit() {
     let mut book = Shelf::default().open();
     let refused =
-        book.apply(sized((0..=limits::SHARDS).map(|number| (number, 460)).chain([(98, 901), (99, 1)])));
+        book.apply(sized((0..=limits::FIRST_SHARDS).map(|number| (number, 460)).chain([(98, 901), (99, 1)])));
     assert_eq!(Vec::from_iter(refused.workloads.iter().map(|id| &*id.name)), ["job-32", "job-98"]);
     assert!(!book.is_complete() && !book.has_every_job());
 
     assert_eq!(book.apply(sized([(32, 1), (98, 1)])), Refused::default());
     assert!(book.is_complete());
+}
+
+#[test]
+fn shards_beyond_the_first_are_opened_only_when_those_are_full() {
+    let mut shelf = Shelf::default();
+    let mut book = shelf.open().within(limits::SHARDS);
+    for (jobs, shards) in [(0..33, 32), (33..34, 33)] {
+        let size = |number| (number, if number == 33 { 800 } else { 193 });
+        assert_eq!(book.apply(sized(jobs.map(size))), Refused::default());
+        shelf.save(&mut book, mark(1));
+        assert_eq!(shelf.shards.len(), shards);
+    }
+    assert_eq!(shelf.read().unwrap().jobs.len(), 34);
 }

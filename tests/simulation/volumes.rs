@@ -50,7 +50,10 @@ impl Cluster {
         if editions != files.editions {
             self.pods[number].files = Some(Start { at: self.moment(), editions });
             self.agenda.note(format_args!("pod {number} gets the files of editions {editions:?}"));
-            if matches!(self.in_place, Some(Reload::Watch { .. })) {
+            if self.is_crash_looping(&self.pods[number]) {
+                // One of its next starts gets them.
+                self.restart_container(number);
+            } else if matches!(self.in_place, Some(Reload::Watch { .. })) {
                 self.load(number);
             }
         }

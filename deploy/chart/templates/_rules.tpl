@@ -24,7 +24,7 @@
 {{- $place := index . 1 -}}
 {{- $v := include "lull.values" $root | fromJson -}}
 {{- $facts := include "lull.rules.facts" $v | fromJson -}}
-{{- $fillings := dict "{instance}" (list (include "lull.fullname" $root)) "{namespace}" (last .) "{shard}" (until 32) -}}
+{{- $fillings := dict "{instance}" (list (include "lull.fullname" $root)) "{namespace}" (last .) "{shard}" (until 128) -}}
 {{- $kinds := include "lull.kinds" $root | fromJson -}}
 {{- $rights := list -}}
 {{- range $right := $root.Files.Get "files/rights.yaml" | fromYamlArray -}}

@@ -100,7 +100,7 @@ pub(super) fn references(spec: &Value) -> Vec<Reference> {
             // Reloader's order: a mount before a variable, and a regular container before an init container.
             let is_init = index >= regular.len();
             let claim = (u8::from(!mounted) * 2 + u8::from(is_init), if is_init { 0 } else { index });
-            let (all_uses, best) = found.entry(source).or_insert((Vec::new(), claim));
+            let (all_uses, best) = found.entry(source).or_insert((Vec::with_capacity(1), claim));
             *best = claim.min(*best);
             if !all_uses.contains(&usage) {
                 all_uses.push(usage);
@@ -111,7 +111,10 @@ pub(super) fn references(spec: &Value) -> Vec<Reference> {
         let container = regular.get(index).map_or("", |container| text(&container["name"])).into();
         Reference { kind, name: name.into(), uses, container }
     };
-    found.into_iter().map(reference).collect()
+    // Every workload keeps these, so they get no spare room.
+    let mut references = Vec::with_capacity(found.len());
+    references.extend(found.into_iter().map(reference));
+    references
 }
 
 pub(super) fn layout(template: &Value) -> Layout {

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::format_1;
 use super::unknown::Skipped;
-use crate::model::{CustomKind, Digest, Id, Key, Ledger, Settings, Time, Watermark, limits};
+use crate::model::{CustomKind, Digest, Id, Key, Ledger, PackedMap, Settings, Time, Watermark, limits};
 
 pub const VERSION: u32 = 2;
 pub const FORMAT_KEY: &str = "format";
@@ -45,7 +45,8 @@ pub enum Flaw {
     OtherKey,
 }
 
-pub(super) type Entries = BTreeMap<String, Box<RawValue>>;
+/// One shard's entries as text, by name.
+pub(super) type Entries = PackedMap<String, Box<str>>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -63,6 +64,11 @@ pub(super) struct Document<E> {
     pub entries: E,
 }
 
+/// The bytes that an entry takes in its document.
+pub(super) fn size(name: &str, json: &str) -> usize {
+    name.len() + json.len() + 4
+}
+
 /// A ledger that has been read whole.
 pub struct Contents {
     pub ledger: Ledger,
@@ -71,8 +77,9 @@ pub struct Contents {
     pub skipped: Skipped,
     key: Digest,
     pub(super) saved_at: Time,
-    /// Each entry as text, with its shard.
-    pub(super) entries: BTreeMap<String, (usize, Box<RawValue>)>,
+    /// The entries of each shard with their bytes, and the shard of each entry.
+    pub(super) entries: BTreeMap<usize, (Entries, usize)>,
+    pub(super) places: PackedMap<String, usize>,
     /// Shards that hold a second, older copy of an entry.
     pub(super) outdated: Vec<usize>,
 }
@@ -85,7 +92,9 @@ impl Contents {
         let mut documents = Vec::new();
         for shard in shards {
             let known = matches!(shard.format.parse(), Ok(1..=VERSION)) && shard.index < limits::SHARDS;
-            let document = serde_json::from_str::<Document<Entries>>(&shard.json).ok().filter(|_| known);
+            let document = serde_json::from_str::<Document<BTreeMap<String, &RawValue>>>(&shard.json)
+                .ok()
+                .filter(|_| known);
             documents.push((shard.index, document.ok_or(Flaw::Damaged(shard.index))?));
         }
         let expected = documents
@@ -111,8 +120,10 @@ impl Contents {
             key,
             saved_at: Time::default(),
             entries: BTreeMap::new(),
+            places: PackedMap::default(),
             outdated: Vec::new(),
         };
+        let mut latest = BTreeMap::new();
         for (index, document) in documents {
             if document.key != key {
                 return Err(Flaw::OtherKey);
@@ -123,11 +134,18 @@ impl Contents {
                 contents.settings = contents.skipped.read(json.get()).ok_or(Flaw::Damaged(index))?;
             }
             for (name, json) in document.entries {
-                contents.insert(&name, json.get()).ok_or(Flaw::Damaged(index))?;
                 contents
                     .outdated
-                    .extend(contents.entries.insert(name, (index, json)).map(|(earlier, _)| earlier));
+                    .extend(latest.insert(name, (index, json.get())).map(|(earlier, _)| earlier));
             }
+        }
+        // In order, since a packed map is quick only at one place at a time.
+        for (name, (index, json)) in latest {
+            contents.insert(&name, json).ok_or(Flaw::Damaged(index))?;
+            let (entries, bytes) = contents.entries.entry(index).or_default();
+            *bytes += size(&name, json);
+            entries.insert(name.clone(), json.into());
+            contents.places.insert(name, index);
         }
         Ok(contents)
     }

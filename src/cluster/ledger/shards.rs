@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::format::{Contents, Document, Entries, StoredShard};
+use super::format::{Contents, Document, Entries, StoredShard, size};
 use crate::model::{
-    Digest, Id, Key, Ledger, Refused, Settings, SourceRecord, Time, Updates, Watermark, limits,
+    Digest, Id, Key, Ledger, PackedMap, Refused, Settings, SourceRecord, Time, Updates, Watermark, limits,
 };
 
 /// A shard takes no new entries above this size while another can be opened, which leaves room for them to grow.
@@ -28,17 +28,6 @@ struct Shard {
     dirty: bool,
 }
 
-fn size(name: &str, json: &RawValue) -> usize {
-    name.len() + json.get().len() + 4
-}
-
-impl Shard {
-    fn put(&mut self, name: String, json: Box<RawValue>) {
-        self.bytes += size(&name, &json);
-        self.entries.insert(name, json);
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Move {
     from: usize,
@@ -48,6 +37,9 @@ struct Move {
 /// The ledger as it is to be stored.
 pub struct ShardSet {
     shards: Vec<Shard>,
+    /// The shard of each entry.
+    places: PackedMap<String, usize>,
+    most_shards: usize,
     key: Digest,
     settings: Settings,
     /// The watermark of what is stored.
@@ -57,7 +49,7 @@ pub struct ShardSet {
     /// Entries that have outgrown their shard. Each is written to its new one before the old one lets go of it.
     moves: BTreeMap<String, Move>,
     /// The entries that there is no room for. Unless its summary has been stored, each has the text that waits for room.
-    refused: BTreeMap<String, Option<Box<RawValue>>>,
+    refused: BTreeMap<String, Option<Box<str>>>,
 }
 
 impl ShardSet {
@@ -82,15 +74,20 @@ impl ShardSet {
             Shard { version, dirty: contents.as_ref().is_none_or(stale), ..Shard::default() }
         };
         let mut shards: Vec<_> = (0..count).map(shard).collect();
-        let (ledger, entries, saved_at) = contents
-            .map(|contents| (contents.ledger, contents.entries, contents.saved_at))
+        let (ledger, entries, places, saved_at) = contents
+            .map(|contents| (contents.ledger, contents.entries, contents.places, contents.saved_at))
             .unwrap_or_default();
-        for (name, (index, json)) in entries {
-            shards.get_mut(index).into_iter().for_each(|shard| shard.put(name.clone(), json.clone()));
+        for (index, (mut entries, bytes)) in entries {
+            entries.rest();
+            if let Some(shard) = shards.get_mut(index) {
+                (shard.entries, shard.bytes) = (entries, bytes);
+            }
         }
         (
             Self {
                 shards,
+                places,
+                most_shards: limits::SHARDS,
                 key: key.fingerprint(),
                 settings: settings.clone(),
                 watched: ledger.watched,
@@ -100,6 +97,12 @@ impl ShardSet {
             },
             ledger,
         )
+    }
+
+    /// The same, but it opens no more than so many shards.
+    #[must_use]
+    pub fn within(self, most_shards: usize) -> Self {
+        Self { most_shards, ..self }
     }
 
     pub fn bytes(&self) -> usize {
@@ -124,8 +127,8 @@ impl ShardSet {
 
     /// Returns the entries for which there is newly no room.
     pub fn apply(&mut self, Updates { sources, workloads, jobs }: Updates) -> Refused {
-        fn text(record: Option<impl Serialize>) -> Option<Box<RawValue>> {
-            to_raw_value(&record?).ok()
+        fn text(record: Option<impl Serialize>) -> Option<Box<str>> {
+            serde_json::to_string(&record?).ok().map(Into::into)
         }
         let (mut refused, before) = (Refused::default(), self.bytes());
         for (id, record) in jobs {
@@ -155,6 +158,7 @@ impl ShardSet {
                 }
             }
         }
+        self.shards.iter_mut().for_each(|shard| shard.entries.rest());
         refused
     }
 
@@ -162,8 +166,8 @@ impl ShardSet {
     fn store(
         &mut self,
         name: String,
-        json: Option<Box<RawValue>>,
-        summary: impl FnOnce() -> Option<Box<RawValue>>,
+        json: Option<Box<str>>,
+        summary: impl FnOnce() -> Option<Box<str>>,
     ) -> bool {
         if self.set(&name, json.as_deref()) {
             self.refused.remove(&name);
@@ -177,10 +181,16 @@ impl ShardSet {
     }
 
     /// Without room it returns false, and leaves the entry's former state in place.
-    fn set(&mut self, name: &str, json: Option<&RawValue>) -> bool {
-        let location = self.shards.iter().position(|shard| shard.entries.contains_key(name));
+    fn set(&mut self, name: &str, json: Option<&str>) -> bool {
+        let name = &name.to_owned();
+        self.places.relieve();
+        let location = self.places.get(name).copied();
+        location
+            .and_then(|index| self.shards.get_mut(index))
+            .into_iter()
+            .for_each(|shard| shard.entries.relieve());
         let old = location.and_then(|index| self.shards[index].entries.get(name));
-        if old.map(|old| old.get()) == json.map(RawValue::get) {
+        if old.map(AsRef::as_ref) == json {
             return true;
         }
         let freed = old.map_or(0, |old| size(name, old));
@@ -195,6 +205,7 @@ impl ShardSet {
         self.moves.remove(name);
         if let Some(shard) = location.and_then(|index| self.shards.get_mut(index)) {
             shard.entries.remove(name);
+            self.places.remove(name);
             (shard.bytes, shard.dirty) = (shard.bytes - freed, true);
         }
         let Some((index, json)) = place.zip(json) else { return true };
@@ -204,8 +215,9 @@ impl ShardSet {
             self.shards[0].dirty = true;
         }
         let shard = &mut self.shards[index];
-        shard.put(name.into(), json.to_owned());
-        shard.dirty = true;
+        shard.entries.insert(name.clone(), json.into());
+        self.places.insert(name.clone(), index);
+        (shard.bytes, shard.dirty) = (shard.bytes + size(name, json), true);
         if let Some(from) = stored_in.filter(|from| *from != index) {
             self.moves.insert(name.into(), Move { from, to: index });
         }
@@ -218,15 +230,17 @@ impl ShardSet {
         let stays = old.filter(|(index, freed)| bytes(index) - freed + size <= limits::SHARD_BYTES);
         // Two shards that each waited for the other could never be written.
         let candidates = || (0..self.shards.len()).filter(|index| !is_stored || !self.waits(*index));
+        let further = |most| Some(self.shards.len()).filter(|count| *count < most);
         stays
             .map(|(index, _)| index)
             .or_else(|| {
                 candidates().find(|index| bytes(index) + size <= COMFORTABLE_BYTES || bytes(index) == 0)
             })
-            .or(Some(self.shards.len()).filter(|count| *count < limits::SHARDS))
+            .or(further(limits::FIRST_SHARDS))
             .or_else(|| {
                 candidates().min_by_key(bytes).filter(|index| bytes(index) + size <= limits::SHARD_BYTES)
             })
+            .or(further(self.most_shards))
             .filter(|_| size <= limits::SHARD_BYTES)
     }
 
@@ -246,6 +260,10 @@ impl ShardSet {
             return None;
         };
         self.saved_at = now.max(Time(self.saved_at.0.saturating_add(1)));
+        let entries = shard
+            .entries
+            .iter()
+            .map(|(name, json)| Some((name, serde_json::from_str::<&RawValue>(json).ok()?)));
         let document = Document {
             key: self.key,
             saved_at: self.saved_at,
@@ -253,7 +271,7 @@ impl ShardSet {
             // The new mark holds only once the last write of the batch has landed.
             watched: if dirty().count() == 1 { Some(mark) } else { self.watched },
             settings: (index == 0).then(|| to_raw_value(&self.settings).ok()).flatten(),
-            entries: &shard.entries,
+            entries: entries.collect::<Option<BTreeMap<_, _>>>()?,
         };
         Some((index, shard.version.clone(), serde_json::to_string(&document).ok()?))
     }
@@ -261,6 +279,7 @@ impl ShardSet {
     pub fn written(&mut self, index: usize, version: Option<String>) {
         if let Some(shard) = self.shards.get_mut(index) {
             (shard.version, shard.dirty) = (version, false);
+            shard.entries.rest();
         }
         self.moves.retain(|_, moved| moved.to != index);
     }

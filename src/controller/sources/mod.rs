@@ -1,61 +1,21 @@
 //! Every source in scope, with its history and who follows it.
 
+mod entry;
 mod stored;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeSet;
 
+use self::entry::{Entry, HAS_PAST, Seen};
 use super::name_search::NameSearch;
 use super::watch_health::Epoch;
 use crate::model::{
-    ChangeSeq, History, Name, Outage, Provenance, Settings, Source, SourceAnnotations, SourceId, SourceKind,
-    SourceRecord, Time,
+    ChangeSeq, Name, Outage, PackedMap, Provenance, Settings, Source, SourceAnnotations, SourceId,
+    SourceKind, SourceRecord, Time,
 };
 use crate::policy::recording;
 use crate::policy::recording::{Recording, Sighting, WATCH_LAG};
 use crate::policy::subscription::Sources;
 use crate::protocol::WatchId;
-
-/// How long a deleted source that nothing follows is remembered, in case it comes back or gets a reader.
-const TOMBSTONE: Duration = Duration::from_secs(3600);
-
-/// What the last sighting showed beside the data.
-#[derive(Clone, Debug)]
-struct Seen {
-    created: Time,
-    writer: Option<Name>,
-    provenance: Provenance,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Entry {
-    record: SourceRecord,
-    /// `None` while it is known only from the ledger.
-    seen: Option<Seen>,
-    epoch: Epoch,
-    readers: u32,
-    /// It came from the ledger, and stays there until every workload has had the chance to claim it.
-    inherited: bool,
-    /// The ledger is ahead of this replica's watch, whose events up to here are old news.
-    floor: Option<u64>,
-    /// Every change up to here that the ledger needs has been handed to it.
-    stored: ChangeSeq,
-}
-
-impl Entry {
-    fn is_old_news(&self, sighting: Sighting, version: Option<u64>) -> bool {
-        sighting == Sighting::Live && version.is_some() && version <= self.floor
-    }
-
-    fn is_stored(&self, keep_all: bool) -> bool {
-        self.readers > 0 || self.inherited || keep_all
-    }
-
-    fn is_long_gone(&self, now: Time) -> bool {
-        let History { deleted, past, .. } = &self.record.history;
-        *deleted && past.last().is_none_or(|last| last.end.bounds.latest + TOMBSTONE < now)
-    }
-}
 
 /// What a sighting changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,10 +29,11 @@ pub(super) enum News {
 
 #[derive(Default)]
 pub(super) struct SourceIndex {
-    entries: BTreeMap<SourceId, Box<Entry>>,
+    entries: PackedMap<SourceId, Entry>,
     /// The entries to write or drop, and those to write if their new changes matter to a follower.
     dirty: BTreeSet<SourceId>,
     changed: BTreeSet<SourceId>,
+    is_handing_over: bool,
     outage: Option<Outage>,
     selective: bool,
     seq: ChangeSeq,
@@ -84,7 +45,7 @@ pub(super) struct SourceIndex {
 
 impl Sources for SourceIndex {
     fn starting_at(&self, first: SourceId) -> impl Iterator<Item = (&SourceId, &SourceRecord)> {
-        self.entries.range(first..).map(|(id, entry)| (id, &entry.record))
+        self.entries.starting_at(first).map(|(id, entry)| (id, &entry.record))
     }
 
     fn outlined(&self, start: &SourceId, end: &str) -> Vec<(&SourceId, &SourceRecord)> {
@@ -99,6 +60,11 @@ impl SourceIndex {
             selective: settings.scope.source_selector.is_some(),
             ..Self::default()
         }
+    }
+
+    /// Call it now and then in any long run of lookups, which would otherwise unpack every source.
+    pub fn relieve(&mut self) {
+        self.entries.relieve();
     }
 
     /// No change that lull knows of comes after this one.
@@ -128,11 +94,12 @@ impl SourceIndex {
         });
         self.outage = self.outage.into_iter().chain([outage]).max_by_key(|it| it.until);
         let seq = self.next_seq(now);
-        for (id, entry) in &mut self.entries {
+        self.entries.retain_marked(HAS_PAST, |id, entry| {
             if recording::note_outage(&mut entry.record.history, outage, seq) {
                 self.changed.insert(id.clone());
             }
-        }
+            true
+        });
     }
 
     fn recording(&mut self, sighting: Sighting, now: Time) -> Recording {
@@ -156,9 +123,10 @@ impl SourceIndex {
         let is_new = !self.entries.contains_key(&source.id);
         if is_new {
             self.search.add(&source.id);
+            self.entries.insert(source.id.clone(), Entry::default());
         }
-        let entry = self.entries.entry(source.id.clone()).or_default();
-        entry.epoch = epoch;
+        let Some(entry) = self.entries.get_mut(&source.id) else { return News::Nothing };
+        (entry.epoch, entry.is_class) = (epoch, source.id.kind == SourceKind::SecretProviderClass);
         if entry.is_old_news(sighting, source.version) {
             return News::Nothing;
         }
@@ -222,11 +190,12 @@ impl SourceIndex {
     /// The sources of one watch that have not been seen since `epoch` began.
     pub fn unseen(&self, watch: &WatchId, kind: SourceKind, epoch: Epoch) -> Vec<SourceId> {
         let first = SourceId::new(watch.namespace.clone().unwrap_or_default(), kind, "");
-        let in_feed = self.entries.range(first..).take_while(|(id, _)| watch.covers(&id.namespace));
-        in_feed
-            .filter(|(id, entry)| id.kind == kind && entry.epoch < epoch)
-            .map(|(id, _)| id.clone())
-            .collect()
+        let mut found = Vec::new();
+        let note = |id: &SourceId, entry: &Entry| {
+            found.extend((id.kind == kind && entry.epoch < epoch).then(|| id.clone()))
+        };
+        self.entries.scan(Some(&first), None, |id| watch.covers(&id.namespace), note);
+        found
     }
 
     /// Has the ledger remember since when the sources of a watch that is down have not been seen.
@@ -235,6 +204,7 @@ impl SourceIndex {
             if self.find(&id).is_some_and(|record| record.history.unwatched_since.is_none()) {
                 self.edit(&id, |record| record.history.unwatched_since = Some(since));
             }
+            self.relieve();
         }
     }
 

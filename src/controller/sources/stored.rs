@@ -1,25 +1,29 @@
 //! What the index of sources takes from the ledger, hands to it, and drops.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{News, Seen, SourceIndex, TOMBSTONE};
+use super::entry::{ANY, Entry, FOLLOWED, HAS_PAST, IN_DOUBT, Seen, TOMBSTONE};
+use super::{News, SourceIndex};
 use crate::controller::watch_health::WatchHealth;
 use crate::model::{
-    ChangeSeq, History, Outage, Source, SourceId, SourceKind, SourceRecord, Time, Watermark, limits,
+    ChangeSeq, History, Outage, PackedMap, Source, SourceId, SourceKind, SourceRecord, Time, Watermark,
+    limits,
 };
 use crate::policy::recording::{self, Sighting};
 use crate::protocol::Resource;
 
 /// A term that begins with no ledger keeps the changes of this long, since they may have come during the election.
 const ELECTION: Duration = Duration::from_secs(30);
+/// Records are many times larger outside the index, so a large cluster's are handed to the ledger in parts.
+const UPDATES_AT_ONCE: usize = 4096;
 
 impl SourceIndex {
     /// Puts the ledger's histories in place of this replica's own, and brings each up to what the watch shows.
     /// `seq` is the highest in the ledger. Returns the sources that have changed since it was written.
     pub fn inherit(
         &mut self,
-        stored: BTreeMap<SourceId, SourceRecord>,
+        mut stored: PackedMap<SourceId, SourceRecord>,
         mark: Option<Watermark>,
         seq: ChangeSeq,
         watches: &WatchHealth,
@@ -34,7 +38,11 @@ impl SourceIndex {
         }
         let seq = self.next_seq(now);
         let recent = ChangeSeq::at(now - ELECTION);
-        for (id, entry) in self.entries.iter_mut().filter(|(id, _)| !stored.contains_key(id)) {
+        self.entries.retain_marked(if self.keep_all { ANY } else { HAS_PAST | FOLLOWED }, |id, entry| {
+            stored.relieve();
+            if stored.contains_key(id) {
+                return true;
+            }
             match mark {
                 Some(mark) => recording::doubt_first_listing(&mut entry.record.history, mark),
                 // What was done about older changes is lost, so they must not count again.
@@ -47,10 +55,15 @@ impl SourceIndex {
             if entry.readers > 0 || self.keep_all {
                 self.dirty.insert(id.clone());
             }
-        }
+            true
+        });
         let mut changed = Vec::new();
-        for (id, record) in stored {
-            let entry = self.entries.entry(id.clone()).or_default();
+        for (id, record) in stored.into_entries() {
+            self.relieve();
+            if !self.entries.contains_key(&id) {
+                self.entries.insert(id.clone(), Entry::default());
+            }
+            let Some(entry) = self.entries.get_mut(&id) else { continue };
             let own = std::mem::replace(&mut entry.record, record);
             entry.inherited = true;
             let has_lagged = entry.floor.take().is_some() && !own.history.deleted;
@@ -121,7 +134,7 @@ impl SourceIndex {
     /// Drops what nothing needs any more. `in_sight` tells the namespaces whose workloads have all been decided.
     pub fn sweep(&mut self, in_use: impl Fn(&SourceId) -> bool, in_sight: impl Fn(&str) -> bool, now: Time) {
         self.search.clear();
-        self.entries.retain(|id, entry| {
+        self.entries.retain_marked(IN_DOUBT, |id, entry| {
             if entry.inherited && !in_sight(&id.namespace) {
                 return true;
             }
@@ -140,8 +153,15 @@ impl SourceIndex {
 
     /// The sources that have been deleted for so long that only a follower keeps them in memory.
     pub fn long_gone(&self, now: Time) -> Vec<SourceId> {
-        let followed = self.entries.iter().filter(|(_, entry)| entry.readers > 0 && entry.is_long_gone(now));
-        followed.map(|(id, _)| id.clone()).collect()
+        let mut found = Vec::new();
+        let is_it = |entry: &Entry| entry.readers > 0 && entry.is_long_gone(now);
+        self.entries.scan(
+            None,
+            Some(IN_DOUBT),
+            |_| true,
+            |id, entry| found.extend(is_it(entry).then(|| id.clone())),
+        );
+        found
     }
 
     /// Has these sources stored again, since other keys of them are read now.
@@ -160,7 +180,12 @@ impl SourceIndex {
     }
 
     pub fn discard_updates(&mut self) {
-        (self.dirty, self.changed) = Default::default();
+        (self.dirty, self.changed, self.is_handing_over) = Default::default();
+    }
+
+    /// Whether [`Self::take_updates`] has left some for its next call.
+    pub fn has_updates_left(&self) -> bool {
+        self.is_handing_over
     }
 
     /// `needed` gets the number of workloads that claim a source, and gives the part of its history that they can depend
@@ -169,8 +194,12 @@ impl SourceIndex {
         &mut self,
         needed: impl Fn(&SourceId, &SourceRecord, u32) -> History,
     ) -> Vec<(SourceId, Option<SourceRecord>)> {
-        let (dirty, changed) = (std::mem::take(&mut self.dirty), std::mem::take(&mut self.changed));
+        let ids = BTreeSet::from_iter(self.dirty.union(&self.changed).take(UPDATES_AT_ONCE).cloned());
+        let dirty: BTreeSet<_> = ids.iter().filter_map(|id| self.dirty.take(id)).collect();
+        ids.iter().for_each(|id| _ = self.changed.remove(id));
+        self.is_handing_over = !(self.dirty.is_empty() && self.changed.is_empty());
         let update = |id: &SourceId| {
+            self.entries.relieve();
             let Some(entry) = self.entries.get_mut(id).filter(|entry| entry.is_stored(self.keep_all)) else {
                 return dirty.contains(id).then(|| (id.clone(), None));
             };
@@ -188,7 +217,7 @@ impl SourceIndex {
             entry.stored = self.seq;
             is_news.then(|| (id.clone(), Some(SourceRecord { history, annotations: annotations.clone() })))
         };
-        dirty.union(&changed).filter_map(update).collect()
+        ids.iter().filter_map(update).collect()
     }
 }
 
@@ -205,10 +234,10 @@ mod tests {
     fn a_term_without_a_ledger_keeps_only_the_changes_of_its_election() {
         let (mut index, now) = (SourceIndex::default(), Time::from_seconds(1000));
         for (namespace, at) in [("old", now - ELECTION * 2), ("new", now)] {
-            index.entries.insert(id(namespace), Box::default());
+            index.entries.insert(id(namespace), Entry::default());
             index.delete(&id(namespace), None, Sighting::Live, at);
         }
-        index.inherit(BTreeMap::new(), None, ChangeSeq(0), &WatchHealth::default(), now);
+        index.inherit(PackedMap::default(), None, ChangeSeq(0), &WatchHealth::default(), now);
         let changes = |namespace| index.find(&id(namespace)).unwrap().history.past.len();
         assert_eq!((changes("old"), changes("new")), (0, 1));
     }
@@ -221,7 +250,7 @@ mod tests {
             index.note_outage(outage(205), Time::from_seconds(115));
             let mark =
                 Watermark { at: Time::from_seconds(watched), version: None, outage: Some(outage(200)) };
-            index.inherit(BTreeMap::new(), Some(mark), ChangeSeq(0), &WatchHealth::default(), mark.at);
+            index.inherit(PackedMap::default(), Some(mark), ChangeSeq(0), &WatchHealth::default(), mark.at);
             assert_eq!(index.outage(), Some(outage(until)));
         }
     }
@@ -230,8 +259,8 @@ mod tests {
     fn a_sweep_spares_the_ledgers_entries_of_a_namespace_that_is_out_of_sight() {
         let mut index = SourceIndex::default();
         let stored = ["seen", "hidden"].map(|namespace| (id(namespace), SourceRecord::default()));
-        index.inherit(stored.into(), None, ChangeSeq(0), &WatchHealth::default(), Time(1));
+        index.inherit(stored.into_iter().collect(), None, ChangeSeq(0), &WatchHealth::default(), Time(1));
         index.sweep(|_| false, |namespace| namespace == "seen", Time(2));
-        assert_eq!(index.entries.keys().collect::<Vec<_>>(), [&id("hidden")]);
+        assert_eq!(index.entries.iter().map(|(id, _)| id).collect::<Vec<_>>(), [&id("hidden")]);
     }
 }

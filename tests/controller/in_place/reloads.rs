@@ -150,6 +150,7 @@ fn a_pod_that_is_starting_is_given_time_to_listen_and_gets_its_signal_again() {
         kit.expect_hold(app, "reload");
         (kit.visits().obstacle, kit.visits().is_starting) = (None, false);
         kit.set_ready(app, true);
+        kit.pass(MINUTE);
         ends_on(&mut kit, rules, app, "two");
     }
 }

@@ -210,8 +210,13 @@ fn a_pod_still_holds_a_deleted_source_whatever_lull_makes_of_its_workload() {
     let (reader, successor) = (pod(4000, container.clone()), pod(6000, container));
     let mut lull = lull(|record| record["history"]["deleted"] = true.into());
     let Instance { ledger, settings, .. } = &lull.instances[0];
-    let stored =
-        Stored { record: &ledger.sources[&db()], settings, followed: None, is_current: true, lingers: false };
+    let stored = Stored {
+        record: ledger.sources.get(&db()).unwrap(),
+        settings,
+        followed: None,
+        is_current: true,
+        lingers: false,
+    };
     let knowledge =
         Knowledge { sighted: &Sighted::Absent(at(NOW - 5)), stored: Some(stored), lists: &Lists::new() };
     assert_eq!(knowledge.judge(&readers(&reader)[0], Vouched::Fresh).state, Stale);
