@@ -7,6 +7,8 @@ use lull_e2e::{api::Verb, process::Process, *};
 #[derive(Clone, Copy, Debug)]
 pub enum Program {
     Lull,
+    /// With its debounce.
+    LullAsShipped,
     Reloader,
     Wave,
 }
@@ -14,7 +16,7 @@ pub enum Program {
 impl Program {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Lull => "lull",
+            Self::Lull | Self::LullAsShipped => "lull",
             Self::Reloader => "Reloader",
             Self::Wave => "Wave",
         }
@@ -24,6 +26,7 @@ impl Program {
     fn flags(self) -> &'static [&'static str] {
         match self {
             Self::Lull => &["--debounce=0s", "--listen=127.0.0.1:0"],
+            Self::LullAsShipped => &["--listen=127.0.0.1:0"],
             Self::Reloader => &[],
             Self::Wave => &["--update-rate=100000", "--update-burst=100000"],
         }
@@ -77,10 +80,10 @@ impl Contender {
     }
 
     /// Its requests so far, without watches, discovery and Leases.
-    pub fn requests(&self) -> usize {
+    pub fn requests(&self) -> Vec<Arc<audit::Request>> {
         let counts = |request: &audit::Request| {
             request.verb != "watch" && !["", "leases"].contains(&request.resource.as_str())
         };
-        self.cluster.audit.requests(|request| request.user == self.user && counts(request)).len()
+        self.cluster.audit.requests(|request| request.user == self.user && counts(request))
     }
 }

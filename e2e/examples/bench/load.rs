@@ -22,7 +22,23 @@ pub struct App {
     pub secret: Object,
 }
 
+/// How the Deployments have been installed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// By no tool, with one pod each.
+    Bare,
+    /// By Helm, with three.
+    Helm,
+}
+
+impl Style {
+    pub fn pods(self) -> u32 {
+        if self == Self::Helm { 3 } else { 1 }
+    }
+}
+
 pub struct Load {
+    style: Style,
     namespaces: usize,
     source_bytes: usize,
     /// Neighbours are in different namespaces.
@@ -37,9 +53,22 @@ pub fn filler(bytes: usize) -> String {
 }
 
 /// Opted in for every contender.
-fn opted_in(deployment: &Object) -> Manifest {
-    let manifest = lull_e2e::deployment(&deployment.name).in_namespace(&deployment.namespace).replicas(1);
-    manifest.auto().annotate("wave.pusher.com/update-on-config-change", "true")
+fn opted_in(deployment: &Object, number: usize, style: Style) -> Manifest {
+    let manifest =
+        lull_e2e::deployment(&deployment.name).in_namespace(&deployment.namespace).replicas(style.pods());
+    let manifest = manifest.auto().annotate("wave.pusher.com/update-on-config-change", "true");
+    if style == Style::Bare {
+        return manifest;
+    }
+    manifest
+        .label("app.kubernetes.io/managed-by", "Helm")
+        .annotate("meta.helm.sh/release-name", &format!("app-{}", number % HELM_RECORDS))
+        .annotate("meta.helm.sh/release-namespace", &deployment.namespace)
+}
+
+pub fn install_config_status(api: &Api) {
+    let kind = std::fs::read_to_string(repository().join("deploy/chart/files/configstatus.yaml"));
+    api.create(parse_yaml(&kind.expect("the CRD")).remove(0));
 }
 
 /// Sends requests a few at a time.
@@ -58,7 +87,7 @@ fn create_all(api: &Api, manifests: impl IntoIterator<Item = Manifest>) {
 }
 
 impl Load {
-    pub fn create(api: &Api, scale: f64, source_bytes: usize) -> Self {
+    pub fn create(api: &Api, scale: f64, source_bytes: usize, style: Style) -> Self {
         let names: Vec<_> =
             (0..(NAMESPACES_AT_SCALE_1 * scale).ceil() as usize).map(|n| format!("team-{n}")).collect();
         let each = |numbers: std::ops::Range<usize>| {
@@ -67,6 +96,7 @@ impl Load {
         let object =
             |kind, (namespace, n): (&String, usize)| Object::new(kind, namespace, &format!("app-{n}"));
         let load = Self {
+            style,
             namespaces: names.len(),
             source_bytes,
             apps: each(0..DEPLOYMENTS)
@@ -82,6 +112,8 @@ impl Load {
         };
         progress(&format!("creating {load}"));
         create_all(api, names.iter().map(|name| manifest(NAMESPACE, name)));
+
+        install_config_status(api);
 
         let value = filler(source_bytes / KEYS.len());
         let sources = each(0..SOURCES)
@@ -106,14 +138,17 @@ impl Load {
         };
         create_all(api, each(0..HELM_RECORDS).map(record));
 
-        let own = |app: &App| {
-            opted_in(&app.deployment)
+        let own = |(place, app): (usize, &App)| {
+            opted_in(&app.deployment, place / names.len(), style)
                 .env_from(&app.secret)
                 .env_from(&Object { kind: CONFIG_MAP, ..app.secret.clone() })
         };
-        let sharing =
-            load.sharing.iter().map(|deployment| opted_in(deployment).env_from(&load.shared_secret));
-        create_all(api, load.apps.iter().map(own).chain(sharing));
+        let sharing = load
+            .sharing
+            .iter()
+            .map(|deployment| opted_in(deployment, 0, style).env_from(&load.shared_secret));
+        let deployer = if style == Style::Helm { api.as_manager("helm") } else { api.clone() };
+        create_all(&deployer, load.apps.iter().enumerate().map(own).chain(sharing));
         load
     }
 
@@ -130,7 +165,8 @@ impl Load {
 impl fmt::Display for Load {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { namespaces, source_bytes, .. } = self;
-        write!(f, "{namespaces} namespaces, {} Deployments with a pod each, ", self.deployments())?;
+        let each = if self.style == Style::Helm { "of Helm's with three pods" } else { "with a pod" };
+        write!(f, "{namespaces} namespaces, {} Deployments {each} each, ", self.deployments())?;
         write!(
             f,
             "{} sources of {source_bytes} bytes and {} Helm records",

@@ -5,6 +5,8 @@ mod ceiling;
 mod chart;
 mod contender;
 mod edges;
+mod everyday;
+mod growth;
 mod ledger;
 mod load;
 mod measure;
@@ -19,7 +21,7 @@ use lull_e2e::{Cluster, ClusterOptions, process::progress};
 
 use self::{
     contender::{Contender, Program},
-    load::Load,
+    load::{Load, Style},
     measure::Bench,
     observer::Observer,
 };
@@ -57,6 +59,10 @@ enum Alone {
     Ceiling(ceiling::Options),
     /// Many selected namespaces, very large ConfigMaps and half-sent HTTP requests
     Edges,
+    /// Default flags, and Helm's Deployments with three pods each
+    Everyday,
+    /// Shared and staged Secrets and patterns at two sizes, served by a synthetic API server
+    Growth,
 }
 
 fn scale(text: &str) -> Result<f64, String> {
@@ -75,19 +81,28 @@ fn file(text: &str) -> Result<PathBuf, String> {
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
-    let lull = options.lull.map_or_else(|| lull_e2e::lull::build(&["--release"]), Ok)?;
-    if let Some(alone) = &options.alone {
-        match alone {
-            Alone::Ceiling(ceiling) => ceiling::run(&lull, options.source_bytes as usize, ceiling),
-            Alone::Edges => edges::run(&lull),
-        }
-        return Ok(());
+    let lull = options.lull.clone().map_or_else(|| lull_e2e::lull::build(&["--release"]), Ok)?;
+    match &options.alone {
+        Some(Alone::Ceiling(ceiling)) => ceiling::run(&lull, options.source_bytes as usize, ceiling),
+        Some(Alone::Edges) => edges::run(&lull),
+        Some(Alone::Growth) => growth::run(&lull),
+        Some(Alone::Everyday) => return on_a_loaded_cluster(lull, options, Style::Helm),
+        None => return on_a_loaded_cluster(lull, options, Style::Bare),
     }
+    Ok(())
+}
+
+fn on_a_loaded_cluster(lull: PathBuf, options: Options, style: Style) -> anyhow::Result<()> {
     let cluster = Cluster::private(ClusterOptions::default());
-    let observer = Observer::start(&cluster.api, 1);
-    let load = Load::create(&cluster.api, options.scale, options.source_bytes as usize);
+    let observer = Observer::start(&cluster.api, style.pods());
+    let load = Load::create(&cluster.api, options.scale, options.source_bytes as usize, style);
     observer.wait_for_rollouts(load.deployments());
     let mut bench = Bench::new(&cluster, &load, &observer);
+    if style == Style::Helm {
+        println!("{load}.");
+        everyday::run(&mut bench, Contender::install(&cluster, Program::LullAsShipped, lull));
+        return Ok(());
+    }
 
     progress("measuring the floor");
     let floor = bench.floor();

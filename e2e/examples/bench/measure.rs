@@ -27,6 +27,13 @@ pub struct Latency {
     pub p95: f64,
 }
 
+impl Latency {
+    pub fn of(mut samples: Vec<f64>) -> Self {
+        samples.sort_by(f64::total_cmp);
+        Self { median: samples[samples.len() / 2], p95: samples[(samples.len() * 95).div_ceil(100) - 1] }
+    }
+}
+
 impl fmt::Display for Latency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.1} ms at the median, and {:.1} ms at the 95th percentile", self.median, self.p95)
@@ -52,7 +59,7 @@ pub struct Bench<'a> {
     load: &'a Load,
     observer: &'a Observer,
     /// Each sample takes the next app.
-    apps: std::iter::Cycle<std::slice::Iter<'a, App>>,
+    pub apps: std::iter::Cycle<std::slice::Iter<'a, App>>,
 }
 
 impl<'a> Bench<'a> {
@@ -123,13 +130,13 @@ impl<'a> Bench<'a> {
     }
 
     /// Returns when the request was sent.
-    fn edit(&self, source: &Object) -> Instant {
+    pub fn edit(&self, source: &Object) -> Instant {
         let (value, sent) = (self.load.value(), Instant::now());
         self.api.set(source, KEYS[0], &value);
         sent
     }
 
-    fn await_write(&self, deployment: &Object, since: Instant) -> Instant {
+    pub fn await_write(&self, deployment: &Object, since: Instant) -> Instant {
         self.observer
             .written(deployment, since, PATIENCE)
             .unwrap_or_else(|| panic!("{deployment} was never restarted"))
@@ -163,17 +170,16 @@ impl<'a> Bench<'a> {
             // The controller manager and the kubelet have a little left to do when the status says that they are done.
             std::thread::sleep(Duration::from_millis(50));
         }
-        samples.sort_by(f64::total_cmp);
-        Latency { median: samples[SAMPLES / 2], p95: samples[SAMPLES * 95 / 100 - 1] }
+        Latency::of(samples)
     }
 
     /// Waits until the controller is silent and all rollouts are over. Returns its requests so far.
-    fn rest(&self, contender: &Contender) -> usize {
+    pub fn rest(&self, contender: &Contender) -> usize {
         loop {
             self.observer.wait_for_rollouts(self.load.deployments());
-            let before = contender.requests();
+            let before = contender.requests().len();
             std::thread::sleep(SILENCE);
-            if contender.requests() == before {
+            if contender.requests().len() == before {
                 return before;
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lull_e2e::synthetic::{APP_MARK, KUBECTL, NAMESPACE_MARK, Synthetic};
 use lull_e2e::{api::Verb, *};
 
-use crate::load::{filler, send_all};
+use crate::load::{filler, install_config_status, send_all};
 
 pub const APPS_IN_A_NAMESPACE: usize = 10;
 pub const SOURCES_OF_AN_APP: usize = 2 + UNREAD.len();
@@ -135,9 +135,7 @@ impl Fleet {
     }
 
     pub fn create(&self, api: &Api) {
-        let kind = std::fs::read_to_string(repository().join("deploy/chart/files/configstatus.yaml"))
-            .expect("the CRD");
-        api.create(parse_yaml(&kind).remove(0));
+        install_config_status(api);
         let (api, request) = (api.as_manager(KUBECTL), |json: &str, namespace: &str, app: &str| {
             let body = serde_json::from_str(&json.replace(NAMESPACE_MARK, namespace).replace(APP_MARK, app))
                 .expect("JSON");

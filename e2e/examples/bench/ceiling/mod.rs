@@ -1,7 +1,7 @@
 //! One instance, as a leader and a standby, on the largest cluster that Kubernetes supports.
 
 mod fleet;
-mod markers;
+pub mod markers;
 
 use std::path::Path;
 use std::time::{Duration, Instant};

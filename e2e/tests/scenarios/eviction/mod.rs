@@ -1,6 +1,7 @@
 //! Restarts that leave the workload untouched.
 
 pub mod choice;
+mod growth;
 mod interruptions;
 mod kinds;
 mod safety;
