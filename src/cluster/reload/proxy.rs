@@ -17,6 +17,8 @@ use crate::model::{Method, Visited};
 
 /// An app answers when it has loaded its config, which can take a large Prometheus many seconds.
 const DEADLINE: Duration = Duration::from_secs(30);
+/// The API server sends a `Status` together with its headers.
+const BODY_DEADLINE: Duration = Duration::from_secs(2);
 /// Enough for a `Status` of the API server's. Nothing else in an answer is of use.
 const MOST_BYTES: usize = 16 * 1024;
 
@@ -32,19 +34,25 @@ pub(super) async fn call(
     let (method, uri) = (method.to_string(), format!("{}:{port}/proxy{path}", pod.as_str()));
     let answer = async {
         let request = Request::builder().method(method.as_str()).uri(uri).body(Body::empty()).ok()?;
-        let (head, body) = api.client().send(request).await.ok()?.into_parts();
-        let body =
-            if head.status.is_success() { None } else { Limited::new(body, MOST_BYTES).collect().await.ok() };
-        let body = body.and_then(|body| serde_json::from_slice::<Value>(&body.to_bytes()).ok());
-        Some((head.status, body.is_some_and(|body| body["kind"] == "Status")))
+        let (head, body) = timeout(DEADLINE, api.client().send(request)).await.ok()?.ok()?.into_parts();
+        // The body is read even after a success, since the API server logs a call that is cut short as a failure.
+        Some((head.status, is_status(body).await))
     };
-    let answer = timeout(DEADLINE, answer).await.ok().flatten();
+    let answer = answer.await;
     // An app's own status would let a tenant add series to lull's metrics, and trip its alerts.
     api.count(
         &method,
         answer.map(|(status, is_servers)| if is_servers && status == 403 { 403 } else { 200 }),
     );
     answer.map_or(Err(Visited::Unreachable), |(status, is_servers)| judge(status, is_servers))
+}
+
+/// Whether a body is a `Status`, as the API server's own answers are. One that is long or slow is the app's.
+async fn is_status(body: Body) -> bool {
+    let Ok(Ok(body)) = timeout(BODY_DEADLINE, Limited::new(body, MOST_BYTES).collect()).await else {
+        return false;
+    };
+    serde_json::from_slice::<Value>(&body.to_bytes()).is_ok_and(|body| body["kind"] == "Status")
 }
 
 fn judge(status: StatusCode, is_servers: bool) -> Result<(), Visited> {
