@@ -62,7 +62,7 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 state:
-                  description: fresh, stale, restarting, stuck or ignored.
+                  description: fresh, unverified, stale, restarting, reloading, stuck or ignored.
                   type: string
                 hold:
                   description: What the restart waits for.
@@ -141,8 +141,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Release a pod so that its replacement starts first, or mark it for its operator. Remove a surplus released pod,
-  # or the stale pod that blocks a StatefulSet's rollout.
+  # Release a pod so that its replacement starts first, mark it for its operator, or have its files synced for a
+  # reload in place. Remove a surplus released pod, or the stale pod that blocks a StatefulSet's rollout.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]
