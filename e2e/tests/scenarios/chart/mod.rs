@@ -1,5 +1,6 @@
 //! The Helm chart and the plain manifests.
 
+mod in_place;
 mod installing;
 mod kinds;
 mod reloader_values;
