@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{Api, Object, Timestamp, api::Verb, eventually, text};
 
-/// One request. A watch appears once, when it starts.
+/// One request. A watch, an exec or a call through `pods/proxy` appears once, when its answer starts.
 #[derive(Clone)]
 pub struct Request {
     /// `admin` for tests, `deployer` for tools, and `system:serviceaccount:NAMESPACE:NAME` for lull.
@@ -85,7 +85,9 @@ impl Request {
 
     fn parse(line: &[u8]) -> Option<Self> {
         let mut event: Value = serde_json::from_slice(line).ok()?;
-        let stage = if event["verb"] == "watch" { "ResponseStarted" } else { "ResponseComplete" };
+        let is_stream =
+            event["verb"] == "watch" || matches!(text(&event["objectRef"]["subresource"]), "exec" | "proxy");
+        let stage = if is_stream { "ResponseStarted" } else { "ResponseComplete" };
         if event["stage"] != stage {
             return None;
         }

@@ -6,6 +6,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::StatusCode;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
 use crate::{Cluster, api::Task, block_on};
@@ -15,18 +17,29 @@ use crate::{Cluster, api::Task, block_on};
 pub struct Upstream(kube::Client);
 
 impl Upstream {
-    /// Passes a request on, and streams its answer back.
+    /// Passes a request on, and streams its answer back. That includes the WebSocket of an exec.
     pub async fn forward(&self, request: Request) -> Response {
         let (mut head, body) = request.into_parts();
         head.headers.remove(http::header::HOST);
+        let client = head.extensions.remove::<OnUpgrade>();
         let Ok(body) = to_bytes(body, usize::MAX).await else {
             return StatusCode::BAD_REQUEST.into_response();
         };
         match self.0.send(http::Request::from_parts(head, body.to_vec().into())).await {
-            Ok(response) => response.map(Body::new),
+            Ok(mut response) => {
+                if let Some((client, server)) = client.zip(response.extensions_mut().remove::<OnUpgrade>()) {
+                    tokio::spawn(join(client, server));
+                }
+                response.map(Body::new)
+            }
             Err(error) => (StatusCode::BAD_GATEWAY, error.to_string()).into_response(),
         }
     }
+}
+
+async fn join(client: OnUpgrade, server: OnUpgrade) -> anyhow::Result<()> {
+    tokio::io::copy_bidirectional(&mut TokioIo::new(client.await?), &mut TokioIo::new(server.await?)).await?;
+    Ok(())
 }
 
 /// Accepts connections until it is dropped. Give its `url` to [`LullBuilder::server`](crate::LullBuilder::server).

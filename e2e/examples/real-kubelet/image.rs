@@ -46,7 +46,7 @@ pub fn printing(app: Manifest, words: &str) -> Manifest {
     app
 }
 
-fn build(context: &Path, name: &str, flags: &[&str]) -> Result<PathBuf> {
+pub fn build(context: &Path, name: &str, flags: &[&str]) -> Result<PathBuf> {
     let buildah = |verb| {
         let mut command = Command::new("buildah");
         command.args(["--storage-driver=vfs", verb]);

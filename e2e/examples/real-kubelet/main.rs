@@ -1,11 +1,13 @@
-//! `cargo test-kubelet [BINARY]`: the image, the chart, a bad value and an outage, on a real kubelet and containerd.
+//! `cargo test-kubelet [BINARY]`: the image, the chart, a bad value, an outage and reloads in place, on a real kubelet
+//! and containerd.
 //!
 //! The program gathers what needs the network, and cleans up afterwards. For each case it runs itself again, inside new
-//! network, mount and process namespaces, with a node of its own.
+//! network, mount and process namespaces, with a node of its own. The cases mostly wait, so they run side by side.
 
 mod chart;
 mod crash;
 mod image;
+mod in_place;
 mod network;
 mod node;
 mod outage;
@@ -15,12 +17,16 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
+use futures::future::join_all;
 use lull_e2e::process::{Process, progress, scratch_dir};
-use lull_e2e::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD, HELM_3, HELM_4, KUBELET, SCHEDULER, Toolbox};
+use lull_e2e::tools::{
+    API_SERVER, CONTROLLER_MANAGER, ETCD, HELM_3, HELM_4, KUBECTL, KUBELET, NGINX, PROMETHEUS, SCHEDULER,
+    Toolbox,
+};
 use lull_e2e::{block_on, eventually, repository};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -28,52 +34,74 @@ use tokio::signal::unix::{SignalKind, signal};
 #[derive(Parser)]
 #[command(name = "cargo test-kubelet", bin_name = "cargo test-kubelet")]
 struct Args {
-    /// A static lull binary. Without one, deploy/build-static makes it.
+    /// A lull binary, which has to be static for the case chart. Without one, deploy/build-static makes it.
     binary: Option<PathBuf>,
-    /// Runs only this case.
+    /// Runs only this case. It may be repeated.
     #[arg(long)]
-    case: Option<Case>,
+    case: Vec<Case>,
+    /// Of the case in-place, runs only the checks whose names contain this.
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    check: String,
     #[arg(long, hide = true, requires_all = ["binary", "case"])]
     inside: bool,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Case {
     /// Builds the image, installs the chart, and changes a Secret.
     Chart,
-    /// Sets a value on which containers fail. lull runs beside the node, so it need not be static.
+    /// Sets a value on which containers fail.
     Crash,
-    /// Deploys just after an outage of the API server. lull runs beside the node, so it need not be static.
+    /// Deploys just after an outage of the API server.
     Outage,
+    /// Reloads Prometheus, nginx and tenants' apps in place.
+    InPlace,
+    /// Measures how long a reload in place takes. It runs only if it is named.
+    ReloadTime,
+}
+
+impl Case {
+    const TESTS: [Self; 4] = [Self::Chart, Self::Crash, Self::Outage, Self::InPlace];
+
+    fn name(self) -> String {
+        self.to_possible_value().expect("no case is hidden").get_name().to_owned()
+    }
 }
 
 /// What must come from the system, and its Debian package.
-const SYSTEM: [(&str, &str); 6] = [
+const SYSTEM: [(&str, &str); 7] = [
     ("/usr/bin/buildah", "buildah"),
     (image::BUSYBOX, "busybox-static"),
     ("/usr/bin/containerd", "containerd"),
     ("/usr/lib/cni/bridge", "containernetworking-plugins"),
     ("/bin/ip", "iproute2"),
+    ("/usr/bin/openssl", "openssl"),
     ("/usr/bin/unshare", "util-linux"),
 ];
 
 fn main() -> Result<()> {
-    match Args::parse() {
-        Args { binary: Some(binary), case: Some(Case::Chart), inside: true } => chart::run(&binary),
-        Args { case: Some(Case::Crash), inside: true, .. } => crash::run(),
-        Args { case: Some(Case::Outage), inside: true, .. } => outage::run(),
-        Args { binary, case, .. } => outside(binary, case),
+    let Args { binary, case, check, inside } = Args::parse();
+    match (inside, binary, &case[..]) {
+        (true, Some(binary), [Case::Chart]) => chart::run(&binary),
+        (true, _, [Case::Crash]) => crash::run(),
+        (true, _, [Case::Outage]) => outage::run(),
+        (true, _, [Case::InPlace]) => in_place::run(&check),
+        (true, _, [Case::ReloadTime]) => in_place::benchmark::run(),
+        (_, binary, []) => outside(binary, &Case::TESTS, &check),
+        (_, binary, cases) => outside(binary, cases, &check),
     }
 }
 
-fn outside(binary: Option<PathBuf>, only: Option<Case>) -> Result<()> {
+fn outside(binary: Option<PathBuf>, cases: &[Case], check: &str) -> Result<()> {
     let is_root = fs::metadata("/proc/self").is_ok_and(|this| this.uid() == 0);
     ensure!(is_root, "a kubelet needs root, on Linux: run this as root");
     let missing: Vec<_> =
         SYSTEM.iter().filter(|(file, _)| !Path::new(file).exists()).map(|(_, package)| *package).collect();
     ensure!(missing.is_empty(), "programs are missing: apt-get install {}", missing.join(" "));
     let toolbox = Toolbox::from_env()?;
-    for tool in [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER, KUBELET, HELM_3, HELM_4] {
+    for tool in
+        [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER, KUBELET, KUBECTL, HELM_3, HELM_4, PROMETHEUS, NGINX]
+    {
         toolbox.provide(&tool)?;
     }
     let binary = match binary {
@@ -83,23 +111,8 @@ fn outside(binary: Option<PathBuf>, only: Option<Case>) -> Result<()> {
     };
     ensure!(binary.is_file(), "{} is no file: give a path from the repository's root", binary.display());
 
-    for case in only.as_ref().map_or(Case::value_variants(), std::slice::from_ref) {
-        isolated(&binary, &format!("{case:?}").to_lowercase())?;
-    }
-    Ok(())
-}
-
-fn isolated(binary: &Path, case: &str) -> Result<()> {
-    let mut unshare = Command::new("unshare");
-    unshare.args(["--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]);
-    unshare.args(["sh", "-c", include_str!("isolate.sh"), "isolate"]);
-    unshare.arg(std::env::current_exe()?).args(["--inside", "--case", case]).arg(binary);
-    unshare.env("LULL_E2E_BINARY", binary);
-    // Nothing inside outlives the namespaces, so its files are removed from out here.
-    unshare.env("TMPDIR", scratch_dir("node"));
-
     let before = container_cgroups();
-    let passed = block_on(run_until_interrupted(&mut unshare));
+    let results = block_on(join_all(cases.iter().map(|case| isolated(&binary, case.name(), check))));
     // Control groups have no namespace that ends with the rest. One that is in use cannot be removed.
     let ours: Vec<_> = container_cgroups().difference(&before).cloned().collect();
     for group in ours.iter().rev() {
@@ -107,8 +120,24 @@ fn isolated(binary: &Path, case: &str) -> Result<()> {
             fs::remove_dir(group).is_ok() || !group.exists()
         });
     }
-    ensure!(passed?, "the case {case} failed on a real kubelet");
-    println!("test result: ok. The case {case} passed on a real kubelet");
+    let failures: Vec<_> =
+        results.iter().filter_map(|it| Some(format!("{:#}", it.as_ref().err()?))).collect();
+    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    Ok(())
+}
+
+async fn isolated(binary: &Path, case: String, check: &str) -> Result<()> {
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+    unshare.args(["sh", "-c", include_str!("isolate.sh"), "isolate"]);
+    unshare.arg(std::env::current_exe()?).args(["--inside", "--case", &case, "--check", check]).arg(binary);
+    unshare.env("LULL_E2E_BINARY", binary);
+    // Nothing inside outlives the namespaces, so its files are removed from out here.
+    unshare.env("TMPDIR", scratch_dir("node"));
+
+    let start = Instant::now();
+    ensure!(run_until_interrupted(&mut unshare).await?, "the case {case} failed on a real kubelet");
+    println!("test result: ok. The case {case} passed on a real kubelet in {} s", start.elapsed().as_secs());
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use lull_e2e::api::Task;
 use lull_e2e::process::{Process, run, scratch_dir};
 use lull_e2e::tools::{KUBELET, SCHEDULER};
-use lull_e2e::{Cluster, ClusterOptions, NODE, Value, eventually, items, json, text};
+use lull_e2e::{Cluster, ClusterOptions, Manifest, NODE, Value, eventually, items, json, text};
 
 use crate::{image, network};
 
@@ -25,13 +25,24 @@ impl Node {
 
     /// Starts the node with these image archives loaded, and waits until it is ready.
     pub fn start(images: &[&Path]) -> Result<Self> {
+        Self::start_with(images, json!({}))
+    }
+
+    /// [`Node::start`], with further settings for the kubelet.
+    pub fn start_with(images: &[&Path], settings: Value) -> Result<Self> {
         let folder = scratch_dir("node");
         fs::write(folder.join("pods.conflist"), network::set_up()?.to_string())?;
         fs::write(folder.join("containerd.toml"), containerd_config(&folder))?;
-        fs::write(folder.join("kubelet.yaml"), kubelet_config(&folder).to_string())?;
+        fs::write(
+            folder.join("kubelet.yaml"),
+            Manifest(kubelet_config(&folder)).merge(settings).0.to_string(),
+        )?;
 
         let cluster = Cluster::private(ClusterOptions {
-            api_server_flags: vec![format!("--service-cluster-ip-range={}", network::SERVICE_RANGE)],
+            api_server_flags: vec![
+                format!("--service-cluster-ip-range={}", network::SERVICE_RANGE),
+                "--kubelet-preferred-address-types=InternalIP".to_owned(),
+            ],
             real_kubelet: true,
             ..ClusterOptions::default()
         });
@@ -117,7 +128,10 @@ fn kubelet_config(folder: &Path) -> Value {
     json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "address": "127.0.0.1",
+        // For an exec, the API server calls it without a certificate. The address exists only in the node's own network.
+        "address": network::NODE,
+        "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
+        "authorization": {"mode": "AlwaysAllow"},
         "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
         "clusterDNS": [network::NODE],
         "clusterDomain": "cluster.local",

@@ -1,5 +1,7 @@
 //! The API server is away for 15 seconds, and a deploy follows. Each of the kubelet's watches comes back in its own
 //! time, so new pods start on values that it has kept from before. lull must replace them.
+//!
+//! A reload in place goes through the same outage, with a lull of its own.
 
 use std::time::Duration;
 
@@ -8,8 +10,8 @@ use lull_e2e::process::progress;
 use lull_e2e::wait::patience;
 use lull_e2e::*;
 
-use crate::image;
 use crate::node::Node;
+use crate::{image, in_place};
 
 const OUTAGE: Duration = Duration::from_secs(15);
 /// The default of `--outage-grace`.
@@ -19,7 +21,8 @@ const GRACE: Duration = Duration::from_secs(90);
 const SOURCES: usize = 12;
 
 pub fn run() -> Result<()> {
-    let node = Node::start(&[&image::busybox()?])?;
+    let node = Node::start(&[&image::busybox()?, &in_place::prometheus::image()?])?;
+    let reload = in_place::outage::Reload::prepare(&node);
     let t = Scenario::named(node.cluster.clone(), "shop");
     let sources: Vec<_> =
         (0..SOURCES).map(|n| t.create(secret(&format!("db-{n}"), &[("password", "old")]))).collect();
@@ -36,7 +39,12 @@ pub fn run() -> Result<()> {
     eventually("its neighbour runs", || {
         t.list(POD, "app=neighbour").iter().any(|pod| pod["status"]["phase"] == "Running")
     });
-    let mut lull = t.lull().cluster_wide().default_outage_grace().start();
+    let mut lull = t
+        .lull()
+        .cluster_wide()
+        .set(&format!("reloader.ignoreNamespaces={}", in_place::outage::NAMESPACE))
+        .default_outage_grace()
+        .start();
 
     t.cluster.stop_api_server();
     std::thread::sleep(OUTAGE);
@@ -44,6 +52,7 @@ pub fn run() -> Result<()> {
     t.cluster.start_api_server(&[]);
     // A real one ends when it cannot renew its Lease, so it too comes back without a backoff.
     let _controller_manager = t.cluster.restart_controller_manager();
+    reload.change();
     lull.wait_ready();
     progress("the API server is back");
 
@@ -53,6 +62,8 @@ pub fn run() -> Result<()> {
     let first = eventually("the deploy's pod runs", || values("2").into_iter().find(|read| !read.is_empty()));
     let old = first.iter().filter(|value| *value == "old").count();
     progress(&format!("a pod made after the change has started on {old} old values of {SOURCES}"));
+
+    reload.check();
 
     // lull cannot know which values that pod got, so it must replace it even in a run in which all were new.
     let write = eventually_within(GRACE + patience(), "lull restarts the app", || t.writes_to(&web).pop());

@@ -9,7 +9,7 @@ use crate::{
     text,
 };
 
-const APPLIED: [&str; 8] = [
+const APPLIED: [&str; 10] = [
     CRD.name,
     "ServiceAccount",
     "Role",
@@ -18,6 +18,8 @@ const APPLIED: [&str; 8] = [
     "ClusterRoleBinding",
     "Secret",
     "ConfigMap",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
 ];
 
 /// One release of the chart.

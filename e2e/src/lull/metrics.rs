@@ -8,7 +8,9 @@ use std::{
 
 /// The status code and body of a GET.
 pub fn http_get(address: &str, path: &str) -> io::Result<(u16, String)> {
-    let mut stream = TcpStream::connect(address)?;
+    // The address of a pod that has just gone refuses nothing, and the kernel would try it for two minutes.
+    let mut stream =
+        TcpStream::connect_timeout(&address.parse().map_err(io::Error::other)?, Duration::from_secs(5))?;
     stream.set_read_timeout(Some(Duration::from_secs(30)))?;
     // HTTP/1.0 has no chunks, and ends the body by closing the connection.
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;

@@ -1,6 +1,7 @@
 //! Runs the real `lull` binary as the chart would: with its ServiceAccount, arguments and variables.
 
 mod binary;
+pub mod commands;
 mod install;
 mod metrics;
 mod released;

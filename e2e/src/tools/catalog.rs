@@ -171,6 +171,15 @@ pub const PROMETHEUS: Tool = Tool {
     release: Some(prometheus_release("prometheus-{version}.{os}-{arch}/prometheus")),
 };
 
+/// Its makers publish only source code and packages.
+pub const NGINX: Tool = Tool {
+    name: "nginx",
+    version: Version::Fixed("1.31.1"),
+    package: "nginx",
+    path: "sbin/nginx",
+    release: None,
+};
+
 /// conda-forge does not have it, so the monitoring tests provide it in a way of their own.
 pub const PROMTOOL: Tool = Tool {
     name: "promtool",
@@ -188,8 +197,8 @@ const fn prometheus_release(member: &str) -> Release<'_> {
     }
 }
 
-/// What `cargo test --workspace` uses.
-pub const ALL: [Tool; 14] = [
+/// What `cargo test --workspace` and `cargo test-kubelet` use.
+pub const ALL: [Tool; 15] = [
     ETCD,
     API_SERVER,
     CONTROLLER_MANAGER,
@@ -204,4 +213,5 @@ pub const ALL: [Tool; 14] = [
     OPENTOFU,
     KUBERNETES_PROVIDER,
     PROMETHEUS,
+    NGINX,
 ];
