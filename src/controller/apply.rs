@@ -126,8 +126,11 @@ impl Applier<'_, '_> {
         let lingers = assessment.lingering(&self.state.workload).is_some();
         let changed = assessment.intervals.iter().map(|interval| interval.change.at()).max();
         let since = changed.unwrap_or(now).min(now);
-        let pending =
-            self.state.record.pending.get_or_insert_with(|| Pending { since, ..Pending::default() });
+        let pending = self
+            .state
+            .record
+            .pending
+            .get_or_insert_with(|| Box::new(Pending { since, ..Pending::default() }));
         let stale = verdict.map(|verdict| verdict.stale().count());
         match verdict {
             Some(verdict) if !verdict.intervals.is_empty() => {

@@ -2,14 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::watch_health::Epoch;
-use crate::model::{Name, Posted, WorkloadId, WorkloadKind};
+use crate::model::{Name, PackedMap, PacksAsItIs, Posted, WorkloadId, WorkloadKind};
 use crate::protocol::{Object, WatchEvent, WatchId};
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Pinned(Posted, Epoch);
+
+impl PacksAsItIs for Pinned {}
 
 #[derive(Default)]
 pub(super) struct Board {
     /// By workload and name, each with the list in which it was last seen. A workload has two only for a moment.
-    posted: BTreeMap<(WorkloadId, Name), (Posted, Epoch)>,
+    posted: PackedMap<(WorkloadId, Name), Pinned>,
     /// By namespace and name, the workloads of the few whose name does not give that away.
     unusual: BTreeMap<(Name, Name), WorkloadId>,
     epoch: Epoch,
@@ -62,11 +69,11 @@ impl Board {
             }
             WatchEvent::Synced => {
                 let began = self.lists.remove(reach).unwrap_or_default();
-                let first = WorkloadId::new(reach.clone().unwrap_or_default(), WorkloadKind::default(), "");
-                let from = self.posted.range((first, Name::default())..);
-                let in_reach = from.take_while(|((id, _), _)| watch.covers(&id.namespace));
-                let gone = in_reach.filter(|(_, (_, seen))| *seen < began).map(|(key, _)| key.clone());
-                Vec::from_iter(gone).iter().for_each(|(id, name)| self.remove(id, name));
+                let mut gone = Vec::new();
+                self.scan(reach.as_ref(), |key, Pinned(_, seen)| {
+                    gone.extend((*seen < began).then(|| key.clone()))
+                });
+                gone.iter().for_each(|(id, name)| self.remove(id, name));
                 self.down.remove(reach);
                 self.current.insert(reach.clone());
             }
@@ -84,7 +91,8 @@ impl Board {
         if usual_workload(&workload.namespace, name).as_ref() != Some(workload) {
             self.unusual.insert((workload.namespace.clone(), name.clone()), workload.clone());
         }
-        self.posted.insert((posted.workload.clone(), posted.name.clone()), (posted, self.epoch));
+        self.posted.insert((posted.workload.clone(), posted.name.clone()), Pinned(posted, self.epoch));
+        self.relieve();
     }
 
     /// The answer to a write can overtake the watch.
@@ -97,6 +105,7 @@ impl Board {
 
     pub fn remove(&mut self, id: &WorkloadId, name: &Name) {
         self.posted.remove(&(id.clone(), name.clone()));
+        self.relieve();
         let key = (id.namespace.clone(), name.clone());
         if self.unusual.get(&key) == Some(id) {
             self.unusual.remove(&key);
@@ -104,22 +113,26 @@ impl Board {
     }
 
     pub fn of<'a>(&'a self, id: &'a WorkloadId) -> impl Iterator<Item = &'a Posted> {
-        self.starting_at(id.clone()).take_while(move |it| it.workload == *id)
+        let from = self.posted.starting_at((id.clone(), Name::default()));
+        from.map(|(_, Pinned(posted, _))| posted).take_while(move |it| it.workload == *id)
     }
 
     /// The workloads that have a status in one namespace, or with `None` anywhere.
     pub fn workloads(&self, namespace: Option<&Name>) -> Vec<WorkloadId> {
-        self.within(namespace).map(|it| it.workload.clone()).collect()
+        let mut found = Vec::new();
+        self.scan(namespace, |(id, _), _| found.push(id.clone()));
+        found
     }
 
-    fn within<'a>(&'a self, namespace: Option<&'a Name>) -> impl Iterator<Item = &'a Posted> {
+    fn scan(&self, namespace: Option<&Name>, visit: impl FnMut(&(WorkloadId, Name), &Pinned)) {
         let first = WorkloadId::new(namespace.cloned().unwrap_or_default(), WorkloadKind::default(), "");
-        self.starting_at(first)
-            .take_while(move |it| namespace.is_none_or(|own| it.workload.namespace == *own))
+        let is_within = |(id, _): &(WorkloadId, Name)| namespace.is_none_or(|own| id.namespace == *own);
+        self.posted.scan(Some(&(first, Name::default())), None, is_within, visit);
     }
 
-    fn starting_at(&self, first: WorkloadId) -> impl Iterator<Item = &Posted> {
-        self.posted.range((first, Name::default())..).map(|(_, (posted, _))| posted)
+    /// Call it now and then in any long run of lookups, which would otherwise unpack every status.
+    pub fn relieve(&mut self) {
+        self.posted.relieve();
     }
 
     /// Whether lull has no status, and nowhere to write one.

@@ -219,7 +219,7 @@ impl Controller {
                         Some(sighting) => self.remove_source(&id, None, sighting, now),
                         None => self.sources.forget(&id),
                     }
-                    self.sources.relieve();
+                    self.relieve();
                 }
             }
             Resource::Mounts => {

@@ -106,7 +106,7 @@ impl Controller {
                 followers.extend(self.scheduler.workloads.followers(source).map(|it| it.id().clone()));
                 self.sources.forget(source);
             }
-            self.sources.relieve();
+            self.relieve();
         }
         followers.into_iter().for_each(|id| self.confirm_again(id, now));
         for watch in behind.iter().filter(|watch| watch.namespace.is_some()) {
@@ -144,7 +144,7 @@ impl Controller {
         let plan = Plan { next: Next::Fresh(Some(assessment.fresh_as_of(seq))), findings: Vec::new() };
         self.scheduler.apply(&id, Transition::Planned(&assessment, plan, seq), now);
         self.scheduler.due.insert(id);
-        self.sources.relieve();
+        self.relieve();
     }
 }
 

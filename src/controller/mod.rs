@@ -108,7 +108,7 @@ impl Controller {
 
     /// Takes in one input. Call [`Self::run`] after a batch of them.
     pub fn handle(&mut self, input: Input, now: Time) {
-        self.sources.relieve();
+        self.relieve();
         let Scheduler { out, jobs, due, .. } = &mut self.scheduler;
         match input {
             Input::Watch(watch, event) if watch.resource == Resource::Statuses => {
@@ -162,6 +162,13 @@ impl Controller {
             self.sweep(now);
         }
         self.scheduler.out.take()
+    }
+
+    /// Packs the indexes again, if much of them is unpacked.
+    fn relieve(&mut self) {
+        self.sources.relieve();
+        self.scheduler.workloads.relieve();
+        self.scheduler.publisher.board.relieve();
     }
 
     /// Records a workload's assessment. Returns whether it can be planned for.

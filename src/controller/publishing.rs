@@ -94,16 +94,17 @@ impl Controller {
             return;
         }
         for namespace in to_review.iter().map(Option::as_ref) {
-            touched.extend(publisher.board.workloads(namespace));
+            // These come first, since their names are in memory already.
             let all = self.scheduler.workloads.within(namespace).map(|state| state.id());
             touched.extend(all.filter(|id| !publisher.board.is_down(&id.namespace)).cloned());
+            touched.extend(publisher.board.workloads(namespace));
         }
         for id in touched {
             let old = self.scheduler.publisher.backlog.remove(&id);
             let (since, failures, retry_at) =
                 old.map_or((now, 0, now), |chore| (chore.since, chore.failures, chore.retry_at));
             let chore = self.chore(&id, since, now);
-            self.sources.relieve();
+            self.relieve();
             let publisher = &mut self.scheduler.publisher;
             match chore {
                 Some((due, lag)) => {

@@ -20,7 +20,7 @@ impl Controller {
         let enough = self.work() + WORK_PER_RUN;
         loop {
             self.update_spreads();
-            self.sources.relieve();
+            self.relieve();
             let Scheduler { agenda, due, queue, .. } = &mut self.scheduler;
             agenda.add(std::mem::take(due));
             agenda.add(self.spreads.release(|namespace| !agenda.has(namespace)));

@@ -3,14 +3,16 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::state::WorkloadState;
-use crate::model::{Name, Settings, SourceId, Workload, WorkloadId, WorkloadKind};
+use crate::model::{Name, PackedMap, Settings, SourceId, Workload, WorkloadId, WorkloadKind};
 use crate::policy::cycles::Cycles;
 use crate::policy::flagger;
 use crate::policy::patterns::Outline;
 
 /// Something whose change concerns a workload.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Link {
     /// A source that it refers to or names in full, whether or not that exists.
     Source(SourceId),
@@ -48,7 +50,7 @@ fn names(state: &WorkloadState, source: &SourceId) -> bool {
 pub(super) struct Workloads {
     states: BTreeMap<WorkloadId, Box<WorkloadState>>,
     /// Each list is sorted.
-    linked: BTreeMap<Link, Vec<WorkloadId>>,
+    linked: PackedMap<Link, Vec<WorkloadId>>,
     /// For each namespace that has `after` links. They are found when first asked for after a link has changed.
     cycles: BTreeMap<Name, OnceCell<Cycles>>,
     /// The workloads that may have changed since [`Self::take_changed`].
@@ -74,6 +76,11 @@ impl Workloads {
         if self.changed.last() != Some(id) {
             self.changed.push(id.clone());
         }
+    }
+
+    /// Call it now and then in any long run of lookups, which would otherwise unpack the whole index.
+    pub fn relieve(&mut self) {
+        self.linked.relieve();
     }
 
     pub fn take_changed(&mut self) -> Vec<WorkloadId> {
@@ -107,7 +114,7 @@ impl Workloads {
         for start in (0..=name.len()).filter_map(|length| name.get(..length)) {
             let start = source.sibling(source.kind, start);
             let link = |end: &str| Link::Outline(start.clone(), end.into());
-            let Some((Link::Outline(next, _), _)) = self.linked.range(link("")..).next() else { break };
+            let Some((Link::Outline(next, _), _)) = self.linked.starting_at(link("")).next() else { break };
             if (&next.namespace, next.kind) != (&start.namespace, start.kind)
                 || !next.name.starts_with(&*start.name)
             {
@@ -175,7 +182,10 @@ impl Workloads {
         let mut reorders = false;
         for link in old.symmetric_difference(new) {
             reorders |= matches!(link, Link::After(_));
-            let ids = self.linked.entry(link.clone()).or_insert_with(|| Vec::with_capacity(1));
+            if !self.linked.contains_key(link) {
+                self.linked.insert(link.clone(), Vec::new());
+            }
+            let Some(ids) = self.linked.get_mut(link) else { continue };
             match ids.binary_search(id) {
                 Ok(place) => drop(ids.remove(place)),
                 Err(place) => ids.insert(place, id.clone()),
@@ -185,7 +195,7 @@ impl Workloads {
             }
         }
         if reorders {
-            let next = self.linked.range(Link::After(id.sibling(WorkloadKind::default(), ""))..).next();
+            let next = self.linked.starting_at(Link::After(id.sibling(WorkloadKind::default(), ""))).next();
             if matches!(next, Some((Link::After(first), _)) if first.namespace == id.namespace) {
                 self.cycles.insert(id.namespace.clone(), OnceCell::new());
             } else {

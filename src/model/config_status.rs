@@ -24,12 +24,19 @@ pub struct Moment(pub Time);
 
 impl Serialize for Moment {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
+        if serializer.is_human_readable() {
+            serializer.collect_str(&self.0)
+        } else {
+            self.0.serialize(serializer)
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Moment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Time::deserialize(deserializer).map(Self);
+        }
         Time::parse(&String::deserialize(deserializer)?).map(Self).ok_or(de::Error::custom("not a time"))
     }
 }
@@ -186,7 +193,7 @@ pub struct Condition {
 }
 
 /// The part of a status by which lull tells whether to write it again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gist {
     essence: Digest,
     last_change: Option<Moment>,
@@ -236,7 +243,7 @@ impl ConfigStatus {
 }
 
 /// A ConfigStatus of this instance's, as the API server has it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Posted {
     pub workload: WorkloadId,
     /// The workload's UID.

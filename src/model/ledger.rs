@@ -208,7 +208,7 @@ pub struct WorkloadRecord {
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_pods: Vec<PodsAtWrite>,
     #[serde(skip_serializing_if = "is_default")]
-    pub pending: Option<Pending>,
+    pub pending: Option<Box<Pending>>,
     #[serde(skip_serializing_if = "is_default")]
     pub restart: Option<Restart>,
     #[serde(skip_serializing_if = "is_default")]

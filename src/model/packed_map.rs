@@ -9,6 +9,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::id::WorkloadId;
+
 /// A block is split beyond either of these, so that no entry makes its neighbours slow to unpack.
 const BLOCK_ENTRIES: usize = 64;
 const BLOCK_BYTES: usize = 32 * 1024;
@@ -50,7 +52,9 @@ impl<K: PackKey, V: Pack> Block<K, V> {
             ((key, wire), rest) = postcard::take_from_bytes(rest).ok()?;
             Some((key, V::from_wire(wire)))
         };
-        std::iter::from_fn(next).collect()
+        let entries = std::iter::from_fn(next).collect();
+        debug_assert!(rest.is_empty(), "an entry does not come back as it was packed");
+        entries
     }
 
     /// Blocks of about equal size, each with its first key.
@@ -275,23 +279,18 @@ impl<K: PackKey, V: Pack> FromIterator<(K, V)> for PackedMap<K, V> {
     }
 }
 
-impl Pack for Box<str> {
+/// A value whose own serde form leaves no field out.
+pub trait PacksAsItIs: Clone + Serialize + DeserializeOwned {}
+
+impl PacksAsItIs for Box<str> {}
+impl PacksAsItIs for usize {}
+impl PacksAsItIs for WorkloadId {}
+
+impl<T: PacksAsItIs> Pack for T {
     type Wire = Self;
 
     fn to_wire(&self) -> Self {
         self.clone()
-    }
-
-    fn from_wire(wire: Self) -> Self {
-        wire
-    }
-}
-
-impl Pack for usize {
-    type Wire = Self;
-
-    fn to_wire(&self) -> Self {
-        *self
     }
 
     fn from_wire(wire: Self) -> Self {

@@ -1,6 +1,7 @@
 //! Which sources a workload has opted in to, by Reloader's rules.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
 
 use super::annotation::go_bool;
 use super::overrides::Overrides;
@@ -40,13 +41,22 @@ impl KindInterest {
 }
 
 /// All that a workload's annotations ask for.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Interest {
     /// Only the kinds that it has opted in to.
     pub kinds: Vec<KindInterest>,
-    pub overrides: Overrides,
+    /// Most workloads have none, and share one.
+    pub overrides: Arc<Overrides>,
     /// What is wrong with the annotations, each with its fix.
     pub problems: Vec<String>,
+}
+
+static NO_OVERRIDES: LazyLock<Arc<Overrides>> = LazyLock::new(Arc::default);
+
+impl Default for Interest {
+    fn default() -> Self {
+        Self { kinds: Vec::new(), overrides: NO_OVERRIDES.clone(), problems: Vec::new() }
+    }
 }
 
 impl Interest {
@@ -83,6 +93,7 @@ impl Interest {
             }
         }
         let overrides = Overrides::parse(id, own, template, keys, &mut problems);
+        let overrides = if overrides == **NO_OVERRIDES { NO_OVERRIDES.clone() } else { Arc::new(overrides) };
         Self { kinds, overrides, problems }
     }
 

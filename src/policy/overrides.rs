@@ -43,7 +43,7 @@ impl NamespacePolicy {
 }
 
 /// The mode and the window, which a namespace can set for all its workloads.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct RestartPolicy {
     pub mode: Guard<Mode>,
     pub window: Guard<Window>,
@@ -79,7 +79,7 @@ impl RestartPolicy {
 }
 
 /// A workload's own settings.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overrides {
     pub debounce: Option<Duration>,
     pub max_hold: Option<Duration>,

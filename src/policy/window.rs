@@ -30,7 +30,7 @@ pub enum Error {
     TooLong,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Span {
     /// By the day on which the span opens, Monday first.
     days: [bool; 7],
@@ -41,7 +41,7 @@ struct Span {
 }
 
 /// One or more spans.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     text: String,
     spans: Vec<Span>,

@@ -133,7 +133,7 @@ prop_compose! {
         (uid, recent, spaced, reverts) in (text(), vec(time(), 0..3), 0..3u32, 0..3u32),
         verified in option::of((any::<u64>(), digest())),
         template in option::of(template().boxed()),
-        pending in option::of(pending().boxed()),
+        pending in option::of(pending().prop_map(Box::new).boxed()),
         restart in option::of(restart().boxed()),
         lists in vec((any::<u64>(), option::of((time(), vec(text(), 0..2)))), 0..2),
     ) -> WorkloadRecord {

@@ -98,8 +98,8 @@ impl Evidence<'_> {
         // Where no manager's time has moved, the previous write's is all there is.
         let earliest = if own.visible().is_some() { own.written() } else { before.written() };
         // A watch may have lagged before the gap, so a list shows no more than a watch would have about how early.
-        // A source that has only lost its label is still read, and the ledger need not hold its last write in sight.
-        let known = |gap: &Gap| match gap.inherited && self.cluster.source_selector {
+        // The ledger need not hold the last write before a deletion, or before the loss of a label.
+        let known = |gap: &Gap| match gap.inherited {
             true => {
                 (2..=gap.known).rfind(|write| self.changed_what_was_read(*write)).unwrap_or(gap.known.min(1))
             }

@@ -62,7 +62,8 @@ impl Referee {
                 .iter()
                 .filter(|pod| pod.app == app)
                 .map(|pod| pod.last.map_or(pod.created.time, |it| it.at.time));
-            started.fold(self.calm_from.max(last_write).max(rolled), Time::max)
+            let visited = cluster.pods_of(app).filter_map(|pod| Some(pod.note?.at));
+            started.chain(visited).fold(self.calm_from.max(last_write).max(rolled), Time::max)
         };
         let is_neglected = |pod: &&Pod| {
             let is_awaited =

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use self::exec::Ran;
@@ -77,6 +77,14 @@ async fn write(
         // A new pod has taken its name. The API server calls a patch with another UID invalid.
         Err(Error::Status { code: 422, message, retry_after }) if message.contains("metadata.uid") => {
             Err(Error::Status { code: 404, message, retry_after })
+        }
+        // Without its note the pod would be called again and again.
+        Ok(pod) if serde_json::from_str::<Value>(&pod)?["metadata"]["annotations"][RELOAD_NOTE].is_null() => {
+            Err(Error::Status {
+                code: 403,
+                message: format!("admission has removed {RELOAD_NOTE}"),
+                retry_after: None,
+            })
         }
         other => other.map(drop),
     }

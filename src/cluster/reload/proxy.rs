@@ -63,7 +63,7 @@ fn judge(status: StatusCode, is_servers: bool) -> Result<(), Visited> {
         // The app is starting or busy, or a proxy in front of it has no answer.
         408 | 429 | 502..=504 => Err(Visited::Unreachable),
         // It has not looked at the config.
-        code @ (..=399 | 401 | 404 | 405) => Err(Visited::Barred(Some(code))),
+        code @ (..=399 | 401 | 404 | 405 | 411 | 415 | 501) => Err(Visited::Barred(Some(code))),
         code => Err(Visited::Refused(code)),
     }
 }

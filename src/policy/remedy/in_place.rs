@@ -12,6 +12,8 @@ use crate::policy::staleness::Verdict;
 use crate::protocol::Action;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+/// A pod that may have been broken by the config is not restarted, so it is tried for as long as it is down.
+const AFTER_GIVING_UP: Duration = Duration::from_secs(60);
 const MOST_AT_ONCE: usize = 16;
 
 /// `assess` chooses it by the pods, so it suits no workload as such.
@@ -192,10 +194,13 @@ impl Pace<'_> {
     /// When to visit a pod on which the reload has halted. It may have read older files, and has nothing to lose.
     fn retry_at(&self, pod: &Pod) -> Option<Time> {
         let note = self.outlook.note(pod)?;
-        let is_down =
-            self.outlook.has_harmed(pod) && pod.reach.running && self.outlook.given_up(pod).is_none();
-        let is_open = note.doubts == 0 && note.visited.refusal().is_none() && note.visited != Visited::Proven;
-        note.retry_at().or(next_visit(note).filter(|_| is_down && is_open))
+        let is_down = self.outlook.has_harmed(pod) && pod.reach.running && note.doubts == 0;
+        let again = match note.visited {
+            Visited::Proven | Visited::Refused(_) | Visited::Barred(_) => None,
+            _ if self.outlook.given_up(pod).is_some() => Some(note.at + AFTER_GIVING_UP),
+            _ => next_visit(note),
+        };
+        note.retry_at().or(again.filter(|_| is_down))
     }
 }
 

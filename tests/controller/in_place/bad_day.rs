@@ -144,7 +144,7 @@ fn an_app_that_dies_on_the_call_is_not_taken_for_unreachable() {
     kit.set_ready(app, false);
     kit.pass(HOUR);
     kit.expect_event(app, "RolloutStuck");
-    assert_eq!(kit.visits().touches, 5);
+    assert_eq!(kit.visits().touches, 5 + 59);
 }
 
 #[test]

@@ -41,3 +41,23 @@ fn a_pod_that_a_signal_on_the_old_file_has_broken_still_gets_its_repeats() {
         ],
     ));
 }
+
+#[test]
+fn a_broken_pod_whose_node_was_away_for_its_correction_gets_it_afterwards() {
+    keeps(Script::of(
+        56168370,
+        Setup {
+            in_place: Some(Signal { proof: true }),
+            apps: vec![app(1, rolling(2, 1), [Optional, Nothing]), app(1, Recreate, [Named, Nothing])],
+            ..default()
+        },
+        &[
+            (
+                27,
+                Deploy(Deploy { value: Some((0, 0, Some(9))), wait: true, atomic: true, ..default() }),
+                699459,
+            ),
+            (9715, NodeDown { node: 1 }, 18679),
+        ],
+    ));
+}
