@@ -9,6 +9,7 @@ use lull_e2e::process::progress;
 use lull_e2e::wait::patience;
 use lull_e2e::*;
 
+use crate::in_place::{in_cluster, tenant};
 use crate::node::Node;
 use crate::{image, network};
 
@@ -20,7 +21,7 @@ pub fn run(binary: &Path) -> Result<()> {
     progress(&format!("the image is {:.1} MB, uncompressed", size as f64 / 1e6));
     ensure!(size < IMAGE_LIMIT, "the image has {size} bytes, and must stay under {IMAGE_LIMIT}");
 
-    let node = Node::start(&[&archive, &image::busybox()?])?;
+    let node = Node::start(&[&archive, &image::busybox()?, &tenant::image()?])?;
     progress("the node is ready");
     let t = Scenario::named(node.cluster.clone(), "shop");
 
@@ -54,6 +55,7 @@ pub fn run(binary: &Path) -> Result<()> {
     assert_eq!(t.writes_to(&web).len(), 1, "lull's writes to the app");
     let alert = alerts.recv_timeout(patience()).expect("an alert arrives");
     assert!(alert.contains("web"), "the alert names the app: {alert}");
+    in_cluster::an_app_is_reloaded_with_proof(&t);
     let refused = t.cluster.audit.requests(|request| request.is_by_lull() && request.code == 403);
     assert!(refused.is_empty(), "the chart's RBAC refused lull: {refused:#?}");
     let lull = t.in_namespace(&t.state_namespace).list(POD, "app=lull").remove(0);
@@ -69,6 +71,7 @@ fn install_chart(t: &Scenario, alert_url: &str) {
         &repository().join("deploy/chart").display().to_string(),
         "--set=reloader.deployment.env.secret.ALERT_ON_RELOAD=true",
         &format!("--set=reloader.deployment.env.secret.ALERT_WEBHOOK_URL={alert_url}"),
+        in_cluster::VALUES,
         "--wait",
         &format!("--timeout={}s", patience().as_secs()),
     ]);

@@ -9,6 +9,7 @@ mod app;
 pub mod benchmark;
 mod fallbacks;
 mod files;
+pub mod in_cluster;
 mod kills;
 mod nginx;
 pub mod outage;
@@ -17,7 +18,7 @@ mod reloads;
 mod rootfs;
 mod rotation;
 mod setup;
-mod tenant;
+pub mod tenant;
 mod unproven;
 
 use std::thread;

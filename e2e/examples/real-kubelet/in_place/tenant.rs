@@ -14,14 +14,19 @@ const IMAGE: &str = "docker.io/library/tenant:local";
 pub const DISTROLESS: &str = "docker.io/library/tenant:distroless";
 pub const ENDLESS_SHA256SUM: &str = "docker.io/library/tenant:endless-sha256sum";
 
+pub fn image() -> Result<PathBuf> {
+    rootfs(&["sh", "sha256sum", "kill"])?.build(IMAGE)
+}
+
+/// [`image`] and its two variants.
 pub fn images() -> Result<[PathBuf; 3]> {
+    let endless = rootfs(&["sh"])?.file("/bin/sha256sum", "#!/bin/sh\nexec busybox yes")?;
+    Ok([image()?, rootfs(&[])?.build(DISTROLESS)?, endless.build(ENDLESS_SHA256SUM)?])
+}
+
+fn rootfs(commands: &[&str]) -> Result<Rootfs> {
     let script = include_str!("tenant.sh").replacen("/bin/sh", "/bin/busybox sh", 1);
-    let with = |commands| Rootfs::with_commands(commands)?.file("/www/cgi-bin/app", &script);
-    Ok([
-        with(&["sh", "sha256sum", "kill"])?.build(IMAGE)?,
-        with(&[])?.build(DISTROLESS)?,
-        with(&["sh"])?.file("/bin/sha256sum", "#!/bin/sh\nexec busybox yes")?.build(ENDLESS_SHA256SUM)?,
-    ])
+    Rootfs::with_commands(commands)?.file("/www/cgi-bin/app", &script)
 }
 
 /// The value of `lull.dev/in-place` for one of its paths.
