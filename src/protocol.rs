@@ -187,6 +187,8 @@ pub enum Action {
     DisownContainers,
     /// Give the revision that has this marker's hash its cause, for `kubectl rollout history`.
     LabelRevision {
+        /// Its name, if the workload's status has shown that. Otherwise it is looked for.
+        known: Option<Name>,
         selector: String,
         hash: Name,
         cause: String,

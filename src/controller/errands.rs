@@ -45,10 +45,11 @@ fn label_revision(state: &mut WorkloadState, out: &mut Outbox, now: Time) {
     let is_made = |generation| workload.status.observed >= generation && workload.status.updated > 0;
     let Some(patch) = restart.patch.as_ref().filter(|patch| is_made(patch.generation)) else { return };
     let (selector, hash) = (workload.spec.selector.clone(), patch.marker.clone());
+    let known = workload.status.marked_set.clone().filter(|_| workload.generation == patch.generation);
     restart.unlabelled = false;
     if workload.id.kind.revisions().is_some() {
         let cause = format!("{OWN_CAUSE}{}", state.restart_purpose());
-        out.act(state.id(), &state.workload.uid, Action::LabelRevision { selector, hash, cause }, now);
+        out.act(state.id(), &state.workload.uid, Action::LabelRevision { known, selector, hash, cause }, now);
     }
 }
 

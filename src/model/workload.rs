@@ -111,6 +111,8 @@ pub struct Status {
     pub revision: Option<Name>,
     /// The API server refuses its new pods, as when a quota is used up.
     pub pods_refused: bool,
+    /// The ReplicaSet that a Deployment is rolling out for lull's marker, unless that has a cause of its own.
+    pub marked_set: Option<Name>,
     /// It is a Deployment that its controller has marked `ProgressDeadlineExceeded`.
     pub timed_out: bool,
     /// What its rollout waits for on purpose.

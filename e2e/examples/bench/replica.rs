@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lull_e2e::lull::{Metrics, http_get};
 use lull_e2e::{eventually_within, port::Port, process::Process};
@@ -33,6 +33,8 @@ impl Replica {
     /// Says what that took.
     pub fn await_ready(&mut self) -> String {
         let cpu = eventually_within(PATIENCE, "lull is ready", || {
+            // Each probe has lull count its workloads.
+            std::thread::sleep(Duration::from_millis(200));
             let is_ready = self.is_ready();
             Some(self.cpu()).filter(|_| is_ready)
         });

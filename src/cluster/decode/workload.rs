@@ -14,8 +14,8 @@ use super::{authors, canonical, operated, steps};
 use crate::cluster::FIELD_MANAGER;
 use crate::deployers::Labelled;
 use crate::model::{
-    CurrentRevision, CustomKind, Digest, Exemption, KindRow, PodsRow, Replacement, Sequence, Spec, Status,
-    Template, Time, UpdateStyle, Workload, WorkloadId, WorkloadKind,
+    CHANGE_CAUSE, CurrentRevision, CustomKind, Digest, Exemption, KindRow, Name, PodsRow, Replacement,
+    Sequence, Spec, Status, Template, Time, UpdateStyle, Workload, WorkloadId, WorkloadKind,
 };
 use crate::policy::annotation::IN_PLACE;
 
@@ -80,6 +80,9 @@ impl Decoder {
         let generation = meta.generation.unwrap_or_default();
         let (wanted, usual) =
             (read_spec(kind, &spec, &status), read_status(kind, meta.name(), generation, &status));
+        let has_cause = meta.annotation(CHANGE_CAUSE).is_some();
+        let marked = template.marked.filter(|_| kind == WorkloadKind::DEPLOYMENT && !has_cause);
+        let usual = Status { marked_set: marked.and_then(|since| progressing_set(&status, since)), ..usual };
         let status = if kind.has_steps { steps::read(usual, wanted.replicas, &spec, &status) } else { usual };
         Ok(Workload { fragility, ..self.assemble(kind, &meta, (template, wanted, status), now) })
     }
@@ -218,6 +221,14 @@ fn selector(selector: &Value) -> String {
         .and_then(|parsed| Selector::try_from(parsed).ok())
         .map(|selector| selector.to_string())
         .unwrap_or_default()
+}
+
+/// The ReplicaSet that the Progressing condition quotes, as in `ReplicaSet "web-7d9c5b6f4" is progressing`.
+fn progressing_set(status: &Value, since: Time) -> Option<Name> {
+    let condition = items(&status["conditions"]).iter().find(|it| it["type"] == "Progressing")?;
+    let is_new = Time::parse(text(&condition["lastUpdateTime"])) >= Some(since);
+    let is_under_way = matches!(text(&condition["reason"]), "NewReplicaSetCreated" | "ReplicaSetUpdated");
+    text(&condition["message"]).split('"').nth(1).filter(|_| is_new && is_under_way).map(Name::from)
 }
 
 fn read_status(kind: WorkloadKind, name: &str, own_generation: i64, status: &Value) -> Status {

@@ -50,7 +50,10 @@ pub async fn perform(
         Action::ReplaceJob(record) => jobs::replace(api, id, record).await?,
         Action::DisownContainers => claims::disown(api, id).await?,
         Action::RunCronJob(run) => return cron_jobs::run(api, id, uid, run).await,
-        Action::LabelRevision { selector, hash, cause } => {
+        Action::LabelRevision { known: Some(name), cause, .. } => {
+            revisions::write(api, id, name, None, cause).await?
+        }
+        Action::LabelRevision { known: None, selector, hash, cause } => {
             revisions::label(api, id, uid, selector, hash, cause).await?
         }
         Action::RewordTimeout { version } => timeout::reword(api, id, version).await?,

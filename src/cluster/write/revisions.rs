@@ -28,8 +28,21 @@ pub(super) async fn label(
     // A cause that is there was copied from the workload, and its controller would put it back.
     if let Some(name) = metadata["name"].as_str().filter(|_| metadata["annotations"][CHANGE_CAUSE].is_null())
     {
-        let patch = json!({ "metadata": { "uid": metadata["uid"], "annotations": { CHANGE_CAUSE: cause } } });
-        api.write(Method::PATCH, &collection().join(name), MERGE_PATCH, &patch).await?;
+        write(api, id, name, metadata["uid"].as_str(), cause).await?;
     }
     Ok(())
+}
+
+pub(super) async fn write(
+    api: &Api,
+    id: &WorkloadId,
+    name: &str,
+    uid: Option<&str>,
+    cause: &str,
+) -> Result<(), Error> {
+    let Some(plural) = id.kind.revisions() else { return Ok(()) };
+    let mut metadata = json!({ "annotations": { CHANGE_CAUSE: cause } });
+    uid.into_iter().for_each(|uid| metadata["uid"] = uid.into());
+    let path = Path::collection(id.kind.api, plural, Some(&id.namespace)).join(name);
+    api.write(Method::PATCH, &path, MERGE_PATCH, &json!({ "metadata": metadata })).await.map(drop)
 }

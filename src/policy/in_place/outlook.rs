@@ -91,12 +91,18 @@ impl Outlook {
     /// Whether the reload has been refused, or has broken a pod that is gone, and no app has taken the config since.
     pub fn has_failed(&self, verdict: &Verdict) -> bool {
         let Some((since, trouble)) = &self.failure else { return false };
-        let is_gone = trouble.pod.as_ref().is_some_and(|name| verdict.live().all(|pod| pod.name != *name));
+        let stands = match verdict.live().find(|pod| Some(&pod.name) == trouble.pod.as_ref()) {
+            // With other files in sight, it is asked again.
+            Some(pod) => {
+                trouble.is(Symptom::ReloadRefused) && (pod.note.is_none() || self.note(pod).is_some())
+            }
+            None => trouble.pod.is_some(),
+        };
         let has_taken = |pod: &Pod| {
             (pod.created >= self.from && pod.created >= since.floor() && pod.ready_since.is_some())
                 || self.note(pod).is_some_and(|note| note.visited.is_taken() && note.at > *since)
         };
-        (is_gone || trouble.is(Symptom::ReloadRefused)) && !verdict.live().any(has_taken)
+        stands && !verdict.live().any(has_taken)
     }
 
     /// Whether a restart would put every pod on files that an app has refused.

@@ -90,7 +90,8 @@ fn a_right_that_was_not_granted() {
 
 #[test]
 fn a_pod_that_a_tenant_must_not_reach_through_lull_is_never_touched() {
-    let cases: [(&str, fn(&mut Value), &str); 8] = [
+    type Edit = fn(&mut Value);
+    let cases: [(&str, Edit, &str); 8] = [
         (POST, |spec| spec["hostNetwork"] = true.into(), "hostNetwork or hostPID"),
         (POST, |spec| spec["hostPID"] = true.into(), "hostNetwork or hostPID"),
         ("SIGHUP", |spec| spec["hostNetwork"] = true.into(), "hostNetwork or hostPID"),

@@ -61,3 +61,25 @@ fn a_broken_pod_whose_node_was_away_for_its_correction_gets_it_afterwards() {
         ],
     ));
 }
+
+#[test]
+fn a_pod_that_has_refused_is_asked_again_when_a_source_returns_to_the_selector() {
+    keeps(Script::of(
+        57051525,
+        Setup {
+            source_selector: true,
+            in_place: Some(Http { proof: false }),
+            apps: vec![
+                app(1, rolling(0, 1), [AAndOptionalB, Everything]),
+                app(1, rolling(2, 1), [Everything, Everything]),
+            ],
+            ..default()
+        },
+        &[
+            (89089, Set { source: 0, key: 0, value: Some(1) }, 668895),
+            (15288, Select { source: 1, selected: false }, 914896),
+            (1362, Deploy(Deploy { value: Some((0, 0, Some(9))), ..default() }), 863067),
+            (525, Set { source: 0, key: 0, value: Some(0) }, 344577),
+        ],
+    ));
+}
