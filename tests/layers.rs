@@ -23,7 +23,7 @@ const LAYERS: [(&str, &[&str]); 9] = [
 ];
 const PURE_LAYERS: [&str; 4] = ["model", "protocol", "policy", "controller"];
 /// The dependencies that the pure layers may use. A new one is taken to do I/O until it is listed here.
-const PURE_CRATES: &str = "backon base64 fastrand hex hmac jiff lz4_flex postcard regex regex_syntax serde serde_json sha2 strsim strum thiserror tracing";
+const PURE_CRATES: &str = "backon base64 fastrand hex hmac jiff lz4_flex memchr postcard regex regex_syntax serde serde_json sha2 strsim strum thiserror tracing";
 const IMPURE_STD: &str = "env fs io net os process thread time::Instant time::SystemTime";
 
 /// Something for each file, under its module's path: `cluster::write` is `src/cluster/write/mod.rs`.

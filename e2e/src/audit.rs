@@ -70,8 +70,8 @@ impl Request {
     pub fn is_revision_cause(&self) -> bool {
         const KEY: &str = "kubernetes.io/change-cause";
         let metadata = &self.body["metadata"];
-        let only =
-            json!({"metadata": {"uid": metadata["uid"], "annotations": {KEY: metadata["annotations"][KEY]}}});
+        let mut only = json!({"metadata": {"annotations": {KEY: metadata["annotations"][KEY]}}});
+        metadata.get("uid").into_iter().for_each(|uid| only["metadata"]["uid"] = uid.clone());
         matches!(&*self.resource, "replicasets" | "controllerrevisions")
             && self.verb == "patch"
             && self.body == only

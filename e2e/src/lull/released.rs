@@ -65,6 +65,8 @@ fn build(sources: &Path) -> Result<PathBuf> {
     let mut cargo = cargo(sources);
     cargo.env("CARGO_BUILD_BUILD_DIR", text(&metadata["build_directory"]));
     cargo.env("CARGO_TARGET_DIR", scratch_dir("released-target"));
+    let profile = repository().join(".cargo/config.toml");
     // Both packages have one name and version. Only another profile gives their compiled files different names.
-    build_with(cargo, &["--locked", "--config", "profile.dev.package.lull.codegen-units=17"])
+    let own = "profile.dev.package.lull.codegen-units=17";
+    build_with(cargo, &["--locked", "--config", &profile.to_string_lossy(), "--config", own])
 }
