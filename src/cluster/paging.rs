@@ -1,5 +1,6 @@
 //! Lists, read page by page and item by item. lull holds one item at a time, whatever the size of a page.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -119,6 +120,34 @@ impl Api {
 pub fn limit(listed: usize, objects: usize, bytes: usize) -> usize {
     let room = listed.saturating_mul(BYTES_PER_LISTED).max(LEAST_BYTES);
     bytes.checked_div(objects).map_or(FIRST, |mean| room / mean.max(LEAST_OBJECT)).clamp(1, MOST)
+}
+
+/// A limit for the page after `listed` objects, if the page of the objects `failed` failed in an earlier list. That page
+/// may have been too large to send in time, and would be so in every list.
+pub fn around(failed: &Range<usize>, listed: usize, limit: usize) -> usize {
+    let overlaps = listed < failed.end && failed.start < listed + limit;
+    if overlaps { limit.min(failed.len().div_ceil(8)) } else { limit }
+}
+
+#[test]
+fn a_list_gets_past_a_run_of_large_objects_that_no_full_page_can_hold() {
+    let size = |number| if (50_100..53_000).contains(&number) { 900_000 } else { 1000 };
+    let list = |failed: &Range<usize>| {
+        let (mut page, mut pages) = (0..FIRST, 0);
+        while page.start < 60_000 {
+            let bytes = page.clone().map(size).sum();
+            if bytes > 100_000_000 {
+                return Err(page);
+            }
+            let next = around(failed, page.end, limit(page.end, page.len(), bytes));
+            (page, pages) = (page.end..page.end + next, pages + 1);
+        }
+        Ok(pages)
+    };
+    let mut attempts =
+        std::iter::successors(Some(list(&(0..0))), |last| last.as_ref().err().map(list)).take(5);
+    assert!(attempts.next().is_some_and(|first| first.is_err()));
+    assert!(attempts.find_map(Result::ok).is_some_and(|pages| pages < 1000));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::ops::Range;
 use std::time::Duration;
 
 use backon::ExponentialBackoff;
@@ -51,6 +52,8 @@ pub struct Progress {
     healthy: bool,
     /// The resourceVersion from which the next stream starts.
     version: String,
+    /// The objects of the page that is under way, or of the one at which the list before this one failed.
+    page: Range<usize>,
 }
 
 /// Where an event stands among those of a watch on all namespaces.
@@ -99,9 +102,9 @@ pub struct Watch<S> {
 impl<S: Sink> Watch<S> {
     /// Runs until it is dropped.
     pub async fn run(self) {
-        let (mut delays_left, mut has_failed) = (delays(), false);
+        let (mut delays_left, mut has_failed, mut page) = (delays(), false, 0..0);
         loop {
-            let mut progress = Progress::default();
+            let mut progress = Progress { page, ..Progress::default() };
             let Err(error) = tokio::select! {
                 result = self.follow(&mut progress, has_failed) => result,
                 () = self.api.restored() => Err(Error::Unreachable("the cluster's store has been restored".into())),
@@ -115,6 +118,7 @@ impl<S: Sink> Watch<S> {
                 sleep(delays_left.next().max(error.retry_after()).unwrap_or_default()).await;
             }
             self.api.reachable().await;
+            page = progress.page;
         }
     }
 
@@ -202,6 +206,7 @@ impl<S: Sink> Watch<S> {
         progress.current_at = self.api.now();
         self.emit(WatchEvent::Listing).await;
         let (mut listed, mut next) = (0, Some(self.path.with("limit", &paging::FIRST.to_string())));
+        let failed = progress.page.clone();
         while let Some(request) = next {
             let (mut page, mut objects, mut bytes) =
                 (self.api.on(LIST_PAGE).page(&request, false).await?, 0, 0);
@@ -214,7 +219,9 @@ impl<S: Sink> Watch<S> {
             }
             listed += objects;
             let metadata = page.finish()?;
-            next = paging::next(&self.path, &metadata, paging::limit(listed, objects, bytes));
+            let limit = paging::around(&failed, listed, paging::limit(listed, objects, bytes));
+            next = paging::next(&self.path, &metadata, limit);
+            progress.page = if next.is_some() { listed..listed + limit } else { 0..0 };
             progress.version = resumable(metadata.resource_version.unwrap_or_default())?;
         }
         let end = Place { version: progress.version.parse().ok(), ..Place::default() };

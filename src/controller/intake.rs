@@ -19,9 +19,7 @@ use crate::protocol::{Failure, Inspection, Object, Output, Resource, Ticket, Wat
 impl Controller {
     pub(super) fn on_watch(&mut self, watch: &WatchId, event: WatchEvent, now: Time) {
         if matches!(event, WatchEvent::Synced | WatchEvent::Behind(_) | WatchEvent::Removed) {
-            // No status is looked at before lull is warm, which may be now.
-            let reach = watch.namespace.as_ref().filter(|_| self.watches.is_warm());
-            self.review_statuses(reach);
+            self.review_statuses(watch.namespace.as_ref());
         }
         match event {
             WatchEvent::Added => self.watches.add(watch.clone(), now),

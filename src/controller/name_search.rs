@@ -1,9 +1,12 @@
-//! Finds the sources whose names begin and end as a pattern demands, without trying every name in the namespace.
+//! Finds the sources that may fit a pattern's outline, without trying the pattern on every name in the namespace.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use memchr::memmem;
 
 use crate::model::{SourceId, SourceRecord};
+use crate::policy::outline::{GAP, Outline};
 use crate::policy::subscription::{Sources, beginning_with};
 
 /// So many names with the right beginning are simply tried.
@@ -11,13 +14,9 @@ const FEW: usize = 32;
 
 #[derive(Default)]
 pub(super) struct NameSearch {
-    /// The names of one namespace and kind, each spelt backwards, once a pattern has needed that. Some may have gone.
-    backwards: RefCell<BTreeMap<SourceId, BTreeSet<String>>>,
+    /// The names of one namespace and kind, each between line ends, once a pattern has needed that. Some may have gone.
+    texts: RefCell<BTreeMap<SourceId, String>>,
     tried: Cell<u64>,
-}
-
-fn reversed(name: &str) -> String {
-    name.chars().rev().collect()
 }
 
 impl NameSearch {
@@ -26,40 +25,59 @@ impl NameSearch {
     }
 
     pub fn add(&mut self, id: &SourceId) {
-        if let Some(names) = self.backwards.get_mut().get_mut(&id.sibling(id.kind, "")) {
-            names.insert(reversed(&id.name));
+        if let Some(text) = self.texts.get_mut().get_mut(&id.sibling(id.kind, "")) {
+            text.extend(["\n", &id.name, "\n"]);
         }
     }
 
-    /// Frees the index, which is made again when it is next needed.
+    /// Frees the texts, which are made again when they are next needed.
     pub fn clear(&mut self) {
-        self.backwards.get_mut().clear();
+        self.texts.get_mut().clear();
     }
 
-    /// At least the sources that begin with the name of `start` and end with `end`.
+    /// At least the sources beside `start` that fit an outline, whose beginning is the name of `start`.
     pub fn find<'a>(
         &self,
         sources: &'a impl Sources,
         start: &SourceId,
-        end: &str,
+        outline: &Outline,
     ) -> Vec<(&'a SourceId, &'a SourceRecord)> {
         let count = || self.tried.set(self.tried.get() + 1);
         let by_start = |start: &SourceId| beginning_with(sources, start.clone()).inspect(|_| count());
-        let few: Vec<_> = by_start(start).take(if end.is_empty() { usize::MAX } else { FEW }).collect();
-        if end.is_empty() || few.len() < FEW {
+        let few: Vec<_> = by_start(start).take(FEW).collect();
+        if few.len() < FEW {
             return few;
         }
-        let (mut backwards, end) = (self.backwards.borrow_mut(), reversed(end));
-        let names = backwards
+        let mut texts = self.texts.borrow_mut();
+        let text = texts
             .entry(start.sibling(start.kind, ""))
-            .or_insert_with_key(|all| by_start(all).map(|(id, _)| reversed(&id.name)).collect());
-        let by_end = || names.range(end.clone()..).take_while(|name| name.starts_with(&end));
-        // Either list has them all, and walking both in step finds the shorter.
-        if by_end().nth(by_end().zip(by_start(start)).count()).is_some() {
-            return by_start(start).collect();
-        }
-        let ids = by_end().map(|name| start.sibling(start.kind, reversed(name)));
+            .or_insert_with_key(|all| by_start(all).flat_map(|(id, _)| ["\n", &id.name, "\n"]).collect());
+        let ids =
+            with_rarest_piece(text, outline).inspect(|_| count()).map(|name| start.sibling(start.kind, name));
         ids.filter_map(|id| sources.starting_at(id.clone()).next().filter(|(found, _)| **found == id))
             .collect()
     }
+}
+
+/// The names in `text` that hold whichever of an outline's pieces occurs least often there.
+fn with_rarest_piece<'a>(text: &'a str, outline: &Outline) -> impl Iterator<Item = &'a str> {
+    let framed = format!("\n{}\n", outline.text());
+    let pieces = framed.split(GAP).filter(|piece| *piece != "\n");
+    let mut searches: Vec<_> =
+        pieces.map(|piece| (memmem::find_iter(text.as_bytes(), piece), Vec::new())).collect();
+    // The searches go in step, so that a common piece is followed no further than the rarest.
+    let ended = (0..searches.len()).cycle().find(|&index| {
+        let (search, places) = &mut searches[index];
+        search.next().map(|place| places.push(place)).is_none()
+    });
+    let line = move |place: usize| {
+        let begin = text.get(..=place)?.rfind('\n')? + 1;
+        text.get(begin..)?.lines().next()
+    };
+    let mut names: Vec<_> = match ended {
+        Some(index) => searches.swap_remove(index).1.into_iter().filter_map(line).collect(),
+        None => text.split_whitespace().collect(),
+    };
+    names.dedup();
+    names.into_iter()
 }

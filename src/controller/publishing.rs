@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Controller;
-use super::publisher::{Backlog, Chore, Publisher};
+use super::publisher::{Chore, Publisher};
 use super::summary::{Timing, Wanted};
 use crate::model::{ConfigStatus, Freshness, Heartbeat, Lag, Name, NamespaceId, Posted, Time, WorkloadId};
 use crate::protocol::{Failure, StatusWrite, StatusWritten, WatchEvent, WatchId};
@@ -17,6 +17,8 @@ const BEFORE_CREATION: Duration = Duration::from_secs(1);
 /// Time for the garbage collector, which deletes the status of a workload that is gone.
 const BEFORE_DELETION: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// Statuses that are looked at in one round, so that a takeover keeps no event or probe waiting.
+const REVIEWS: usize = 2000;
 /// Past this many lagging statuses, the heartbeat leaves out their whole namespaces instead.
 const MOST_LAGGING: usize = 1000;
 
@@ -68,7 +70,9 @@ impl Controller {
             return Vec::new();
         }
         self.scheduler.publisher.last_round = now;
-        self.review_touched(now);
+        if !self.review_touched(now) {
+            return Vec::new();
+        }
         let Publisher { board, backlog, under_way, .. } = &self.scheduler.publisher;
         let is_open = |id: &WorkloadId| !under_way.contains(id) && !board.is_down(&id.namespace);
         let waiting = |is_missing| backlog.in_order(is_missing).filter(|(_, id)| is_open(id));
@@ -83,23 +87,25 @@ impl Controller {
         writes
     }
 
-    /// Brings the backlog up to date. Until every watch has listed, a workload could seem to be gone.
-    fn review_touched(&mut self, now: Time) {
-        let publisher = &mut self.scheduler.publisher;
-        let mut touched = std::mem::take(&mut publisher.touched);
-        let to_review = std::mem::take(&mut publisher.to_review);
-        if !self.leading || !self.watches.is_warm() {
-            // Leading, and the end of a list, both have every status looked at again.
-            publisher.backlog = Backlog::default();
-            return;
+    /// Brings a part of the backlog up to date. Returns whether all of it is.
+    fn review_touched(&mut self, now: Time) -> bool {
+        let Publisher { board, touched, to_review, backlog, .. } = &mut self.scheduler.publisher;
+        if !self.leading {
+            // Leading has every status looked at again.
+            (*touched, *to_review, *backlog) = Default::default();
+            return true;
         }
-        for namespace in to_review.iter().map(Option::as_ref) {
+        // Until every watch has listed, a workload could seem to be gone.
+        if !self.watches.is_warm() {
+            return false;
+        }
+        for namespace in std::mem::take(to_review).iter().map(Option::as_ref) {
             // These come first, since their names are in memory already.
             let all = self.scheduler.workloads.within(namespace).map(|state| state.id());
-            touched.extend(all.filter(|id| !publisher.board.is_down(&id.namespace)).cloned());
-            touched.extend(publisher.board.workloads(namespace));
+            touched.extend(all.filter(|id| !board.is_down(&id.namespace)).cloned());
+            touched.extend(board.workloads(namespace));
         }
-        for id in touched {
+        for id in Vec::from_iter(std::iter::from_fn(|| touched.pop_first()).take(REVIEWS)) {
             let old = self.scheduler.publisher.backlog.remove(&id);
             let (since, failures, retry_at) =
                 old.map_or((now, 0, now), |chore| (chore.since, chore.failures, chore.retry_at));
@@ -115,6 +121,7 @@ impl Controller {
                 None => {}
             }
         }
+        self.scheduler.publisher.is_reviewed()
     }
 
     /// When a workload's status has to be written, if at all, and what the heartbeat says of it until then.
@@ -174,8 +181,8 @@ impl Controller {
             return None;
         }
         if !self.scheduler.publisher.is_reviewed() {
-            self.review_touched(now);
             self.scheduler.publisher.next_due = Some(now);
+            self.review_touched(now).then_some(())?;
         }
         let Publisher { board, backlog, under_way, .. } = &self.scheduler.publisher;
         let id_of = |namespace: &str| NamespaceId::of(&self.key, namespace);

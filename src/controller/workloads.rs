@@ -9,15 +9,18 @@ use super::state::WorkloadState;
 use crate::model::{Name, PackedMap, Settings, SourceId, Workload, WorkloadId, WorkloadKind};
 use crate::policy::cycles::Cycles;
 use crate::policy::flagger;
-use crate::policy::patterns::Outline;
+use crate::policy::outline::GAP;
+
+/// A search for the outlines that a name fits takes a few hundred steps, unless the patterns were made to prolong it.
+const MOST_STEPS: usize = 4096;
 
 /// Something whose change concerns a workload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Link {
     /// A source that it refers to or names in full, whether or not that exists.
     Source(SourceId),
-    /// Any source whose name begins like this one's and has this end, for a `reload` list.
-    Outline(SourceId, Name),
+    /// Any source that fits the outline which stands in place of this one's name, for a `reload` list.
+    Outline(SourceId),
     /// A workload that it goes after.
     After(WorkloadId),
     /// The Deployment whose template it borrows.
@@ -29,9 +32,9 @@ fn links(state: &WorkloadState) -> BTreeSet<Link> {
     let references = template.references.iter().filter(|_| interest.is_opted_in());
     let references = references.map(|it| Link::Source(id.sibling(it.kind, it.name.clone())));
     let named = interest.kinds.iter().flat_map(|it| {
-        it.named.outlines().map(|outline| match outline {
-            Outline::Whole(name) => Link::Source(id.sibling(it.kind, name)),
-            Outline::Ends(start, end) => Link::Outline(id.sibling(it.kind, start), end.into()),
+        it.named.outlines().map(|outline| {
+            let link = if outline.is_whole() { Link::Source } else { Link::Outline };
+            link(id.sibling(it.kind, outline.text().clone()))
         })
     });
     let firsts = interest.overrides.after.iter().cloned().map(Link::After);
@@ -103,29 +106,48 @@ impl Workloads {
     /// The opted-in workloads that refer to a source or name it, in order.
     pub fn readers(&self, source: &SourceId) -> impl Iterator<Item = &WorkloadState> {
         let names_it = |id: &&WorkloadId| self.get(id).is_some_and(|state| names(state, source));
-        let outlined = self.outlined(source).into_iter().filter(names_it);
+        let first = WorkloadId::new(source.namespace.clone(), WorkloadKind::default(), "");
+        let later = self.states.range(first..).map(|(id, _)| id);
+        let everyone = || later.take_while(|id| id.namespace == source.namespace).collect();
+        let outlined = self.outlined(source).unwrap_or_else(everyone).into_iter().filter(names_it);
         let ids: BTreeSet<_> = outlined.chain(self.linked_to(&Link::Source(source.clone()))).collect();
         ids.into_iter().filter_map(|id| self.get(id))
     }
 
-    /// The workloads with a pattern that begins and ends as a source's name does.
-    fn outlined(&self, source: &SourceId) -> Vec<&WorkloadId> {
-        let (name, mut found) = (&source.name, Vec::new());
-        for start in (0..=name.len()).filter_map(|length| name.get(..length)) {
-            let start = source.sibling(source.kind, start);
-            let link = |end: &str| Link::Outline(start.clone(), end.into());
-            let Some((Link::Outline(next, _), _)) = self.linked.starting_at(link("")).next() else { break };
-            if (&next.namespace, next.kind) != (&start.namespace, start.kind)
-                || !next.name.starts_with(&*start.name)
-            {
-                break;
+    /// The workloads with an outline that a source's name fits, or `None` if it is quicker to try them all.
+    fn outlined(&self, source: &SourceId) -> Option<Vec<&WorkloadId>> {
+        let link = |text: &str| Link::Outline(source.sibling(source.kind, text));
+        let begins_any = |text: &str| match self.linked.starting_at(link(text)).next() {
+            Some((Link::Outline(next), _)) => {
+                (&next.namespace, next.kind) == (&source.namespace, source.kind)
+                    && next.name.starts_with(text)
             }
-            if *next == start {
-                let ends = (0..=name.len()).filter_map(|from| name.get(from..));
-                found.extend(ends.flat_map(|end| self.linked_to(&link(end))));
+            _ => false,
+        };
+        let (mut found, mut seen, mut steps) = (Vec::new(), BTreeSet::new(), 0..MOST_STEPS);
+        // Beginnings of outlines, each up to a gap, with the part of the name that is left after them.
+        let mut heads = vec![(String::new(), &*source.name)];
+        while let Some((head, left)) = heads.pop() {
+            let longest_gap = if head.is_empty() { 0 } else { left.len() };
+            for rest in (0..=longest_gap).filter_map(|gap| left.get(gap..)) {
+                for (piece, after) in (0..=rest.len()).filter_map(|length| rest.split_at_checked(length)) {
+                    steps.next()?;
+                    let mut text = format!("{head}{piece}");
+                    if !begins_any(&text) {
+                        break;
+                    }
+                    if after.is_empty() {
+                        found.extend(self.linked_to(&link(&text)));
+                    }
+                    text.push(GAP);
+                    // A piece's first place in the name leaves the most for the others.
+                    if begins_any(&text) && seen.insert(text.clone()) {
+                        heads.push((text, after));
+                    }
+                }
             }
         }
-        found
+        Some(found)
     }
 
     /// The readers that follow a source: its annotations and theirs let its changes count for them.

@@ -12,6 +12,7 @@ pub mod in_place;
 pub mod interest;
 pub mod intervals;
 pub mod near_miss;
+pub mod outline;
 pub mod overrides;
 pub mod pacing;
 pub mod patterns;

@@ -2,39 +2,19 @@
 
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::ParserBuilder;
-use regex_syntax::hir::literal::{ExtractKind, Extractor};
-use regex_syntax::hir::{ErrorKind, Hir, HirKind, Look};
+use regex_syntax::hir::ErrorKind;
 
+use super::outline::Outline;
 use crate::model::{limits, quote};
 
 /// Compiled bytes that an expression may take however long its list is: enough for an everyday one.
 const LEAST_ROOM: usize = 8 * 1024;
-/// The most branches of an expression that get an outline each, and the most beginnings of one branch.
-const MOST_OUTLINES: usize = 16;
 
 #[derive(Clone, Debug)]
 enum Pattern {
     /// A plain name, in which a dot matches any character. Most are, and need no compiled program.
     Plain(Box<str>),
-    /// With the beginnings and ends of what it can match.
-    Compiled(Box<(Regex, Vec<(String, String)>)>),
-}
-
-/// What all the names that a pattern, or one branch of it, can match have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outline<'a> {
-    Whole(&'a str),
-    /// A beginning and an end, which may be empty or overlap.
-    Ends(&'a str, &'a str),
-}
-
-impl Outline<'_> {
-    pub fn fits(self, name: &str) -> bool {
-        match self {
-            Self::Whole(whole) => name == whole,
-            Self::Ends(start, end) => name.starts_with(start) && name.ends_with(end),
-        }
-    }
+    Compiled(Box<(Regex, Vec<Outline>)>),
 }
 
 /// The usable pieces of one list.
@@ -86,38 +66,12 @@ impl Patterns {
     }
 
     /// Every matching name fits one of these, which saves trying all the names in a namespace.
-    pub fn outlines(&self) -> impl Iterator<Item = Outline<'_>> {
+    pub fn outlines(&self) -> impl Iterator<Item = Outline> {
         self.0.iter().flat_map(|pattern| match pattern {
-            Pattern::Plain(plain) => match plain.split_once('.').zip(plain.rsplit_once('.')) {
-                Some(((start, _), (_, end))) => vec![Outline::Ends(start, end)],
-                None => vec![Outline::Whole(plain)],
-            },
-            Pattern::Compiled(it) => it.1.iter().map(|(start, end)| Outline::Ends(start, end)).collect(),
+            Pattern::Plain(plain) => vec![Outline::of_plain(plain)],
+            Pattern::Compiled(compiled) => compiled.1.clone(),
         })
     }
-}
-
-/// The beginnings and ends of what an expression can match. In `^a|b$` each branch has only one anchor.
-fn ends(expression: &Hir) -> Vec<(String, String)> {
-    let branches = match expression.kind() {
-        HirKind::Alternation(branches) if branches.len() <= MOST_OUTLINES => branches,
-        _ => std::slice::from_ref(expression),
-    };
-    let text = |bytes: &[u8]| str::from_utf8(bytes).unwrap_or_default().to_owned();
-    let of = |branch: &Hir| {
-        let extract =
-            |kind| Extractor::new().kind(kind).limit_class(1).limit_total(MOST_OUTLINES).extract(branch);
-        let (starts, ends) = (extract(ExtractKind::Prefix), extract(ExtractKind::Suffix));
-        let end = ends
-            .longest_common_suffix()
-            .filter(|_| branch.properties().look_set_suffix().contains(Look::End));
-        let end = end.map(text).unwrap_or_default();
-        match starts.literals().filter(|_| branch.properties().look_set_prefix().contains(Look::Start)) {
-            Some(starts) => starts.iter().map(|start| (text(start.as_bytes()), end.clone())).collect(),
-            None => vec![(String::new(), end)],
-        }
-    };
-    branches.iter().flat_map(of).collect()
 }
 
 /// Whether it holds only what a name can.
@@ -171,7 +125,7 @@ fn compile(piece: &str, room: usize, unicode_room: &mut usize) -> Result<Pattern
     })?;
     let regex = RegexBuilder::new(&source).unicode(unicode).size_limit(room).dfa_size_limit(room).build();
     let regex = regex.map_err(|_| "it is too large once compiled; use fewer or smaller repetitions")?;
-    Ok(Pattern::Compiled(Box::new((regex, ends(&parsed)))))
+    Ok(Pattern::Compiled(Box::new((regex, Outline::of_expression(&parsed)))))
 }
 
 /// Whether the text begins with a count such as `{3}`. No comma gets this far.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::interest::{Follows, Interest};
-use super::patterns::Outline;
+use super::outline::Outline;
 use crate::model::{
     Change, ChangeSeq, Content, Digest, Event, History, Key, Name, PackedMap, Reference, Scope, Settings,
     SourceAnnotations, SourceId, SourceRecord, Template, Use, Version, WorkloadId, limits,
@@ -18,9 +18,9 @@ pub trait Sources {
         self.starting_at(id.clone()).next().filter(|(found, _)| *found == id).map(|(_, record)| record)
     }
 
-    /// At least the sources whose names begin with that of `start` and end with `end`.
-    fn outlined(&self, start: &SourceId, end: &str) -> Vec<(&SourceId, &SourceRecord)> {
-        beginning_with(self, start.clone()).filter(|(id, _)| id.name.ends_with(end)).collect()
+    /// At least the sources of one namespace and kind that fit an outline, whose beginning is the name of `start`.
+    fn outlined(&self, start: &SourceId, _: &Outline) -> Vec<(&SourceId, &SourceRecord)> {
+        beginning_with(self, start.clone()).collect()
     }
 }
 
@@ -53,6 +53,8 @@ pub struct Subscription<'a> {
     pub history: &'a History,
     pub annotations: &'a SourceAnnotations,
     pub uses: Vec<Use>,
+    /// The annotations' ignored keys, of which there may be a thousand.
+    pub ignored: BTreeSet<&'a Name>,
 }
 
 impl<'a> Subscription<'a> {
@@ -70,12 +72,18 @@ impl<'a> Subscription<'a> {
             }
             None => vec![whole.then(|| Use { all: true, ..Use::default() })?],
         };
-        Some(Self { id: id.clone(), history, annotations, uses })
+        Some(Self {
+            id: id.clone(),
+            history,
+            annotations,
+            uses,
+            ignored: annotations.ignore_keys.iter().collect(),
+        })
     }
 
     /// Whether a difference in `key` matters to a container that has this use.
     pub fn reads(&self, usage: &Use, key: &Name) -> bool {
-        (usage.all || usage.keys.contains(key)) && !self.annotations.ignore_keys.contains(key)
+        (usage.all || usage.keys.contains(key)) && !self.ignored.contains(key)
     }
 
     pub(crate) fn reads_key(&self, key: &Name) -> bool {
@@ -144,11 +152,10 @@ pub fn subscriptions<'a>(
     let mut existing = 0;
     for kind in &interest.kinds {
         for outline in BTreeSet::from_iter(kind.named.outlines()) {
-            let (Outline::Whole(start) | Outline::Ends(start, _)) = outline;
-            let start = workload.sibling(kind.kind, start);
-            let candidates = match outline {
-                Outline::Whole(_) => Vec::from_iter(sources.find(&start).map(|record| (&start, record))),
-                Outline::Ends(_, end) => sources.outlined(&start, end),
+            let start = workload.sibling(kind.kind, outline.start());
+            let candidates = match outline.is_whole() {
+                true => Vec::from_iter(sources.find(&start).map(|record| (&start, record))),
+                false => sources.outlined(&start, &outline),
             };
             // With many patterns, only the one that can match a name should cause the whole list to be tried on it.
             for (id, record) in candidates.into_iter().filter(|(id, _)| outline.fits(&id.name)) {

@@ -20,7 +20,8 @@ use crate::report::alerts::Message;
 
 /// Requests of each sort that are under way at once. Writes and owners have their own, so that a decision is carried
 /// out while it is young, however many inspections are waiting.
-const AT_ONCE: usize = 16;
+const AT_ONCE: usize = 32;
+const VISITS_AT_ONCE: usize = 16;
 /// One cause, such as a lacking right, fails the status of every workload.
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
@@ -44,7 +45,7 @@ pub(super) struct Dispatcher<'a> {
 impl<'a> Dispatcher<'a> {
     pub fn new(context: &'a Context, decoder: Decoder, leadership: watch::Receiver<Leadership>) -> Self {
         let [inspections, owners, writers, visitors] =
-            [AT_ONCE, AT_ONCE, AT_ONCE, AT_ONCE / 4].map(|each| Permits::new(AT_ONCE, each));
+            [AT_ONCE, AT_ONCE, AT_ONCE, VISITS_AT_ONCE].map(Permits::new);
         let (feeds, reads, writes, statuses, warned) = Default::default();
         Self {
             context,
@@ -75,7 +76,7 @@ impl<'a> Dispatcher<'a> {
 
     /// Whether a request for a restart may be waiting for its turn.
     pub fn is_busy(&self) -> bool {
-        self.reads.len().max(self.writes.len()) > AT_ONCE
+        self.reads.len().max(self.writes.len()) > AT_ONCE / 2
     }
 
     pub fn publish(&mut self, writes: Vec<StatusWrite>) {

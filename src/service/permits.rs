@@ -7,7 +7,8 @@ use tokio::sync::Semaphore;
 
 use crate::model::Name;
 
-/// A request first needs one of its namespace's permits, and only then joins the common queue.
+/// A request first needs one of its namespace's permits, and only then joins the common queue. So a namespace whose
+/// requests are slow, as behind a slow admission webhook, leaves permits to the others.
 pub(super) struct Permits {
     common: Arc<Semaphore>,
     lanes: BTreeMap<Name, Arc<Semaphore>>,
@@ -17,8 +18,10 @@ pub(super) struct Permits {
 }
 
 impl Permits {
-    pub fn new(all: usize, each: usize) -> Self {
-        Self { common: Arc::new(Semaphore::new(all)), lanes: BTreeMap::new(), each, sweep_at: 0 }
+    /// One namespace may have a quarter of them.
+    pub fn new(all: usize) -> Self {
+        let (common, each) = (Arc::new(Semaphore::new(all)), all.div_ceil(4));
+        Self { common, lanes: BTreeMap::new(), each, sweep_at: 0 }
     }
 
     /// The request's future is made and boxed only once it has a permit, so that a task that waits for one is small.
@@ -42,7 +45,7 @@ impl Permits {
 
 #[tokio::test]
 async fn a_request_waits_for_one_round_of_a_busy_namespace_and_not_for_all_of_it() {
-    let (mut permits, order) = (Permits::new(4, 4), std::sync::Mutex::new(Vec::new()));
+    let (mut permits, order) = (Permits::new(4), std::sync::Mutex::new(Vec::new()));
     let requests = std::iter::repeat_n("busy", 100).chain(["other"]).map(|namespace| {
         let order = &order;
         permits.in_turn(&namespace.into(), move || async move {
@@ -52,4 +55,17 @@ async fn a_request_waits_for_one_round_of_a_busy_namespace_and_not_for_all_of_it
     });
     futures::future::join_all(requests).await;
     assert!(order.lock().unwrap()[..=8].contains(&"other"));
+}
+
+#[tokio::test]
+async fn three_namespaces_whose_requests_hang_keep_no_other_waiting() {
+    let mut permits = Permits::new(8);
+    let hung = ["a", "b", "c"]
+        .repeat(100)
+        .into_iter()
+        .map(|it| permits.in_turn(&it.into(), std::future::pending::<()>));
+    let mut hung = futures::future::join_all(Vec::from_iter(hung.map(tokio::task::unconstrained)));
+    assert!(futures::poll!(&mut hung).is_pending());
+    let other = tokio::task::unconstrained(permits.in_turn(&"other".into(), async || ()));
+    assert!(futures::poll!(std::pin::pin!(other)).is_ready());
 }

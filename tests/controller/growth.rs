@@ -86,7 +86,8 @@ fn a_chain_a_star_and_a_ring_of_after() {
 
 #[test]
 fn a_pattern_for_each_workload() {
-    for pattern in ["tls-#-.*", ".*-#-key", "tls-.*-#-key", "(tls|ca)-#-[a-z]+-#-key", "tls.#.of.#-key"] {
+    let at_an_end = ["tls-#-.*", ".*-#-key", "(tls|ca)-#-[a-z]+-#-key", "tls.#.of.#-key"];
+    for pattern in at_an_end.into_iter().chain([".*-#-.*", "tls-.*-of-#-.*key", "[a-z]+-(#|ca)-of-.*-key"]) {
         grows_with_the_job(40, |size| {
             let mut kit = Kit::new();
             let own = |number: usize| {
@@ -119,6 +120,36 @@ fn a_pattern_that_is_found_by_its_end_notices_a_source_that_comes_later() {
     kit.set(tls, "key", "two");
     kit.pass(5);
     kit.expect_restart(web);
+}
+
+#[test]
+fn among_many_names_a_pattern_follows_just_those_that_it_matches() {
+    let names: Vec<_> =
+        (2..128_u32).map(|bits| format!("{bits:b}")[1..].replace('0', "a").replace('1', "b")).collect();
+    let patterns =
+        [".*", "a.*", ".*ab", ".*bab.*", "a.*a.*a", ".*ab.*ba.*", "aa|bbb", "(a|bb).*b.", "b.a", "(?i)A.*B"];
+    let mut kit = Kit::new();
+    let sources: Vec<_> = names.iter().map(|name| kit.create(secret(name, &[("key", "one")]))).collect();
+    let app = |number| deployment(&format!("app{number}")).annotate(RELOAD, patterns[number]).replicas(0);
+    (0..patterns.len()).for_each(|number| _ = kit.deploy(app(number)));
+    let expressions = patterns.map(|it| regex::Regex::new(&format!("^{it}$")).unwrap());
+    kit.start();
+    for (name, source) in names.iter().zip(sources) {
+        kit.set(source, "key", "two");
+        assert_eq!(kit.held("debounce"), expressions.iter().filter(|it| it.is_match(name)).count(), "{name}");
+        kit.pass(10);
+    }
+}
+
+#[test]
+fn patterns_that_are_made_to_prolong_the_search_are_still_followed() {
+    let mut kit = Kit::new();
+    let long = kit.create(secret(&"a".repeat(250), &[("key", "one")]));
+    let list: Vec<_> = (1..100).map(|length| format!(".*{}.*b", "a".repeat(length))).collect();
+    let web = kit.deploy(deployment("web").annotate(RELOAD, &format!("{},.*a.*a.*a", list.join(","))));
+    kit.start();
+    kit.set(long, "key", "two");
+    kit.expect_hold(web, "debounce");
 }
 
 #[test]
@@ -190,4 +221,21 @@ fn the_poll_of_a_namespace_outlasts_failures_and_ends_with_the_last_wait() {
     let before = kit.namespace_reads;
     kit.pass(HOUR);
     assert_eq!(kit.namespace_reads, before);
+}
+
+#[test]
+fn a_namespace_that_enters_the_selection_costs_the_others_nothing_and_loses_no_status() {
+    let work = |size| {
+        let mut kit = Kit::new();
+        kit.statuses.is_served = true;
+        (0..size).for_each(|number| _ = kit.deploy(deployment(&format!("app{number}"))));
+        kit.start();
+        kit.select_empty("early");
+        kit.pass(10);
+        assert_eq!(kit.published().len(), size);
+        let before = kit.work();
+        kit.select_empty("late");
+        kit.work() - before
+    };
+    assert_eq!(work(10), work(40));
 }

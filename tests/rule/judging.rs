@@ -22,7 +22,13 @@ pub fn pod(created: i64, started: i64) -> Pod {
 
 pub fn intervals_under(settings: &Settings, history: &History, usage: Use) -> Vec<StaleInterval> {
     let annotations = &SourceAnnotations::default();
-    let subscription = Subscription { id: secret(0, &[]).id, history, annotations, uses: vec![usage] };
+    let subscription = Subscription {
+        id: secret(0, &[]).id,
+        history,
+        annotations,
+        uses: vec![usage],
+        ignored: Default::default(),
+    };
     intervals::of(&subscription, ChangeSeq(0), settings)
 }
 

@@ -15,6 +15,7 @@ use crate::replica::Replica;
 const DEBOUNCE: Duration = Duration::from_secs(5);
 
 pub fn run(lull: &Path) {
+    println!("Default flags, on the synthetic API server.\n");
     println!("| Job | Workloads | CPU | Another namespace waits beyond its debounce |\n|---|--:|--:|--:|");
     for size in [500, 2000] {
         let shared = Object::new(SECRET, "large", "shared");
@@ -24,7 +25,7 @@ pub fn run(lull: &Path) {
         measure(lull, "The same, staged", size, [&plain.annotate("lull.dev/staged", "true"), &reader]);
         let own = secret(&format!("tls-{APP_MARK}-key"), &[("key", "one")]);
         let pattern = deployment(APP_MARK)
-            .annotate("secret.reloader.stakater.com/reload", &format!(".*-{APP_MARK}-key"));
+            .annotate("secret.reloader.stakater.com/reload", &format!(".*-{APP_MARK}-.*"));
         measure(lull, "A pattern and a Secret each", size, [&own, &pattern]);
     }
 }
@@ -47,7 +48,7 @@ fn measure(lull: &Path, job: &str, size: usize, [source, workload]: [&Manifest; 
         server.seed(&manifest.in_namespace(NAMESPACE_MARK).0, places);
     }
     let markers = Markers::watch(&server.api);
-    let mut replica = Replica::start(lull, &server.kubeconfig, &["--config-status=false"]);
+    let mut replica = Replica::start(lull, &server.kubeconfig, &[]);
     replica.await_ready();
     let first = Instant::now();
     let waited = std::thread::scope(|scope| {

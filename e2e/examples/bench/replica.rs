@@ -41,6 +41,12 @@ impl Replica {
         format!("{:.1} s; {cpu:.1} s of CPU", self.started.elapsed().as_secs_f64())
     }
 
+    pub fn await_fresh(&self) {
+        eventually_within(PATIENCE, "all is fresh", || {
+            self.metric("lull_stale_workloads") + self.metric("lull_rollouts_in_progress") == 0.0
+        });
+    }
+
     pub fn cpu(&mut self) -> f64 {
         self.process.cpu()
     }

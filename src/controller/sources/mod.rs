@@ -12,6 +12,7 @@ use crate::model::{
     ChangeSeq, Name, Outage, PackedMap, Provenance, Settings, Source, SourceAnnotations, SourceId,
     SourceKind, SourceRecord, Time,
 };
+use crate::policy::outline::Outline;
 use crate::policy::recording;
 use crate::policy::recording::{Recording, Sighting, WATCH_LAG};
 use crate::policy::subscription::Sources;
@@ -48,8 +49,8 @@ impl Sources for SourceIndex {
         self.entries.starting_at(first).map(|(id, entry)| (id, &entry.record))
     }
 
-    fn outlined(&self, start: &SourceId, end: &str) -> Vec<(&SourceId, &SourceRecord)> {
-        self.search.find(self, start, end)
+    fn outlined(&self, start: &SourceId, outline: &Outline) -> Vec<(&SourceId, &SourceRecord)> {
+        self.search.find(self, start, outline)
     }
 }
 

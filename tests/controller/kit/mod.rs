@@ -184,6 +184,16 @@ impl Kit {
         self.run();
     }
 
+    /// A namespace with nothing in it enters the selection.
+    pub fn select_empty(&mut self, namespace: &str) {
+        let watch = WatchId { resource: Resource::DetachedPods, namespace: Some(namespace.into()) };
+        for event in [WatchEvent::Added, WatchEvent::Listing, WatchEvent::Synced] {
+            self.inputs.push_back(Input::Watch(watch.clone(), event));
+            self.run();
+            self.pass(1);
+        }
+    }
+
     /// The watch on a resource fails. It brings nothing until [`Self::list`].
     pub fn fail_watch(&mut self, resource: Resource) {
         for watch in self.watches(resource) {

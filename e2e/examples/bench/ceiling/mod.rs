@@ -16,6 +16,7 @@ use crate::replica::Replica;
 
 /// Secrets that are edited in each of three rounds.
 const EDITS: usize = 100;
+const AGED_AT_ONCE: usize = 2000;
 /// Twice the default debounce: a spare restart would have come by then.
 const AFTERMATH: Duration = Duration::from_secs(10);
 
@@ -30,6 +31,9 @@ pub struct Options {
     /// Picks the namespaces with --namespace-selector
     #[arg(long)]
     selector: bool,
+    /// Has every workload restarted once before the rest, as in a cluster that lull has run in for long
+    #[arg(long)]
+    aged: bool,
     /// Uses the real control plane, which holds a few hundred such namespaces
     #[arg(long)]
     real: bool,
@@ -49,11 +53,11 @@ pub fn run(lull: &Path, source_bytes: usize, options: &Options) {
         cluster.api.create(manifest(NAMESPACE, "lull"));
         fleet.create(&cluster.api);
         Observer::start(&cluster.api, options.pods).wait_for_rollouts(workloads);
-        measure(&cluster.api, &fleet, || Replica::start(lull, &cluster.kubeconfig, &flags));
+        measure(&cluster.api, &fleet, options.aged, || Replica::start(lull, &cluster.kubeconfig, &flags));
     } else {
         let server = Synthetic::start("lull");
         fleet.seed(&server);
-        measure(&server.api, &fleet, || Replica::start(lull, &server.kubeconfig, &flags));
+        measure(&server.api, &fleet, options.aged, || Replica::start(lull, &server.kubeconfig, &flags));
     }
 }
 
@@ -61,14 +65,32 @@ fn row(measure: &str, result: impl std::fmt::Display) {
     println!("| {measure} | {result} |");
 }
 
+/// Changes each app's Secret, a batch at a time, until the ledger has every restart. Returns lull's memory.
+fn age(api: &Api, fleet: &Fleet, mut lull: Replica) -> String {
+    let markers = Markers::watch(api);
+    lull.await_ready();
+    for (number, apps) in fleet.apps.chunks(AGED_AT_ONCE).enumerate() {
+        apps.iter().for_each(|app| api.set(&credentials(app), KEY, &filler(1024)));
+        let done = number * AGED_AT_ONCE + apps.len();
+        eventually_within(PATIENCE, "these have restarted", || markers.restarts() >= done);
+    }
+    lull.await_fresh();
+    std::thread::sleep(AFTERMATH);
+    lull.memory()
+}
+
 /// Fails unless the ledger is whole, and each edit costs one restart.
-fn measure(api: &Api, fleet: &Fleet, start: impl Fn() -> Replica) {
+fn measure(api: &Api, fleet: &Fleet, aged: bool, start: impl Fn() -> Replica) {
     println!("| Measure | Result |\n|---|--:|");
     let size = |kind: Kind| {
         let path = format!("{}?limit=1", kind.path(&fleet.apps[0].0));
         api.request(Verb::Get, &path, &Value::Null)["items"][0].to_string().len()
     };
     row("Bytes of a Secret; of a Deployment", format!("{}; {}", size(SECRET), size(DEPLOYMENT)));
+    if aged {
+        progress("restarting every workload once");
+        row("Every workload restarted once: memory; peak", age(api, fleet, start()));
+    }
     let markers = Markers::watch(api);
     let spread: Vec<_> = fleet.apps.iter().step_by(fleet.apps.len() / (3 * EDITS)).take(3 * EDITS).collect();
     let round = |number: usize| Vec::from_iter(spread.iter().copied().skip(number).step_by(3));
@@ -106,9 +128,7 @@ fn measure(api: &Api, fleet: &Fleet, start: impl Fn() -> Replica) {
     await_restarts(&spread);
     let (took, cpu) = (killed.elapsed().as_secs_f64(), standby.cpu() - cpu);
     row("From the kill to the last restart", format!("{took:.1} s; {cpu:.1} s of CPU"));
-    eventually_within(PATIENCE, "all is fresh", || {
-        standby.metric("lull_stale_workloads") + standby.metric("lull_rollouts_in_progress") == 0.0
-    });
+    standby.await_fresh();
     let (rested, cpu) = (Instant::now(), standby.cpu());
     std::thread::sleep(AFTERMATH);
     row(
@@ -116,6 +136,7 @@ fn measure(api: &Api, fleet: &Fleet, start: impl Fn() -> Replica) {
         format!("{:.0}%", 100.0 * (standby.cpu() - cpu) / rested.elapsed().as_secs_f64()),
     );
     row("New leader: memory; peak", standby.memory());
+    row("Ledger", crate::ledger::describe(api));
     row("Edits; restarts", format!("{}; {}", spread.len(), markers.restarts()));
     assert_eq!(markers.restarts(), spread.len(), "there were spare restarts");
     assert_eq!(crate::ledger::count(api, "source"), stored, "the ledger has lost entries");

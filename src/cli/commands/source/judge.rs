@@ -194,6 +194,7 @@ fn overlaps(reader: &Reader, Stored { record, settings, .. }: &Stored<'_>) -> Ve
         history: &record.history,
         annotations: &SourceAnnotations::default(),
         uses: reader.uses.clone(),
+        ignored: Default::default(),
     };
     let mut found = intervals::of(&subscription, ChangeSeq::default(), &settings);
     found.retain(|interval| Evidence::default().clears(&reader.pod, interval).is_none());
