@@ -32,6 +32,24 @@ static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(|| Cluster::start(ClusterO
 
 const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,disruption,garbagecollector,namespace,clusterrole-aggregation";
 
+/// Kinds that neither lull nor the tests watch. A cache of each would take in a report from etcd every second.
+const UNCACHED: [(&str, &str); 11] = [
+    ("", "endpoints limitranges persistentvolumes persistentvolumeclaims resourcequotas services"),
+    (".admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+    (".autoscaling", "horizontalpodautoscalers"),
+    (".certificates.k8s.io", "certificatesigningrequests"),
+    (".discovery.k8s.io", "endpointslices"),
+    (".flowcontrol.apiserver.k8s.io", "flowschemas prioritylevelconfigurations"),
+    (".networking.k8s.io", "ingressclasses ingresses ipaddresses networkpolicies servicecidrs"),
+    (".node.k8s.io", "runtimeclasses"),
+    (".resource.k8s.io", "deviceclasses resourceclaims resourceclaimtemplates resourceslices"),
+    (".scheduling.k8s.io", "priorityclasses"),
+    (
+        ".storage.k8s.io",
+        "csidrivers csinodes csistoragecapacities storageclasses volumeattachments volumeattributesclasses",
+    ),
+];
+
 /// What a private cluster does differently. A repeated flag's last value wins.
 #[derive(Clone, Debug, Default)]
 pub struct ClusterOptions {
@@ -209,7 +227,8 @@ impl Setup {
 
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let inherited = ["PATH", "GOMAXPROCS"].map(|name| Some((name, std::env::var_os(name)?)));
+        command.env_clear().envs(inherited.into_iter().flatten());
         // Go's collector is a large part of what these programs spend. Memory is cheaper.
         command.env("HOME", &self.dir).env("GOGC", "300");
         command
@@ -251,6 +270,9 @@ impl Setup {
             "--profiling=false",
             "--disable-admission-plugins=LimitRanger,ResourceQuota,DefaultTolerationSeconds,TaintNodesByCondition",
         ]);
+        for (group, kinds) in UNCACHED {
+            command.args(kinds.split(' ').map(|kind| format!("--watch-cache-sizes={kind}{group}#0")));
+        }
         if !self.options.real_kubelet {
             command.arg("--disable-admission-plugins=ServiceAccount");
         }

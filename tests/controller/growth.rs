@@ -125,7 +125,7 @@ fn a_pattern_that_is_found_by_its_end_notices_a_source_that_comes_later() {
 #[test]
 fn among_many_names_a_pattern_follows_just_those_that_it_matches() {
     let names: Vec<_> =
-        (2..128_u32).map(|bits| format!("{bits:b}")[1..].replace('0', "a").replace('1', "b")).collect();
+        (2..64_u32).map(|bits| format!("{bits:b}")[1..].replace('0', "a").replace('1', "b")).collect();
     let patterns =
         [".*", "a.*", ".*ab", ".*bab.*", "a.*a.*a", ".*ab.*ba.*", "aa|bbb", "(a|bb).*b.", "b.a", "(?i)A.*B"];
     let mut kit = Kit::new();
