@@ -164,7 +164,10 @@ impl Scheduler {
 
     pub fn fire_timers(&mut self, now: Time) {
         while self.next_timer().is_some_and(|at| at <= now) {
-            self.due.extend(self.timers.pop_first().map(|(_, id)| id));
+            // Only a plan sets a timer anew. If the old one had the workload marked again and again, a lane that takes
+            // several runs to mark would never get to its plans.
+            let fired = self.timers.pop_first().map(|(_, id)| id);
+            self.due.extend(fired.filter(|id| !self.agenda.awaits_plan(id)));
         }
     }
 

@@ -239,3 +239,12 @@ fn a_namespace_that_enters_the_selection_costs_the_others_nothing_and_loses_no_s
     };
     assert_eq!(work(10), work(40));
 }
+
+#[test]
+fn more_readers_than_one_run_can_mark_all_restart_while_the_clock_moves() {
+    let (mut kit, db) = fleet(Settings::default(), 2000, |_, app| app);
+    kit.between_runs = std::time::Duration::from_millis(20);
+    kit.set(db, "password", "two");
+    kit.pass(10);
+    assert_eq!(kit.take_writes().len(), 2000);
+}

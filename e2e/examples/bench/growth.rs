@@ -47,6 +47,8 @@ fn measure(lull: &Path, job: &str, size: usize, [source, workload]: [&Manifest; 
     ] {
         server.seed(&manifest.in_namespace(NAMESPACE_MARK).0, places);
     }
+    let namespaces = ["large", "other"].map(|name| ("".into(), name.into()));
+    server.seed(&manifest(NAMESPACE, APP_MARK).0, &namespaces);
     let markers = Markers::watch(&server.api);
     let mut replica = Replica::start(lull, &server.kubeconfig, &[]);
     replica.await_ready();

@@ -94,6 +94,8 @@ pub struct Kit {
     pub namespace_reads: usize,
     /// The most work that the controller has done in one run.
     pub longest_run: u64,
+    /// How far the clock moves while the controller has more to do at once.
+    pub between_runs: Duration,
     /// What lull has counted for its metrics, such as `restart template` and `ended stuck`.
     pub tallies: Vec<String>,
     /// The causes that lull has put on revisions. These writes need not be expected.
@@ -273,8 +275,9 @@ impl Kit {
 
     /// Runs the controller after each input, until it asks for nothing more.
     fn run(&mut self) {
-        let now = self.now();
+        let began = self.now();
         for _ in 0..1_000_000 {
+            let now = self.now();
             let Some(Process { controller, .. }) = &mut self.process else { return };
             self.inputs.pop_front().into_iter().for_each(|input| controller.handle(input, now));
             let (before, outputs) = (controller.work(), controller.run(now));
@@ -286,8 +289,10 @@ impl Kit {
             if self.inputs.is_empty() && !is_due {
                 return;
             }
+            self.cluster.now = now + if is_due { self.between_runs } else { Duration::ZERO };
+            assert!(self.now().since(began) < seconds(10), "the controller never comes to rest");
         }
-        panic!("the controller never comes to rest at {now}");
+        panic!("the controller never comes to rest at {began}");
     }
 
     fn save(&mut self) {
