@@ -119,9 +119,11 @@ impl Controller {
                 self.sources.note_gap(watch, kind, gap.at);
             }
         }
+        let rolling = self.scheduler.workloads.within(None).filter(|state| state.has_old_pods());
+        let rolling = rolling.map(|state| state.id().namespace.clone()).collect();
         let Scheduler { deploys, jobs, dirty, .. } = &mut self.scheduler;
         deploys.sweep(now);
-        self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, now);
+        self.sources.sweep(|class| self.mounts.of(class).next().is_some(), in_sight, &rolling, now);
         let gone = self.unclaimed.extract_if(.., |id, _| in_sight(&id.namespace) && !jobs.contains(id));
         dirty.extend(gone.map(|(id, _)| id));
     }

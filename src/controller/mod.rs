@@ -197,11 +197,12 @@ impl Controller {
         self.scheduler.apply(id, Transition::Assessed(&assessment, problems), now);
         let read_set = assessment.fresh_as_of(ChangeSeq(u64::MAX)).read_set_digest;
         let verified_through = assessment.verified_through;
-        let Some(WorkloadState { workload, interest, stamp, follows, .. }) = self.scheduler.workloads.get(id)
+        let Some(state @ WorkloadState { workload, interest, follows, .. }) =
+            self.scheduler.workloads.get(id)
         else {
             return false;
         };
-        let has_old_pods = workload.status.observed < stamp.generation || workload.has_old_pods();
+        let has_old_pods = state.has_old_pods();
         // A rollback can make old pods current again, so the sources that only they read stay in the ledger.
         let is_left = |source: &&SourceId| {
             let is_named = interest.of(source.kind).is_some_and(|it| it.named.matches(&source.name));

@@ -140,12 +140,12 @@ fn restart(case: &Case<'_>, VerifiedFresh { seq, read_set_digest }: VerifiedFres
     })
 }
 
-fn read_pods(
-    &Case { state, verdict, assessment: &Assessment { restart: choice, .. }, .. }: &Case<'_>,
-) -> Read {
+fn read_pods(&Case { state, verdict, assessment, .. }: &Case<'_>) -> Read {
+    let choice = assessment.restart;
     // A write to a pod has no precondition on the template, so lull's copy of that must not be old.
     // An operator's object shows whether it has been asked already.
     let reread = choice.remedy.replacer == Replacer::Lull
+        || assessment.outlook.is_some()
         || state.id().kind.operated.is_some()
         || state.episode.as_ref().is_some_and(|it| it.needs_reread);
     let lender = state.lender.as_ref().filter(|_| choice.remedy.replacer != Replacer::Controller);

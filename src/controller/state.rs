@@ -147,6 +147,11 @@ impl WorkloadState {
         self.lender.as_ref().map_or((&self.workload.id, &self.workload.version), |it| (&it.id, &it.version))
     }
 
+    /// Whether pods of an earlier template may be left.
+    pub fn has_old_pods(&self) -> bool {
+        self.workload.status.observed < self.stamp.generation || self.workload.has_old_pods()
+    }
+
     /// Whether only its pods can show what it reads, and they have yet to.
     pub fn awaits_survey(&self) -> bool {
         self.workload.template.from_pods

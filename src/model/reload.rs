@@ -130,6 +130,11 @@ impl Note {
         Some(self.called? + if self.visited == Visited::Proven { Duration::ZERO } else { REPEATS[0] })
     }
 
+    /// Whether the app's last answer was that it took a call. A later visit that got no answer leaves that standing.
+    pub(crate) fn is_taken(&self) -> bool {
+        self.called.is_some() && self.doubts == 0 && self.visited.refusal().is_none()
+    }
+
     /// Whether the app may have got a call. One that hangs or dies on it gives no answer.
     pub(crate) fn may_be_called(&self) -> bool {
         self.called.is_some() || self.unreached > 0

@@ -7,7 +7,7 @@ use super::entry::{ANY, Entry, FOLLOWED, HAS_PAST, IN_DOUBT, Seen, TOMBSTONE};
 use super::{News, SourceIndex};
 use crate::controller::watch_health::WatchHealth;
 use crate::model::{
-    ChangeSeq, History, Outage, PackedMap, Source, SourceId, SourceKind, SourceRecord, Time, Watermark,
+    ChangeSeq, History, Name, Outage, PackedMap, Source, SourceId, SourceKind, SourceRecord, Time, Watermark,
     limits,
 };
 use crate::policy::recording::{self, Sighting};
@@ -132,10 +132,18 @@ impl SourceIndex {
     }
 
     /// Drops what nothing needs any more. `in_sight` tells the namespaces whose workloads have all been decided.
-    pub fn sweep(&mut self, in_use: impl Fn(&SourceId) -> bool, in_sight: impl Fn(&str) -> bool, now: Time) {
+    /// In those that are `rolling`, an entry of the ledger that nothing follows may be what old pods read.
+    pub fn sweep(
+        &mut self,
+        in_use: impl Fn(&SourceId) -> bool,
+        in_sight: impl Fn(&str) -> bool,
+        rolling: &BTreeSet<Name>,
+        now: Time,
+    ) {
         self.search.clear();
         self.entries.retain_marked(IN_DOUBT, |id, entry| {
-            if entry.inherited && !in_sight(&id.namespace) {
+            let may_be_read = entry.readers == 0 && rolling.contains(&id.namespace);
+            if entry.inherited && (may_be_read || !in_sight(&id.namespace)) {
                 return true;
             }
             let exists = if id.kind == SourceKind::SecretProviderClass {
@@ -260,7 +268,7 @@ mod tests {
         let mut index = SourceIndex::default();
         let stored = ["seen", "hidden"].map(|namespace| (id(namespace), SourceRecord::default()));
         index.inherit(stored.into_iter().collect(), None, ChangeSeq(0), &WatchHealth::default(), Time(1));
-        index.sweep(|_| false, |namespace| namespace == "seen", Time(2));
+        index.sweep(|_| false, |namespace| namespace == "seen", &BTreeSet::new(), Time(2));
         assert_eq!(index.entries.iter().map(|(id, _)| id).collect::<Vec<_>>(), [&id("hidden")]);
     }
 }

@@ -100,7 +100,7 @@ impl Outlook {
         };
         let has_taken = |pod: &Pod| {
             (pod.created >= self.from && pod.created >= since.floor() && pod.ready_since.is_some())
-                || self.note(pod).is_some_and(|note| note.visited.is_taken() && note.at > *since)
+                || self.note(pod).is_some_and(|note| note.is_taken() && note.at > *since)
         };
         stands && !verdict.live().any(has_taken)
     }

@@ -83,3 +83,42 @@ fn a_pod_that_has_refused_is_asked_again_when_a_source_returns_to_the_selector()
         ],
     ));
 }
+
+#[test]
+fn a_crash_during_a_repeated_call_does_not_bring_back_an_earlier_refusal() {
+    keeps(Script::of(
+        59958618,
+        Setup {
+            lull_first: true,
+            reload_on_create: true,
+            late_source: Some(0),
+            in_place: Some(Http { proof: false }),
+            apps: vec![app(2, rolling(1, 0), [Optional, Nothing])],
+            ..default()
+        },
+        &[
+            (3810, Deploy(Deploy { value: Some((0, 1, Some(9))), ..default() }), 856967),
+            (15675, Set { source: 0, key: 1, value: Some(0) }, 741233),
+            (24557, Crash { down_ms: 1 }, 565944),
+        ],
+    ));
+}
+
+#[test]
+fn a_visit_does_not_go_by_a_template_that_a_stalled_watch_has_left_old() {
+    keeps(Script::of(
+        59963549,
+        Setup {
+            lull_first: true,
+            debounce_ms: 5000,
+            in_place: Some(Watch { proof: true }),
+            apps: vec![app(1, rolling(1, 0), [Optional, Optional])],
+            ..default()
+        },
+        &[
+            (19618, Stall { process: 1, kind: Deployments, ms: 9961 }, 501893),
+            (40, Set { source: 0, key: 0, value: Some(2) }, 505334),
+            (1705, Deploy(Deploy { read: Some((1, A)), ..default() }), 517255),
+        ],
+    ));
+}

@@ -392,3 +392,28 @@ fn a_tie_with_a_deletion_that_a_lagging_standby_imagined_is_settled_by_a_list() 
         ],
     ));
 }
+
+#[test]
+fn a_source_that_only_old_pods_read_stays_in_the_ledger_through_two_takeovers() {
+    keeps(Script::of(
+        59911571,
+        Setup {
+            helm: true,
+            lull_first: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, rolling(1, 0), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (163, Deploy(Deploy { read: Some((1, Everything)), ..default() }), 583093),
+            (
+                25106,
+                Deploy(Deploy { rollback: true, relabel: true, wait: true, atomic: true, ..default() }),
+                66479,
+            ),
+            (358, NodeDown { node: 1 }, 143565),
+            (5397, Crash { down_ms: 249 }, 73934),
+            (9939, Crash { down_ms: 19827 }, 234086),
+        ],
+    ));
+}
