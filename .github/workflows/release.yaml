@@ -27,6 +27,8 @@ jobs:
         run: |
           binary=$(deploy/build-static)
           test "$("$binary" --version)" = "lull ${GITHUB_REF_NAME#v}"
+          # The image holds nothing else, and docs/chart.md gives this size.
+          test "$(uname -m)" != x86_64 || test "$(stat --format=%s "$binary")" -lt 15000000
       - uses: actions/upload-artifact@v4
         with:
           name: lull-${{ matrix.runner }}

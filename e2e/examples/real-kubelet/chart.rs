@@ -19,7 +19,11 @@ pub fn run(binary: &Path) -> Result<()> {
     let archive = image::lull(binary)?;
     let size = fs::metadata(&archive)?.len();
     progress(&format!("the image is {:.1} MB, uncompressed", size as f64 / 1e6));
-    ensure!(size < IMAGE_LIMIT, "the image has {size} bytes, and must stay under {IMAGE_LIMIT}");
+    let is_as_released = std::env::var_os("LULL_E2E_UNOPTIMISED").is_none();
+    ensure!(
+        size < IMAGE_LIMIT || !is_as_released,
+        "the image has {size} bytes, and must stay under {IMAGE_LIMIT}"
+    );
 
     let node = Node::start(&[&archive, &image::busybox()?, &tenant::image()?])?;
     progress("the node is ready");

@@ -195,12 +195,18 @@ impl Pace<'_> {
     fn retry_at(&self, pod: &Pod) -> Option<Time> {
         let note = self.outlook.note(pod)?;
         let is_down = self.outlook.has_harmed(pod) && pod.reach.running && note.doubts == 0;
+        // A pod that has refused and gone cannot be asked again, so one that has taken the call gets its repeats.
+        let stands_in = || {
+            note.is_taken()
+                && self.outlook.is_refused(self.verdict)
+                && self.verdict.live().all(|pod| self.outlook.refusal(pod).is_none())
+        };
         let again = match note.visited {
             Visited::Proven | Visited::Refused(_) | Visited::Barred(_) => None,
             _ if self.outlook.given_up(pod).is_some() => Some(note.at + AFTER_GIVING_UP),
             _ => next_visit(note),
         };
-        note.retry_at().or(again.filter(|_| is_down))
+        note.retry_at().or(again.filter(|_| is_down || stands_in()))
     }
 }
 

@@ -122,3 +122,27 @@ fn a_visit_does_not_go_by_a_template_that_a_stalled_watch_has_left_old() {
         ],
     ));
 }
+
+#[test]
+fn a_reload_goes_on_when_the_pod_that_refused_it_without_proof_is_scaled_away() {
+    keeps(Script::of(
+        61089778,
+        Setup {
+            helm: true,
+            lull_first: true,
+            debounce_ms: 1000,
+            late_source: Some(0),
+            in_place: Some(Http { proof: false }),
+            apps: vec![
+                app(2, rolling(1, 0), [Everything, Nothing]),
+                app(2, rolling(1, 0), [Named, Optional]),
+            ],
+            ..default()
+        },
+        &[
+            (2477, Set { source: 0, key: 1, value: Some(9) }, 394199),
+            (13575, Set { source: 0, key: 1, value: None }, 63521),
+            (6999, Scale { app: 0, replicas: 1 }, 439080),
+        ],
+    ));
+}
