@@ -104,11 +104,9 @@ impl Workloads {
     }
 
     /// The opted-in workloads that refer to a source or name it, in order.
-    pub fn readers(&self, source: &SourceId) -> impl Iterator<Item = &WorkloadState> {
+    pub fn readers<'a>(&'a self, source: &'a SourceId) -> impl Iterator<Item = &'a WorkloadState> {
         let names_it = |id: &&WorkloadId| self.get(id).is_some_and(|state| names(state, source));
-        let first = WorkloadId::new(source.namespace.clone(), WorkloadKind::default(), "");
-        let later = self.states.range(first..).map(|(id, _)| id);
-        let everyone = || later.take_while(|id| id.namespace == source.namespace).collect();
+        let everyone = || self.within(Some(&source.namespace)).map(WorkloadState::id).collect();
         let outlined = self.outlined(source).unwrap_or_else(everyone).into_iter().filter(names_it);
         let ids: BTreeSet<_> = outlined.chain(self.linked_to(&Link::Source(source.clone()))).collect();
         ids.into_iter().filter_map(|id| self.get(id))

@@ -86,7 +86,7 @@ fn a_chain_a_star_and_a_ring_of_after() {
 
 #[test]
 fn a_pattern_for_each_workload() {
-    let at_an_end = ["tls-#-.*", ".*-#-key", "(tls|ca)-#-[a-z]+-#-key", "tls.#.of.#-key"];
+    let at_an_end = ["tls-#-.*", ".*-#-key", "tls-.*-#-key", "(tls|ca)-#-[a-z]+-#-key", "tls.#.of.#-key"];
     for pattern in at_an_end.into_iter().chain([".*-#-.*", "tls-.*-of-#-.*key", "[a-z]+-(#|ca)-of-.*-key"]) {
         grows_with_the_job(40, |size| {
             let mut kit = Kit::new();
