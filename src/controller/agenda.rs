@@ -62,10 +62,6 @@ impl Agenda {
         self.lanes.contains_key(namespace)
     }
 
-    pub fn awaits_plan(&self, id: &WorkloadId) -> bool {
-        self.lanes.get(&id.namespace).is_some_and(|lane| lane.marked.contains(id))
-    }
-
     /// Whether every workload's record and claims on sources are up to date with what the watches have shown.
     pub fn is_marked(&self) -> bool {
         self.lanes.values().all(|lane| lane.unmarked.is_empty())

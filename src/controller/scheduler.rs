@@ -164,10 +164,11 @@ impl Scheduler {
 
     pub fn fire_timers(&mut self, now: Time) {
         while self.next_timer().is_some_and(|at| at <= now) {
-            // Only a plan sets a timer anew. If the old one had the workload marked again and again, a lane that takes
-            // several runs to mark would never get to its plans.
-            let fired = self.timers.pop_first().map(|(_, id)| id);
-            self.due.extend(fired.filter(|id| !self.agenda.awaits_plan(id)));
+            let Some((_, id)) = self.timers.pop_first() else { return };
+            // Only a plan sets a timer anew. If marking did, a lane that takes several runs to mark would never get to
+            // its plans.
+            self.workloads.get_mut(&id).into_iter().for_each(|state| state.wake = None);
+            self.due.insert(id);
         }
     }
 
