@@ -244,9 +244,17 @@ fn is_recent(mark: Watermark, written: ManagerTime) -> bool {
     written.latest_commit() >= mark.at.floor()
 }
 
-/// A list cannot show a write that only removed a key. If the ledger lacks a source, and a standby has seen it written
-/// since the mark, then what that standby first listed may hide a passing value. A leader that began now would doubt it too.
+/// A list cannot show a write that only removed a key, or one in the second of the creation. If the ledger lacks a source,
+/// and a standby has seen it written since the mark, then what that standby first listed may hide a passing value. A leader
+/// that began now would doubt it too.
 pub fn doubt_first_listing(history: &mut History, mark: Watermark) {
+    if let [Version { content: Content::Unseen, end }] = &history.past[..]
+        && history.written > end.written
+        && is_recent(mark, history.written)
+    {
+        // That write changed no data, so whatever the list has hidden was over by then.
+        return history.push(Content::Unknown, Change { event: Event::Edit, ..end.clone() });
+    }
     let first = history.past.iter_mut().find(|version| version.content != Content::Unseen);
     if let Some(Version { content: content @ Content::Known(_), end }) = first
         && end.event == Event::Edit

@@ -417,3 +417,25 @@ fn a_source_that_only_old_pods_read_stays_in_the_ledger_through_two_takeovers() 
         ],
     ));
 }
+
+#[test]
+fn a_standby_has_first_listed_a_source_that_was_edited_in_the_second_of_its_creation() {
+    keeps(Script::of(
+        101116709,
+        Setup {
+            helm: true,
+            standby: true,
+            debounce_ms: 5000,
+            late_source: Some(0),
+            apps: vec![app(1, rolling(0, 1), [Named, Everything])],
+            ..default()
+        },
+        &[
+            (5205, Deploy(Deploy { value: Some((0, 1, None)), ..default() }), 537743),
+            (167, Crash { down_ms: 16963 }, 461732),
+            (42, Set { source: 0, key: 0, value: Some(2) }, 522728),
+            (5069, Scale { app: 1, replicas: 2 }, 889366),
+            (1251, Label { source: 0 }, 148651),
+        ],
+    ));
+}
