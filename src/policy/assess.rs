@@ -286,6 +286,7 @@ impl Assessment<'_> {
             reloads,
             from: outlook::after_all(&self.intervals),
             proves: settings.in_place_exec,
+            replicas: workload.spec.replicas,
             began: own.map(|it| it.at),
             selective: settings.scope.source_selector.is_some(),
             failure: own

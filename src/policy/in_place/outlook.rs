@@ -28,6 +28,7 @@ pub(crate) struct Outlook {
     pub proves: bool,
     /// A source that seems deleted may only have lost its label.
     pub selective: bool,
+    pub replicas: u32,
     /// When the reload began that brings in today's files, if one is under way.
     pub began: Option<Time>,
     /// When that reload was found to fail, and on which pod. That may be gone.
@@ -105,11 +106,27 @@ impl Outlook {
         stands && !verdict.live().any(has_taken)
     }
 
+    fn was_refused(&self) -> bool {
+        self.failure.as_ref().is_some_and(|(_, trouble)| trouble.is(Symptom::ReloadRefused))
+    }
+
     /// Whether a restart would put every pod on files that an app has refused.
     pub fn is_refused(&self, verdict: &Verdict) -> bool {
-        let was_refused =
-            self.failure.as_ref().is_some_and(|(_, trouble)| trouble.is(Symptom::ReloadRefused));
-        (was_refused && self.has_failed(verdict)) || verdict.live().any(|pod| self.refusal(pod).is_some())
+        (self.was_refused() && self.has_failed(verdict))
+            || verdict.live().any(|pod| self.refusal(pod).is_some())
+    }
+
+    /// Whether no pod bears out a refusal any more, and none is coming that would. It may have been about older files,
+    /// and an app that refuses loses nothing, so another pod can be asked.
+    pub fn lacks_witness(&self, verdict: &Verdict) -> bool {
+        let is_witness = |pod: &Pod| {
+            self.refusal(pod).is_some()
+                || self.note(pod).is_some_and(|note| note.retry_at().is_some())
+                || (pod.created >= self.from && pod.ready_since.is_none())
+        };
+        self.was_refused()
+            && verdict.live().count() >= self.replicas as usize
+            && !verdict.live().any(is_witness)
     }
 
     /// Whether a pod served before lull came with today's config, and no longer does.

@@ -12,7 +12,7 @@ use crate::policy::staleness::Verdict;
 use crate::protocol::Action;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
-/// A pod that may have been broken by the config is not restarted, so it is tried for as long as it is down.
+/// Nothing is restarted on a config that may be bad, so a pod that lull would have given up is still tried this often.
 const AFTER_GIVING_UP: Duration = Duration::from_secs(60);
 const MOST_AT_ONCE: usize = 16;
 
@@ -147,7 +147,10 @@ impl Pace<'_> {
             return Err(
                 REFUSED.because(format!("pod {} answered HTTP {status}, and keeps its old config", pod.name))
             );
-        } else if outlook.has_failed(verdict) && verdict.stale().next().is_some() {
+        } else if outlook.has_failed(verdict)
+            && !outlook.lacks_witness(verdict)
+            && verdict.stale().next().is_some()
+        {
             return Err(REFUSED.because("a pod has refused the config, or was broken by it"));
         } else if let Some(pod) = verdict.live().find(|pod| outlook.has_harmed(pod)) {
             return Err(RELOAD.because(format!("pod {} has not been ready since its reload", pod.name)));
@@ -188,37 +191,25 @@ impl Pace<'_> {
             Visited::Undelivered => format!("pod {} has yet to get the new files", pod.name),
             _ => format!("pod {} has yet to answer", pod.name),
         };
-        self.until(next_visit(note), &detail)
+        self.until(self.next_visit(pod, note), &detail)
     }
 
     /// When to visit a pod on which the reload has halted. It may have read older files, and has nothing to lose.
     fn retry_at(&self, pod: &Pod) -> Option<Time> {
         let note = self.outlook.note(pod)?;
         let is_down = self.outlook.has_harmed(pod) && pod.reach.running && note.doubts == 0;
-        // A pod that has refused and gone cannot be asked again, so one that has taken the call gets its repeats.
-        let stands_in = || {
-            note.is_taken()
-                && self.outlook.is_refused(self.verdict)
-                && self.verdict.live().all(|pod| self.outlook.refusal(pod).is_none())
-        };
-        let again = match note.visited {
-            Visited::Proven | Visited::Refused(_) | Visited::Barred(_) => None,
-            _ if self.outlook.given_up(pod).is_some() => Some(note.at + AFTER_GIVING_UP),
-            _ => next_visit(note),
-        };
-        note.retry_at().or(again.filter(|_| is_down || stands_in()))
+        let is_open = !matches!(note.visited, Visited::Proven | Visited::Refused(_) | Visited::Barred(_));
+        note.retry_at().or(self.next_visit(pod, note).filter(|_| is_down && is_open))
     }
-}
 
-fn next_visit(note: &Note) -> Option<Time> {
-    let failures = match note.visited {
-        Visited::Unproven => return note.repeat_at(),
-        Visited::Undelivered => note.undelivered,
-        _ => note.unreached,
-    };
-    Some(
-        note.at
-            + LONGEST_BACKOFF
-                .min(Duration::from_secs(2u64.saturating_pow(failures.saturating_sub(1).into()))),
-    )
+    fn next_visit(&self, pod: &Pod, note: &Note) -> Option<Time> {
+        let failures = match note.visited {
+            _ if self.outlook.given_up(pod).is_some() => return Some(note.at + AFTER_GIVING_UP),
+            Visited::Unproven => return note.repeat_at(),
+            Visited::Undelivered => note.undelivered,
+            _ => note.unreached,
+        };
+        let pause = Duration::from_secs(2u64.saturating_pow(failures.saturating_sub(1).into()));
+        Some(note.at + pause.min(LONGEST_BACKOFF))
+    }
 }

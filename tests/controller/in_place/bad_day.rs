@@ -40,6 +40,36 @@ fn a_refusal_holds_after_the_pod_that_refused_has_gone() {
     assert!(kit.stuck(app).is_some());
 }
 
+/// Scales the workload down by its oldest pod, which is the one that a reload visits first.
+fn scale_down(kit: &mut Kit, app: Ref) {
+    kit.patch(app, json!({"spec": {"replicas": 2}}));
+    kit.delete_pod(app);
+}
+
+#[test]
+fn one_other_pod_is_asked_when_the_pod_that_refused_is_scaled_away() {
+    let (mut kit, rules, app) = plain(POST);
+    refuse(&mut kit, rules, app);
+    scale_down(&mut kit, app);
+    kit.pass(HOUR);
+    assert!(matches!(&kit.visits().calls[..], [(_, first), (_, second)] if first != second));
+    assert_eq!(kit.stuck(app).as_deref(), Some("ReloadRefused"));
+    kit.expect_hold(app, "reload-refused");
+}
+
+#[test]
+fn a_reload_ends_well_when_the_pod_that_refused_an_older_file_is_scaled_away() {
+    let (mut kit, rules, app) = plain(POST);
+    kit.visits().obstacle = Some(lull::model::Visited::RefusedUnproven(500));
+    begin(&mut kit, rules, app, "two");
+    kit.pass(5);
+    kit.expect_event(app, "RolloutStuck");
+    kit.visits().obstacle = None;
+    scale_down(&mut kit, app);
+    ends_on(&mut kit, rules, app, "two");
+    kit.expect_event(app, "Recovered");
+}
+
 #[test]
 fn a_second_bad_value_is_tried_on_the_same_pod_and_is_reported_too() {
     let (mut kit, rules, app) = plain(POST);
@@ -127,13 +157,15 @@ fn a_variable_that_changes_later_does_not_restart_the_workload_onto_the_refused_
 
 #[test]
 fn no_further_pod_is_called_after_the_broken_one_has_gone() {
-    let (mut kit, rules, app) = plain("SIGHUP");
-    begin(&mut kit, rules, app, HARMFUL);
-    kit.pass(45);
-    kit.expect_event(app, "RolloutStuck");
-    kit.delete_pod(app);
-    kit.pass(HOUR);
-    assert_eq!(calls(&mut kit), 1);
+    for remove in [Kit::delete_pod, scale_down] {
+        let (mut kit, rules, app) = plain("SIGHUP");
+        begin(&mut kit, rules, app, HARMFUL);
+        kit.pass(45);
+        kit.expect_event(app, "RolloutStuck");
+        remove(&mut kit, app);
+        kit.pass(HOUR);
+        assert_eq!(calls(&mut kit), 1);
+    }
 }
 
 #[test]
