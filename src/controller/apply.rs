@@ -13,8 +13,8 @@ use super::rollout_queue::RolloutQueue;
 use super::state::WorkloadState;
 use super::{errands, follow, notices};
 use crate::model::{
-    ChangeSeq, Held, Outcome, Pending, Pod, Reason, Restart, Settings, Time, VerifiedFresh, Wait, Workload,
-    list,
+    ChangeSeq, Held, Outcome, Pending, Pod, Reason, Restart, Settings, SourceId, Time, VerifiedFresh, Wait,
+    Workload, list,
 };
 use crate::policy::annotation::APPROVED;
 use crate::policy::assess::Assessment;
@@ -40,8 +40,8 @@ pub(super) enum Transition<'a> {
     Written(Result<Done, Failure>),
     /// The answer to a read by which its restart is followed. `None` is a failure.
     CheckedUp(Option<Vec<Pod>>),
-    /// The ledger has no room for this entry of the workload's.
-    Unstored(&'a str),
+    /// The ledger has no room for the entry of this source, or with `None` for the workload's own.
+    Unstored(Option<&'a SourceId>),
 }
 
 /// What a transition can touch beside the workload's own state.
@@ -91,8 +91,9 @@ pub(super) fn apply(state: &mut WorkloadState, transition: Transition<'_>, effec
             change.state.checkups.get_or_insert_default().answer(pods);
             phase
         }
-        (Transition::Unstored(entry), phase) => {
-            change.effects.out.tell(change.state, Reason::LimitExceeded, notices::no_room(entry), None);
+        (Transition::Unstored(source), phase) => {
+            change.state.is_unstored |= source.is_none();
+            change.effects.out.tell(change.state, Reason::LimitExceeded, notices::no_room(source), None);
             phase
         }
         // An answer to a request that this phase did not make.

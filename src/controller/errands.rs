@@ -55,12 +55,16 @@ fn label_revision(state: &mut WorkloadState, out: &mut Outbox, now: Time) {
 
 /// Notes that a request's annotation has served. Until its restart has begun it stays, since a deploy could be under way
 /// behind some other hold.
-fn finish_request(WorkloadState { record, wake, .. }: &mut WorkloadState, saved: Time, now: Time) {
+fn finish_request(
+    WorkloadState { record, is_unstored, wake, .. }: &mut WorkloadState,
+    saved: Time,
+    now: Time,
+) {
     let waits = record.has_unserved_request();
     let Some(request) = record.request.as_mut().filter(|request| !request.cleared && !waits) else { return };
     // Until the ledger has it, the annotation is all that a crash would leave.
-    request.cleared = request.at <= saved;
-    if !request.cleared {
+    request.cleared = if *is_unstored { request.done } else { request.at <= saved };
+    if !request.cleared && !*is_unstored {
         *wake = wake.iter().copied().chain([now + SAVE_POLL]).min();
     }
 }

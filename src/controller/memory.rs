@@ -51,10 +51,11 @@ impl Controller {
         for source in sources {
             let followers: Vec<_> =
                 self.scheduler.workloads.followers(&source).map(|it| it.id().clone()).collect();
-            let entry = format!("the digests of {} {}", source.kind, source.name);
-            followers.iter().for_each(|id| self.scheduler.apply(id, Transition::Unstored(&entry), now));
+            followers
+                .iter()
+                .for_each(|id| self.scheduler.apply(id, Transition::Unstored(Some(&source)), now));
         }
-        workloads.iter().for_each(|id| self.scheduler.apply(id, Transition::Unstored("its state"), now));
+        workloads.iter().for_each(|id| self.scheduler.apply(id, Transition::Unstored(None), now));
     }
 
     /// Takes over from the ledger: at start, and again whenever this replica becomes the leader.
@@ -160,7 +161,9 @@ fn needed(workloads: &Workloads, id: &SourceId, record: &SourceRecord, claims: u
     for WorkloadState { workload, interest, settled_through, reads_other_keys, .. } in followers {
         let subscription = Subscription::new(id, record, interest, workload.template.reference(id));
         let own = match &subscription {
-            Some(it) if it.is_untouched() && !reads_other_keys => record.history.seq(),
+            // After an undo, the old pods are judged on other keys than those of the finding.
+            _ if *reads_other_keys => ChangeSeq::default(),
+            Some(it) if it.is_untouched() => record.history.seq(),
             // A finding that was made while the source was deleted says nothing about it.
             _ => Some(*settled_through).filter(|seq| record.history.held_since(*seq) > 0).unwrap_or_default(),
         };

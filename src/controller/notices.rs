@@ -6,8 +6,8 @@ use super::case::{Context, Warning, fingerprint};
 use super::outbox::Outbox;
 use super::state::WorkloadState;
 use crate::model::{
-    Cause, Held, Hold, Notice, Outcome, Reason, Reference, Reported, Restart, Settings, Step, Time, Trouble,
-    purpose, span,
+    Cause, Held, Hold, Notice, Outcome, Reason, Reference, Reported, Restart, Settings, SourceId, Step, Time,
+    Trouble, purpose, span,
 };
 use crate::policy::assess::Assessment;
 use crate::policy::in_place::files::Files;
@@ -207,7 +207,8 @@ pub(super) fn namespace_unreadable(why: &str, consequence: &str) -> Warning {
     Warning::new(Reason::NamespaceUnreadable, (), text)
 }
 
-pub(super) fn no_room(entry: &str) -> String {
+pub(super) fn no_room(source: Option<&SourceId>) -> String {
+    let entry = source.map_or("its state".into(), |it| format!("the digests of {} {}", it.kind, it.name));
     format!(
         "The ledger has no room for {entry}. lull follows it from memory, and after a restart of lull this workload may \
          be restarted without need; split the source, or lull's scope"

@@ -63,6 +63,8 @@ pub(super) struct WorkloadState {
     pub survey: Option<Box<Survey>>,
     /// Since when it has had no pod available.
     pub down_since: Option<Time>,
+    /// The ledger has had no room for its record.
+    pub is_unstored: bool,
     pub wake: Option<Time>,
     /// Fingerprints of the problems with its annotations that have had their Event.
     pub told_problems: Vec<u64>,
@@ -86,6 +88,7 @@ impl WorkloadState {
             errand_retry: None,
             survey: None,
             down_since: None,
+            is_unstored: false,
             wake: None,
             told_problems: Vec::new(),
             workload,

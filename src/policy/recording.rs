@@ -56,7 +56,9 @@ impl Recording {
             // Another watch can have taken the mark past this resourceVersion, so only the time counts.
             Sighting::Listed(Some(mark)) if is_recent(mark, written) => {
                 if is_recent(mark, ManagerTime(created)) {
-                    let creation = self.change(source, ManagerTime(created), false);
+                    let mut creation = self.change(source, ManagerTime(created), false);
+                    // Only the last write is known to have come after the mark.
+                    creation.bounds.after = None;
                     history.push(Content::Unseen, Change { event: Event::Creation, ..creation });
                 }
                 if written > ManagerTime(created) {

@@ -35,7 +35,7 @@ impl Shelf {
     pub fn open(&self) -> ShardSet {
         ShardSet::open(&self.shards, Contents::read(&self.shards).ok(), &key(), &Settings::default())
             .0
-            .within(limits::FIRST_SHARDS)
+            .within(limits::FIRST_SHARDS, limits::SHARD_BYTES)
     }
 
     /// Makes one write, and says whether there was one to make. The clock stands still, as a bad one might.

@@ -120,7 +120,7 @@ fn a_full_ledger_refuses_only_the_entries_that_do_not_fit() {
 #[test]
 fn shards_beyond_the_first_are_opened_only_when_those_are_full() {
     let mut shelf = Shelf::default();
-    let mut book = shelf.open().within(limits::SHARDS);
+    let mut book = shelf.open().within(limits::SHARDS, limits::SHARD_BYTES);
     for (jobs, shards) in [(0..33, 32), (33..34, 33)] {
         let size = |number| (number, if number == 33 { 800 } else { 193 });
         assert_eq!(book.apply(sized(jobs.map(size))), Refused::default());

@@ -7,7 +7,7 @@ use lull::model::{
 };
 use lull::protocol::{Action, Done, Failure, Inspection, Object, WatchEvent};
 
-use crate::cluster::{Cluster, Event, Phase, Pod};
+use crate::cluster::{Cluster, Event, Moment, Phase, Pod};
 use crate::script::{Kind, Read, Reload, SOURCES};
 use crate::sources::Manager;
 
@@ -17,12 +17,17 @@ const CLOSED_WINDOW: &str = "Mon 01:00-02:00 UTC";
 pub const KEYS: [&str; 2] = ["a", "b"];
 pub const SOURCE_KINDS: [SourceKind; SOURCES] = [SourceKind::Secret, SourceKind::ConfigMap];
 const SOURCE_NAME: &str = "settings";
+const SOURCE_PATTERN: &str = "settings.*";
 const RELOAD_ANNOTATIONS: [&str; SOURCES] =
     ["secret.reloader.stakater.com/reload", "configmap.reloader.stakater.com/reload"];
 
 /// Apps and pods are named by their numbers.
 pub fn number(name: &str) -> usize {
     name.parse().expect("lull names only objects that it was shown")
+}
+
+pub fn source_id(source: usize) -> SourceId {
+    SourceId::new(NAMESPACE, SOURCE_KINDS[source], SOURCE_NAME)
 }
 
 fn app_id(app: usize) -> WorkloadId {
@@ -73,6 +78,7 @@ impl Event {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Source { source, .. } => Kind::ALL[*source],
+            Self::Passing { .. } => Kind::Secrets,
             Self::Deployment(_) => Kind::Deployments,
             Self::Released { .. } => Kind::DetachedPods,
         }
@@ -88,7 +94,8 @@ impl Cluster {
         let marker = template.marker.as_ref().and_then(|marker| u64::from_str_radix(&marker[..12], 16).ok());
         let deployed = deployment.deployed;
         let named = (0..SOURCES).filter(|source| template.reads[*source] == Read::Named);
-        let named = named.map(|source| (RELOAD_ANNOTATIONS[source], SOURCE_NAME));
+        let name = if self.patterns { SOURCE_PATTERN } else { SOURCE_NAME };
+        let named = named.map(|source| (RELOAD_ANNOTATIONS[source], name));
         let window = self.window_is_closed.then_some(("lull.dev/window", CLOSED_WINDOW));
         let token = deployment.request.map(|token| token.timestamp().to_string());
         let request = token.as_deref().map(|token| ("lull.dev/restart", token));
@@ -108,6 +115,7 @@ impl Cluster {
             annotations: named
                 .chain([("reloader.stakater.com/auto", "true")])
                 .chain(window)
+                .chain(self.notifies.then_some(("lull.dev/mode", "notify")))
                 .chain(request)
                 .chain(in_place.map(|how| ("lull.dev/in-place", how)))
                 .collect::<Annotations>(),
@@ -165,6 +173,7 @@ impl Cluster {
             name,
             version: Some(version),
         };
+        let passing = |created: Moment| Name::from(format!("{SOURCE_NAME}-{}", created.version));
         WatchEvent::Applied(match event {
             Event::Source { source, edition } => {
                 let edition = &self.sources[source][edition];
@@ -178,7 +187,7 @@ impl Cluster {
                     .map(|(manager, _)| if manager == Manager::Helm { "helm" } else { "kubectl" })
                     .collect();
                 Object::Source(Box::new(Source {
-                    id: SourceId::new(NAMESPACE, SOURCE_KINDS[source], SOURCE_NAME),
+                    id: source_id(source),
                     uid: Digest(edition.uid),
                     version: Some(edition.at.version),
                     created: edition.created,
@@ -190,6 +199,19 @@ impl Cluster {
                     provenance: provenance(edition.times[Manager::Helm as usize]),
                 }))
             }
+            Event::Passing { created, gone: Some(version) } => return deleted(passing(created), version),
+            Event::Passing { created, gone: None } => Object::Source(Box::new(Source {
+                id: SourceId::new(NAMESPACE, SourceKind::Secret, passing(created)),
+                uid: Digest(created.version),
+                version: Some(created.version),
+                created: created.time.floor(),
+                written: ManagerTime(created.time.floor()),
+                writer: Some("kubectl".into()),
+                immutable: false,
+                data: [(KEYS[0].into(), Digest(1))].into_iter().collect(),
+                annotations: SourceAnnotations::default(),
+                provenance: provenance(None),
+            })),
             Event::Deployment(workload) => Object::Workload(workload),
             Event::Released { pod, gone: true } => {
                 return deleted(pod.to_string().into(), self.pods[pod].version);

@@ -110,9 +110,20 @@ impl Pod {
 /// What a watch would deliver.
 #[derive(Clone)]
 pub enum Event {
-    Source { source: usize, edition: usize },
+    Source {
+        source: usize,
+        edition: usize,
+    },
+    /// A Secret that no pod reads, named after its creation. With the version of its deletion.
+    Passing {
+        created: Moment,
+        gone: Option<u64>,
+    },
     Deployment(Box<Workload>),
-    Released { pod: usize, gone: bool },
+    Released {
+        pod: usize,
+        gone: bool,
+    },
 }
 
 pub struct Cluster {
@@ -123,6 +134,8 @@ pub struct Cluster {
     pub reload_on_create: bool,
     pub crash_loops: bool,
     pub in_place: Option<Reload>,
+    pub patterns: bool,
+    pub notifies: bool,
     /// Some pod has been on a dead node, or unable to start.
     pub had_absent_pod: bool,
     pub window_is_closed: bool,
@@ -150,6 +163,8 @@ impl Cluster {
             reload_on_create: setup.reload_on_create,
             crash_loops: setup.crash_loops,
             in_place: setup.in_place,
+            patterns: setup.patterns,
+            notifies: setup.notifies,
             had_absent_pod: false,
             window_is_closed: false,
             writes: Vec::new(),

@@ -31,8 +31,8 @@ impl World<'_> {
         self.healed = Some(self.cluster.agenda.now);
     }
 
-    /// A closed window opens only once every app is up. Where lull has stopped for an undo and said so, someone runs
-    /// `lull restart`.
+    /// A closed window opens only once every app is up. Where lull only notifies, or has stopped for an undo and said
+    /// so, someone runs `lull restart`.
     pub fn attend(&mut self) {
         let (now, Some(healed)) = (self.cluster.agenda.now, self.healed) else { return };
         if self.cluster.away_until().is_some() {
@@ -55,9 +55,9 @@ impl World<'_> {
         for (id, _, hold) in stale.into_iter().flatten() {
             let app = number(&id.name);
             let is_new = self.referee.requested[app].is_none_or(|at| at + REACTION < now);
-            if is_new && matches!(hold.as_deref(), Some("manual" | "undone")) {
+            if is_new && matches!(hold.as_deref(), Some("manual" | "undone" | "notify")) {
                 self.cluster.agenda.note(format_args!("someone runs lull restart on app {app}"));
-                self.referee.tally.left_to_people += 1;
+                self.referee.tally.left_to_people += u64::from(!self.cluster.notifies);
                 self.request(app);
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! seeds --> script --> world --+--> cluster (sources, rollout, kubelet, volumes), deployer, healing
-//!                              +--> process (watches, outage, visits): the real Controller, through api and sabotage
+//!                              +--> process (watches, keeper, outage, visits): the real Controller, through api and sabotage
 //!                              +--> promises (evidence, allowances, recovery, reloads): the referee
 //! ```
 
@@ -17,6 +17,7 @@ mod cluster;
 mod deployer;
 mod evidence;
 mod healing;
+mod keeper;
 mod kubelet;
 mod outage;
 mod pinned;

@@ -22,7 +22,7 @@ impl fmt::Display for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let setup = set_fields!(&self.setup, Setup {
             helm, standby, evict, lull_first, immutable, debounce_ms, reload_on_create, skews_ms, late_source,
-            source_selector, namespace_selector, soak_ms, crash_loops, in_place
+            source_selector, namespace_selector, soak_ms, crash_loops, in_place, patterns, notifies, ledger_bytes
         } but apps);
         let app = |App { replicas, style, reads }: &App| match style {
             UpdateStyle::Rolling { surge, unavailable } => {

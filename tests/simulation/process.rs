@@ -1,4 +1,4 @@
-//! One lull process: the real controller, inside a model of the loop and the ledger keeper around it.
+//! One lull process: the real controller, inside a model of the loop around it.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -63,19 +63,23 @@ pub struct Process {
     pub grounds: Grounds,
 }
 
+pub fn key() -> Key {
+    Key::new(&[1; Key::LENGTH])
+}
+
 pub fn unavailable() -> Failure {
     Failure::Unavailable { detail: "the connection was reset".into(), retry_after: None }
 }
 
 impl World<'_> {
-    fn later(&mut self, process: usize, chore: Chore) {
+    pub fn later(&mut self, process: usize, chore: Chore) {
         self.cluster.agenda.soon(1..150, Task::Lull { process, chore });
     }
 
     /// Starts a process. It leads at once if there is no election.
     pub fn launch(&mut self) {
         let process = self.processes.len();
-        let controller = Some(Controller::new(self.settings.clone(), Key::new(&[1; Key::LENGTH])));
+        let controller = Some(Controller::new(self.settings.clone(), key()));
         self.processes.push(Process {
             controller,
             watches: Default::default(),
@@ -94,11 +98,6 @@ impl World<'_> {
         }
         self.begin_watching(process);
         self.cluster.agenda.after(1_000, Task::Lull { process, chore: Chore::Tick });
-    }
-
-    pub fn read_ledger(&mut self, process: usize) {
-        self.inherit_gaps(process);
-        self.tell(process, Input::Lead(Box::new(self.ledger.clone())));
     }
 
     pub fn tell(&mut self, process: usize, mut input: Input) {
@@ -136,15 +135,7 @@ impl World<'_> {
             Chore::List(kind) => self.list(process, kind),
             Chore::ListNamespaces => self.list_namespaces(process),
             Chore::Reconnect => self.reconnect(process),
-            Chore::Save(save) => {
-                if self.leader == Some(process) {
-                    let (updates, mark, coverage) = *save;
-                    self.ledger.apply(updates);
-                    self.store(process, mark, coverage);
-                    self.tell(process, Input::Saved);
-                }
-                return;
-            }
+            Chore::Save(save) => return self.save(process, *save),
             Chore::Inspect { ticket, workload, reread, as_of } => {
                 let app = number(&workload.id.name);
                 let result = self.read(|world| world.cluster.inspect(&workload, reread, &as_of));
@@ -177,39 +168,6 @@ impl World<'_> {
         self.run_controller(process);
     }
 
-    fn tick(&mut self, process: usize) {
-        let now = self.cluster.agenda.now;
-        self.cluster.agenda.after(1_000, Task::Lull { process, chore: Chore::Tick });
-        let own = &mut self.processes[process];
-        let leads = self.leader == Some(process) && own.away.is_none();
-        let Some(controller) = own.controller.as_mut().filter(|_| leads) else { return };
-        let (updates, mark) = controller.take_updates(now);
-        self.staged.sources.extend(updates.sources);
-        self.staged.workloads.extend(updates.workloads);
-        let Some(mark) = mark else { return };
-        let coverage = Coverage {
-            taken: now,
-            editions: std::array::from_fn(|source| {
-                own.grounds.editions[source].max(self.stored.editions[source])
-            }),
-            trusted: std::array::from_fn(|source| own.watches[source].trusted(now)),
-            unordered: own.watches.iter().any(|watch| watch.died_silently),
-        };
-        // With nothing to store, the watermark travels on the Lease, which is renewed every two seconds.
-        let renews = self.ledger.watched.is_none_or(|stored| now.since(stored.at) >= Duration::from_secs(2));
-        if self.staged != Updates::default() {
-            let updates = std::mem::take(&mut self.staged);
-            self.later(process, Chore::Save(Box::new((updates, mark, coverage))));
-        } else if renews {
-            self.store(process, mark, coverage);
-        }
-    }
-
-    fn store(&mut self, process: usize, mark: Watermark, coverage: Coverage) {
-        (self.ledger.watched, self.stored) = (Some(mark), coverage);
-        self.referee.record_outages(process, coverage.taken);
-    }
-
     pub fn run_controller(&mut self, process: usize) {
         let now = self.cluster.agenda.now;
         let own = &mut self.processes[process];
@@ -240,6 +198,9 @@ impl World<'_> {
                     let app = number(&notice.workload.name);
                     match notice.reason {
                         Reason::Reloaded | Reason::ReloadedInPlace => self.referee.restarts[app] += 1,
+                        Reason::StaleConfig => {
+                            self.referee.judge_notice(&self.cluster, process, app, self.settings.debounce)
+                        }
                         Reason::RolloutStuck | Reason::Recovered => {
                             self.referee.is_stuck[app] = notice.reason == Reason::RolloutStuck
                         }

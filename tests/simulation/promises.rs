@@ -127,6 +127,10 @@ pub struct Referee {
     pub request_seen: [Option<Time>; 2],
     /// For each pod whose last visit had proof, when lull first came with that config.
     pub proven: BTreeMap<usize, Time>,
+    /// A leader has taken over from a ledger that had no room for all that it should hold.
+    pub lacks_memory: bool,
+    /// For each app, the process that last told of its stale pods, and when.
+    notices: [Option<(usize, Time)>; 2],
     /// From when on nothing that the script has done could delay lull.
     pub calm_from: Time,
 }
@@ -146,8 +150,18 @@ impl Referee {
     }
 
     pub fn fault(&mut self, promise: Promise, detail: String) {
-        if self.breaches.iter().all(|breach| breach.promise != promise) {
+        let is_excused = promise == Promise::NeverTwice && self.lacks_memory;
+        if !is_excused && self.breaches.iter().all(|breach| breach.promise != promise) {
             self.breaches.push(Breach { promise, detail });
+        }
+    }
+
+    /// A burst of changes gets one notice, so the next has to wait for a quiet period of its own.
+    pub fn judge_notice(&mut self, cluster: &Cluster, process: usize, app: usize, quiet: Duration) {
+        let now = cluster.agenda.now;
+        if self.notices[app].replace((process, now)).is_some_and(|(by, at)| by == process && now < at + quiet)
+        {
+            self.fault(Promise::NeverTwice, format!("app {app} gets two notices within one quiet period"));
         }
     }
 

@@ -69,6 +69,7 @@ impl Referee {
             let is_awaited =
                 cluster.is_broken(pod) || (in_hook && !cluster.window_is_closed && cluster.is_stale(pod));
             pod.is_live()
+                && !cluster.notifies
                 && is_awaited
                 && *cluster.template_of(pod) == cluster.apps[pod.app].template
                 && cluster.is_good_for(pod)

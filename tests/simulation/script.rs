@@ -114,6 +114,12 @@ pub struct Setup {
     /// A container that reads the broken value crash-loops, and is not merely unready.
     pub crash_loops: bool,
     pub in_place: Option<Reload>,
+    /// A `reload` annotation names its source by a pattern.
+    pub patterns: bool,
+    /// lull only tells people of stale pods, and they run `lull restart` in the end.
+    pub notifies: bool,
+    /// The ledger has room for only so many bytes of entries.
+    pub ledger_bytes: Option<usize>,
     pub apps: Vec<App>,
 }
 
@@ -169,6 +175,10 @@ pub enum Op {
     },
     Delete {
         source: usize,
+    },
+    /// So many other Secrets come and go, one at a time. The patterns match their names.
+    Churn {
+        count: usize,
     },
     /// Gives or takes the label that the source selector asks for.
     Select {

@@ -19,6 +19,7 @@ struct Faults {
     bad_day: bool,
     source_selector: bool,
     namespace_selector: bool,
+    churn: bool,
 }
 
 impl Script {
@@ -41,6 +42,9 @@ impl Script {
             soak_ms: pick(rng, &[0, 0, 0, 0, 0, 8_000]),
             crash_loops: rng.bool(),
             in_place: None,
+            patterns: optional && rng.bool(),
+            notifies: one_in(rng, 20),
+            ledger_bytes: one_in(rng, 10).then(|| rng.usize(..3_000)),
             apps: (0..pick(rng, &[1, 1, 2])).map(|_| app(rng, optional)).collect(),
         };
         let faults = Faults {
@@ -52,6 +56,8 @@ impl Script {
             bad_day: one_in(rng, 4),
             source_selector: setup.source_selector,
             namespace_selector: setup.namespace_selector,
+            // With that flag, each passing Secret would be a reason to restart.
+            churn: setup.patterns && !setup.reload_on_create,
         };
         let step = |index| {
             let op = match fault(rng, &faults) {
@@ -136,6 +142,7 @@ fn fault(rng: &mut Rng, faults: &Faults) -> Option<Op> {
         }
         18..21 if faults.long_crashes => Op::Crash { down_ms: rng.u64(280_000..400_000) },
         21..25 if faults.namespace_selector => Op::Crash { down_ms: pause(rng) },
+        25..28 if faults.churn => Op::Churn { count: rng.usize(1..=3) },
         _ => return None,
     })
 }

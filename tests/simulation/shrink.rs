@@ -45,6 +45,9 @@ fn simpler(script: &Script) -> Vec<Script> {
     offer(script.setup.soak_ms > 0, &|script| script.setup.soak_ms = 0);
     offer(script.setup.crash_loops, &|script| script.setup.crash_loops = false);
     offer(script.setup.in_place.is_some(), &|script| script.setup.in_place = None);
+    offer(script.setup.patterns, &|script| script.setup.patterns = false);
+    offer(script.setup.notifies, &|script| script.setup.notifies = false);
+    offer(script.setup.ledger_bytes.is_some(), &|script| script.setup.ledger_bytes = None);
     offer(script.setup.standby, &|script| script.setup.standby = false);
     offer(script.setup.reload_on_create, &|script| script.setup.reload_on_create = false);
     offer(script.setup.skews_ms != [0; NODES], &|script| script.setup.skews_ms = [0; NODES]);

@@ -182,6 +182,13 @@ impl Cluster {
         }
     }
 
+    pub fn churn(&mut self, count: usize) {
+        for _ in 0..count {
+            let (created, deleted) = (self.write(), self.write());
+            self.events.extend([None, Some(deleted.version)].map(|gone| Event::Passing { created, gone }));
+        }
+    }
+
     fn add_edition(&mut self, source: usize, new: Edition) {
         let shows = self.source(source).visible().or(new.visible()).is_some();
         self.sources[source].push(new);

@@ -11,6 +11,7 @@ use crate::agenda::{Agenda, Task};
 use crate::api::number;
 use crate::cluster::{Cluster, Phase};
 use crate::deployer::Deployer;
+use crate::keeper::Shelf;
 use crate::process::{Chore, Process};
 use crate::promises::{Breach, Promise, Referee, Tally};
 use crate::sabotage::Sabotage;
@@ -35,6 +36,8 @@ pub struct World<'a> {
     pub ledger: Ledger,
     pub staged: Updates,
     pub stored: Coverage,
+    /// `None` if the ledger has room for everything.
+    pub shelf: Option<Shelf>,
     pub mishap: Option<Mishap>,
     pub namespaces_refused_until: Time,
     pub referee: Referee,
@@ -89,6 +92,7 @@ pub fn play(script: &Script, sabotage: Option<Sabotage>, traced: bool) -> Report
         ledger: Ledger::default(),
         staged: Updates::default(),
         stored: Coverage::default(),
+        shelf: setup.ledger_bytes.map(Shelf::new),
         mishap: None,
         namespaces_refused_until: Time::default(),
         referee: Referee::default(),
@@ -240,6 +244,7 @@ impl World<'_> {
                 cluster.submit(Edit { relabel: true, ..Edit::by_hand(source, cluster.source(source).values) })
             }
             Op::Delete { source } => cluster.submit(Edit::by_hand(source, None)),
+            Op::Churn { count } => cluster.churn(count),
             Op::Select { source, selected } => cluster.select(source, selected),
             Op::SlowAdmission { ms } => cluster.admission_ms = ms,
             Op::Outage { ms, lags_ms } => self.begin_outage(ms, lags_ms),

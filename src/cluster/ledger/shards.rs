@@ -40,6 +40,7 @@ pub struct ShardSet {
     /// The shard of each entry.
     places: PackedMap<String, usize>,
     most_shards: usize,
+    shard_bytes: usize,
     key: Digest,
     settings: Settings,
     /// The watermark of what is stored.
@@ -88,6 +89,7 @@ impl ShardSet {
                 shards,
                 places,
                 most_shards: limits::SHARDS,
+                shard_bytes: limits::SHARD_BYTES,
                 key: key.fingerprint(),
                 settings: settings.clone(),
                 watched: ledger.watched,
@@ -99,10 +101,10 @@ impl ShardSet {
         )
     }
 
-    /// The same, but it opens no more than so many shards.
+    /// The same, but it opens no more than so many shards, of this size.
     #[must_use]
-    pub fn within(self, most_shards: usize) -> Self {
-        Self { most_shards, ..self }
+    pub fn within(self, most_shards: usize, shard_bytes: usize) -> Self {
+        Self { most_shards, shard_bytes, ..self }
     }
 
     pub fn bytes(&self) -> usize {
@@ -227,21 +229,20 @@ impl ShardSet {
     /// The shard for an entry of this size. `old` is the shard that it is in, with the bytes that it takes there.
     fn place(&self, size: usize, old: Option<(usize, usize)>, is_stored: bool) -> Option<usize> {
         let bytes = |index: &usize| self.shards[*index].bytes;
-        let stays = old.filter(|(index, freed)| bytes(index) - freed + size <= limits::SHARD_BYTES);
+        let stays = old.filter(|(index, freed)| bytes(index) - freed + size <= self.shard_bytes);
         // Two shards that each waited for the other could never be written.
         let candidates = || (0..self.shards.len()).filter(|index| !is_stored || !self.waits(*index));
-        let further = |most| Some(self.shards.len()).filter(|count| *count < most);
+        let further = |most| Some(self.shards.len()).filter(|count| *count < self.most_shards.min(most));
+        let comfortable = COMFORTABLE_BYTES.min(self.shard_bytes);
         stays
             .map(|(index, _)| index)
-            .or_else(|| {
-                candidates().find(|index| bytes(index) + size <= COMFORTABLE_BYTES || bytes(index) == 0)
-            })
+            .or_else(|| candidates().find(|index| bytes(index) + size <= comfortable || bytes(index) == 0))
             .or(further(limits::FIRST_SHARDS))
             .or_else(|| {
-                candidates().min_by_key(bytes).filter(|index| bytes(index) + size <= limits::SHARD_BYTES)
+                candidates().min_by_key(bytes).filter(|index| bytes(index) + size <= self.shard_bytes)
             })
-            .or(further(self.most_shards))
-            .filter(|_| size <= limits::SHARD_BYTES)
+            .or(further(limits::SHARDS))
+            .filter(|_| size <= self.shard_bytes)
     }
 
     /// Whether a shard's stored form has the only copy of an entry that has left it.

@@ -219,3 +219,76 @@ fn a_source_leaves_the_selector_behind_a_silent_watch_and_lull_dies() {
         ],
     ));
 }
+
+#[test]
+fn the_ledger_drops_no_version_while_a_rollback_could_undo_the_finding() {
+    keeps(Script::of(
+        106066842,
+        Setup {
+            helm: true,
+            evict: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, rolling(1, 0), [AAndOptionalB, Nothing])],
+            ..default()
+        },
+        &[
+            (6945, Crash { down_ms: 1774 }, 954455),
+            (
+                15011,
+                Deploy(Deploy {
+                    value: Some((0, 0, Some(9))),
+                    read: Some((1, A)),
+                    wait: true,
+                    atomic: true,
+                    ..default()
+                }),
+                86737,
+            ),
+            (126, Set { source: 0, key: 0, value: Some(0) }, 527080),
+            (22, Set { source: 0, key: 0, value: Some(9) }, 275556),
+            (4618, Revert { source: 0 }, 767877),
+            (12578, Arm(CrashOnWrite), 282566),
+            (262, Revert { source: 0 }, 744307),
+        ],
+    ));
+}
+
+#[test]
+fn a_request_that_the_ledger_has_no_room_for_outlives_a_crash() {
+    keeps(Script::of(
+        110005415,
+        Setup {
+            helm: true,
+            evict: true,
+            ledger_bytes: Some(449),
+            apps: vec![app(3, rolling(0, 1), [AAndOptionalB, Nothing])],
+            ..default()
+        },
+        &[
+            (14720, Crash { down_ms: 11425 }, 67537),
+            (2908, Request { app: 0 }, 8164),
+            (12636, Crash { down_ms: 2 }, 581189),
+        ],
+    ));
+}
+
+#[test]
+fn the_watermark_does_not_order_the_creation_of_a_source_that_the_ledger_lacks() {
+    keeps(Script::of(
+        110019914,
+        Setup {
+            helm: true,
+            lull_first: true,
+            debounce_ms: 5000,
+            namespace_selector: true,
+            ledger_bytes: Some(1),
+            apps: vec![app(1, Recreate, [Everything, Everything])],
+            ..default()
+        },
+        &[
+            (283, Crash { down_ms: 3219 }, 144144),
+            (3204, RefuseNamespaces { ms: 19630 }, 303389),
+            (821, Set { source: 0, key: 0, value: Some(1) }, 453813),
+        ],
+    ));
+}
