@@ -299,6 +299,8 @@ impl Applier<'_, '_> {
         Wait { hold, detail, until }: Wait,
         phase: Phase,
     ) -> Phase {
+        // Pods can expire while a deploy's state is read, and no event need follow.
+        let was_checking = matches!(phase, Phase::Checking(..));
         let phase = match phase {
             Phase::Waiting(Some(snapshot)) | Phase::Checking(snapshot, _) => {
                 Phase::Waiting(Some(PodSnapshot { waits_for: hold.waits_for, ..snapshot }))
@@ -318,7 +320,10 @@ impl Applier<'_, '_> {
             tracing::info!(workload = %id, hold = hold.name, %detail, changes = %list(&pending.causes), "waiting");
         }
         let notice = out.tell_hold(state, hold, settings, *now);
-        let expiry = phase.snapshot().map(|it| it.expiry(&state.workload, assessment)).filter(|at| at > now);
+        let expiry = phase
+            .snapshot()
+            .map(|it| it.expiry(&state.workload, assessment))
+            .filter(|at| was_checking || at > now);
         state.wake = [state.wake, until, notice, expiry].into_iter().flatten().min();
         phase
     }

@@ -130,6 +130,11 @@ impl Note {
         Some(self.called? + if self.visited == Visited::Proven { Duration::ZERO } else { REPEATS[0] })
     }
 
+    /// Whether the kubelet has made a round of its own between the first call and this visit.
+    pub(crate) fn has_outlasted_sync(&self) -> bool {
+        self.called.is_some_and(|called| called + REPEATS[2] <= self.at)
+    }
+
     /// Whether the app's last answer was that it took a call. A later visit that got no answer leaves that standing.
     pub(crate) fn is_taken(&self) -> bool {
         self.called.is_some() && self.doubts == 0 && self.visited.refusal().is_none()

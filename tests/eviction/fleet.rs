@@ -180,6 +180,7 @@ impl Fleet {
             immutable: false,
             needs_start: false,
             is_certain: true,
+            is_blind: false,
             mounted_later: Vec::new(),
             mounted_early: Vec::new(),
             change: Change { seq: lull::model::ChangeSeq(1), ..Change::default() },

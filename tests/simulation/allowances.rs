@@ -40,6 +40,8 @@ struct Reading<'a> {
     counted: usize,
     /// Its node's cache served an edition that had been replaced.
     cached: bool,
+    /// The first edition of the source that a watch or a list showed to any process.
+    first_shown: Option<usize>,
 }
 
 impl Referee {
@@ -47,12 +49,17 @@ impl Referee {
     pub fn allowance(&self, cluster: &Cluster, pod: &Pod, start: &Start, source: usize) -> Option<Allowance> {
         let (editions, edition) = (&cluster.sources[source][..], start.editions[source]);
         let (counted, replaced) = (cluster.counted_edition(pod, source, edition), editions[edition + 1].at);
-        let reading = Reading { pod, editions, edition, counted, cached: replaced < start.at };
+        let is_shown = |edition: &usize| {
+            let is_listed = self.gaps.iter().any(|gap| (gap.source, gap.listed) == (source, *edition));
+            is_listed || self.deliveries[source].get(*edition).is_some_and(Option::is_some)
+        };
+        let visible = |edition: &usize| editions[*edition].visible().is_some();
+        let first_shown = (0..editions.len()).filter(visible).find(is_shown);
+        let reading = Reading { pod, editions, edition, counted, cached: replaced < start.at, first_shown };
         let gaps = || self.gaps.iter().filter(|gap| gap.source == source && gap.leading);
         let recorded = |gap: &Gap| !gap.inherited || cluster.was_read(source, gap.from);
         let known = |gap: &Gap| recorded(gap).then_some(gap.known);
 
-        let visible = |edition: &usize| editions[*edition].visible().is_some();
         let at_install = gaps().next().is_some_and(|first| counted < first.listed);
         let labelled_later = |gap: &Gap| {
             let first = (gap.listed..editions.len()).find(visible).filter(|first| counted < *first);
@@ -107,8 +114,7 @@ impl Reading<'_> {
         }
         // The last write that has a time was over before the pod existed, so a removal ended the value.
         let ended_by_removal = !self.cached && self.pod.created.time.floor() > after.written() + WRITE_LIMIT;
-        let never_recorded =
-            known.is_none_or(|known| self.editions[..=known].iter().all(|own| own.visible().is_none()));
+        let never_recorded = known.zip(self.first_shown).is_none_or(|(known, first)| known < first);
         match before {
             // It was replaced, or edited in the second of its creation, and so looks like a plain creation. Of a
             // source that lull knew, only a container that started without it has no more to go by.

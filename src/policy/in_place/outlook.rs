@@ -85,8 +85,14 @@ impl Outlook {
     }
 
     /// The HTTP status with which a pod has refused today's config, at any time.
-    pub fn refusal(&self, pod: &Pod) -> Option<u16> {
+    fn refusal(&self, pod: &Pod) -> Option<u16> {
         self.reloads.note(pod)?.visited.refusal()
+    }
+
+    /// The pods that have refused it, with their statuses. One of an older revision does not count, since lull could not
+    /// ask it again, and the new pods show whether the config is good.
+    pub fn refusals<'a>(&self, verdict: &'a Verdict) -> impl Iterator<Item = (&'a Pod, u16)> {
+        verdict.stale().filter(|pod| pod.current).filter_map(|pod| Some((pod, self.refusal(pod)?)))
     }
 
     /// Whether the reload has been refused, or has broken a pod that is gone, and no app has taken the config since.
@@ -112,19 +118,19 @@ impl Outlook {
 
     /// Whether a restart would put every pod on files that an app has refused.
     pub fn is_refused(&self, verdict: &Verdict) -> bool {
-        (self.was_refused() && self.has_failed(verdict))
-            || verdict.live().any(|pod| self.refusal(pod).is_some())
+        (self.was_refused() && self.has_failed(verdict)) || self.refusals(verdict).next().is_some()
     }
 
-    /// Whether no pod bears out a refusal any more, and none is coming that would. It may have been about older files,
-    /// and an app that refuses loses nothing, so another pod can be asked.
-    pub fn lacks_witness(&self, verdict: &Verdict) -> bool {
+    /// Whether another pod may be asked after a failure that no pod bears out any more, and that no new pod will. A refusal
+    /// may have been about older files, and an app that refuses loses nothing. A pod may have broken for reasons of its own,
+    /// if another has stayed ready on the config.
+    pub fn may_try_again(&self, verdict: &Verdict, now: Time) -> bool {
         let is_witness = |pod: &Pod| {
             self.refusal(pod).is_some()
                 || self.note(pod).is_some_and(|note| note.retry_at().is_some())
                 || (pod.created >= self.from && pod.ready_since.is_none())
         };
-        self.was_refused()
+        (self.was_refused() || self.tested_at(verdict).is_some_and(|at| at <= now))
             && verdict.live().count() >= self.replicas as usize
             && !verdict.live().any(is_witness)
     }

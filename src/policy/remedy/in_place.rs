@@ -15,6 +15,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// Nothing is restarted on a config that may be bad, so a pod that lull would have given up is still tried this often.
 const AFTER_GIVING_UP: Duration = Duration::from_secs(60);
 const MOST_AT_ONCE: usize = 16;
+const HAS_FAILED: &str = "a pod has refused the config, or was broken by it";
 
 /// `assess` chooses it by the pods, so it suits no workload as such.
 pub(crate) const REMEDY: Remedy =
@@ -101,7 +102,9 @@ fn visit(order: &Order<'_>, outlook: &Outlook, pod: &Pod) -> Result<Visit, Wait>
         ..note
     };
     let in_sight = order.subscriptions.iter().filter(|it| !(it.history.deleted && outlook.selective));
-    let proves = outlook.proves && !pod.reach.on_host;
+    // The right files do not show that one is gone whose name lull does not know.
+    let is_blind = order.intervals.iter().any(|it| it.is_blind && it.taken.by_reload);
+    let proves = outlook.proves && !pod.reach.on_host && (!is_blind || note.has_outlasted_sync());
     Ok(Visit {
         pod: pod.name.clone(),
         uid: pod.uid.clone(),
@@ -137,21 +140,20 @@ impl Pace<'_> {
 
     /// What stops every visit.
     fn halt(&self) -> Result<(), Wait> {
-        let Self { outlook, verdict, .. } = self;
+        let Self { outlook, verdict, now } = self;
         // A refusal that no reload on record accounts for is asked for again, so that people are told of it.
-        let is_recorded =
-            |pod: &&Pod| outlook.note(pod).zip(outlook.began).is_some_and(|(it, began)| it.at >= began);
-        if let Some((pod, status)) =
-            verdict.stale().filter(is_recorded).find_map(|it| Some((it, outlook.refusal(it)?)))
-        {
+        let is_recorded = |(pod, _): &(&Pod, u16)| {
+            outlook.note(pod).zip(outlook.began).is_some_and(|(it, began)| it.at >= began)
+        };
+        if let Some((pod, status)) = outlook.refusals(verdict).find(is_recorded) {
             return Err(
                 REFUSED.because(format!("pod {} answered HTTP {status}, and keeps its old config", pod.name))
             );
         } else if outlook.has_failed(verdict)
-            && !outlook.lacks_witness(verdict)
+            && !outlook.may_try_again(verdict, *now)
             && verdict.stale().next().is_some()
         {
-            return Err(REFUSED.because("a pod has refused the config, or was broken by it"));
+            return Err(REFUSED.because(HAS_FAILED));
         } else if let Some(pod) = verdict.live().find(|pod| outlook.has_harmed(pod)) {
             return Err(RELOAD.because(format!("pod {} has not been ready since its reload", pod.name)));
         }
@@ -185,6 +187,8 @@ impl Pace<'_> {
         }
         let Some(note) = note else { return Ok(()) };
         let detail = match note.visited {
+            // It is stale for what only a restart brings, and a refusal holds that.
+            _ if note.is_finished() => return Err(REFUSED.because(HAS_FAILED)),
             Visited::Unproven => {
                 "without proof of the new files, lull repeats itself for three minutes".into()
             }

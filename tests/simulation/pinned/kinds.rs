@@ -219,3 +219,24 @@ fn a_deploy_of_a_bad_value_waits_for_health_and_is_rolled_back() {
     let setup = Setup { helm: true, ..one_app(A) };
     assert_eq!(patches(setup, &[(0, deploy)]), 0);
 }
+
+#[test]
+fn a_change_that_waits_for_a_window_outlives_lull_whatever_room_the_ledger_has() {
+    let steps = [(40_000, CloseWindow), (1_000, set(1)), (60_000, Crash { down_ms: 1_000 })];
+    for bytes in (0..1_500).step_by(100) {
+        assert_eq!(patches(Setup { ledger_bytes: Some(bytes), ..one_app(A) }, &steps), 1, "{bytes} bytes");
+    }
+}
+
+#[test]
+fn an_edit_restarts_after_more_sources_have_come_and_gone_than_a_workload_may_follow() {
+    let steps = [(0, Churn { count: 1_001 }), (5_000, set(1))];
+    assert_eq!(patches(Setup { patterns: true, ..one_app(Named) }, &steps), 1);
+}
+
+#[test]
+fn a_burst_of_edits_after_a_long_hold_gets_one_notice() {
+    let burst = (2..9).chain([1]).map(|value| (if value == 2 { 60_000 } else { 1_000 }, set(value)));
+    let steps = Vec::from_iter([(0, set(1))].into_iter().chain(burst));
+    assert_eq!(patches(Setup { notifies: true, debounce_ms: 5_000, ..one_app(A) }, &steps), 1);
+}

@@ -292,3 +292,25 @@ fn the_watermark_does_not_order_the_creation_of_a_source_that_the_ledger_lacks()
         ],
     ));
 }
+
+#[test]
+fn a_source_that_came_and_went_unseen_is_still_one_that_lull_has_not_recorded() {
+    let tally = keeps(Script::of(
+        110091575,
+        Setup {
+            debounce_ms: 1000,
+            late_source: Some(0),
+            apps: vec![app(1, rolling(1, 0), [Named, Nothing]), app(1, rolling(0, 1), [Named, A])],
+            ..default()
+        },
+        &[
+            (166, Crash { down_ms: 2761 }, 590835),
+            (30, Set { source: 0, key: 1, value: Some(1) }, 631413),
+            (1744, Delete { source: 0 }, 111721),
+            (11106, Deploy(Deploy { value: Some((0, 0, Some(1))), image: true, ..default() }), 565500),
+            (228, Crash { down_ms: 1117 }, 62115),
+            (248, Set { source: 0, key: 1, value: Some(2) }, 760964),
+        ],
+    ));
+    assert_eq!(tally.allowances[crate::allowances::Allowance::NoTimeLeft as usize], 1);
+}

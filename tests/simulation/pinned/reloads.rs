@@ -146,3 +146,65 @@ fn a_reload_goes_on_when_the_pod_that_refused_it_without_proof_is_scaled_away() 
         ],
     ));
 }
+
+#[test]
+fn a_look_at_the_files_is_no_proof_that_a_key_is_gone_which_the_ledger_had_no_room_for() {
+    keeps(Script::of(
+        113002031,
+        Setup {
+            source_selector: true,
+            in_place: Some(Signal { proof: true }),
+            ledger_bytes: Some(473),
+            apps: vec![app(2, rolling(1, 0), [A, Nothing]), app(2, rolling(2, 1), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (268, Crash { down_ms: 40 }, 988880),
+            (15024, Arm(CrashOnWrite), 471324),
+            (49156, Delete { source: 0 }, 289813),
+        ],
+    ));
+}
+
+#[test]
+fn a_reload_goes_on_when_a_pod_whose_node_died_during_it_is_scaled_away() {
+    keeps(Script::of(
+        114044240,
+        Setup {
+            helm: true,
+            in_place: Some(Signal { proof: false }),
+            apps: vec![app(1, Recreate, [Optional, Optional])],
+            ..default()
+        },
+        &[
+            (390, Deploy(Deploy { value: Some((1, 1, Some(1))), ..default() }), 679703),
+            (494, Scale { app: 0, replicas: 4 }, 993444),
+            (102803, NodeDown { node: 0 }, 432220),
+            (1694, Scale { app: 1, replicas: 1 }, 206994),
+        ],
+    ));
+}
+
+#[test]
+fn a_refusal_by_a_pod_of_an_older_revision_does_not_hold_the_restart_that_repairs_the_new_one() {
+    keeps(Script::of(
+        114114474,
+        Setup {
+            lull_first: true,
+            debounce_ms: 1000,
+            in_place: Some(Http { proof: false }),
+            apps: vec![
+                app(2, rolling(1, 0), [Everything, Everything]),
+                app(2, rolling(1, 0), [Everything, AAndOptionalB]),
+            ],
+            ..default()
+        },
+        &[
+            (866, Set { source: 0, key: 0, value: Some(9) }, 429076),
+            (5665, Deploy(Deploy { ..default() }), 835486),
+            (4251, Set { source: 1, key: 0, value: Some(9) }, 578048),
+            (1594, Outage { ms: 5035, lags_ms: [33258, 41528] }, 264783),
+            (5268, Deploy(Deploy { image: true, ..default() }), 117397),
+        ],
+    ));
+}

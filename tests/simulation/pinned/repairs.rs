@@ -119,3 +119,29 @@ fn a_ready_pod_does_not_vouch_for_the_first_version_that_a_list_showed() {
         ],
     ));
 }
+
+#[test]
+fn pods_are_read_again_if_they_came_up_while_the_release_was_read_and_a_window_then_holds() {
+    keeps(Script::of(
+        114116681,
+        Setup {
+            helm: true,
+            evict: true,
+            namespace_selector: true,
+            crash_loops: true,
+            in_place: Some(Watch { proof: true }),
+            apps: vec![app(1, Recreate, [Everything, Everything])],
+            ..default()
+        },
+        &[
+            (543, SlowAdmission { ms: 5866 }, 920651),
+            (218, RefuseNamespaces { ms: 29725 }, 971711),
+            (1762, CloseWindow, 827886),
+            (1078, Set { source: 0, key: 0, value: Some(9) }, 562951),
+            (1329, Crash { down_ms: 130 }, 903863),
+            (396, Set { source: 0, key: 0, value: Some(2) }, 382428),
+            (15188, Set { source: 0, key: 0, value: Some(1) }, 283553),
+            (886, Deploy(Deploy { value: Some((0, 0, Some(9))), post_hook: true, ..default() }), 422999),
+        ],
+    ));
+}
