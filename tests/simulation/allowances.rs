@@ -62,7 +62,8 @@ impl Referee {
 
         let at_install = gaps().next().is_some_and(|first| counted < first.listed);
         let labelled_later = |gap: &Gap| {
-            let first = (gap.listed..editions.len()).find(visible).filter(|first| counted < *first);
+            let first =
+                (gap.listed..editions.len()).filter(visible).find(is_shown).filter(|first| counted < *first);
             known(gap).is_none_or(|known| !(0..=known).any(|edition| visible(&edition)))
                 && first.is_some_and(|first| editions[..first].iter().any(|edition| edition.unselected))
         };

@@ -87,6 +87,7 @@ impl World<'_> {
             let updates = std::mem::take(&mut self.staged);
             self.later(process, Chore::Save(Box::new((updates, mark, coverage))));
         } else if renews {
+            self.shelf.iter_mut().for_each(|shelf| drop(shelf.write(Updates::default(), mark, now)));
             self.store(process, mark, coverage);
         }
     }

@@ -16,6 +16,8 @@ use crate::watches::Gap;
 
 /// The longest that a write may follow the read of the release that allowed it.
 const INSTANT: Duration = Duration::from_secs(1);
+/// The longest that one step keeps an event from lull.
+const LONGEST_STALL: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
@@ -156,11 +158,14 @@ impl Referee {
         }
     }
 
-    /// A burst of changes gets one notice, so the next has to wait for a quiet period of its own.
+    /// A burst of changes gets one notice, so the next waits for a quiet period of its own, or follows a new template.
     pub fn judge_notice(&mut self, cluster: &Cluster, process: usize, app: usize, quiet: Duration) {
         let now = cluster.agenda.now;
-        if self.notices[app].replace((process, now)).is_some_and(|(by, at)| by == process && now < at + quiet)
-        {
+        // A watch can be late with the template.
+        let is_deployed =
+            |at| cluster.apps[app].templates[1..].iter().any(|(own, _)| at < own.time + LONGEST_STALL);
+        let is_too_soon = |(by, at)| by == process && now < at + quiet && !is_deployed(at);
+        if self.notices[app].replace((process, now)).is_some_and(is_too_soon) {
             self.fault(Promise::NeverTwice, format!("app {app} gets two notices within one quiet period"));
         }
     }

@@ -1,6 +1,7 @@
 //! Runs that turn on what the ledger and the watermark keep, and on a source that leaves the selector and returns.
 
 use super::*;
+use crate::allowances::Allowance;
 
 fn reading(reads: [Read; SOURCES]) -> Setup {
     Setup { helm: true, lull_first: true, apps: vec![app(1, rolling(1, 0), reads)], ..default() }
@@ -312,5 +313,30 @@ fn a_source_that_came_and_went_unseen_is_still_one_that_lull_has_not_recorded() 
             (248, Set { source: 0, key: 1, value: Some(2) }, 760964),
         ],
     ));
-    assert_eq!(tally.allowances[crate::allowances::Allowance::NoTimeLeft as usize], 1);
+    assert_eq!(tally.allowances[Allowance::NoTimeLeft as usize], 1);
+}
+
+#[test]
+fn a_source_that_had_its_label_only_during_an_outage_has_not_been_seen() {
+    let tally = keeps(Script::of(
+        116095451,
+        Setup {
+            helm: true,
+            lull_first: true,
+            debounce_ms: 1000,
+            source_selector: true,
+            ledger_bytes: Some(405),
+            apps: vec![app(1, rolling(0, 1), [A, Everything])],
+            ..default()
+        },
+        &[
+            (27306, Crash { down_ms: 1681 }, 411801),
+            (21, Select { source: 0, selected: false }, 889876),
+            (9605, Outage { ms: 5043, lags_ms: [49600, 41297] }, 145024),
+            (414, Select { source: 0, selected: true }, 969537),
+            (4859, Select { source: 0, selected: false }, 95609),
+            (76886, Deploy(Deploy { value: Some((0, 0, Some(9))), image: true, ..default() }), 579375),
+        ],
+    ));
+    assert_eq!(tally.allowances[Allowance::BeforeFirstSight as usize], 1);
 }
