@@ -91,6 +91,9 @@ fn goal<'a>(
     let retries = old_pods::are_left_behind(state, assessment);
     let reloads = assessment.choice.remedy.is_in_place();
     let by_pods = Some(if reloads { Replacer::Nobody } else { Replacer::Lull });
+    // A new reload would put an end to the refusal on record, which is all that holds a restart for another change.
+    let asks_again =
+        reloads && assessment.outlook.as_ref().is_some_and(|it| it.began.is_some() && it.is_refused(verdict));
     let is_target = |pod: &&Pod| match pod.detached {
         Some(_) => false,
         None if reloads => pod.current,
@@ -101,7 +104,7 @@ fn goal<'a>(
     match evict::blocker(workload, verdict) {
         _ if old_pods::are_fresh_again(assessment, verdict) => (Goal::Withdraw, Vec::new()),
         _ if verdict.stale().next().is_none() => (Goal::Confirm, targets),
-        _ if !targets.is_empty() && covering == by_pods => (Goal::Continue, targets),
+        _ if !targets.is_empty() && (covering == by_pods || asks_again) => (Goal::Continue, targets),
         _ if !targets.is_empty() => (Goal::Begin, targets),
         Some(pod) if covering.is_some() => (Goal::UnblockOwn, vec![pod]),
         Some(pod) => (Goal::Unblock, vec![pod]),

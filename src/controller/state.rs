@@ -169,7 +169,8 @@ impl WorkloadState {
 
     /// Starts over from what the ledger knows of this workload.
     pub fn inherit(&mut self, record: WorkloadRecord) {
-        (self.episode, self.checkups, self.survey, self.settled_through) = Default::default();
+        (self.episode, self.checkups, self.survey, self.settled_through, self.is_unstored) =
+            Default::default();
         if record.uid != self.workload.uid {
             self.record = record.successor(&self.workload.uid);
             return;

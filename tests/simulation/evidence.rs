@@ -56,7 +56,8 @@ impl Referee {
                         || evidence.allows_unknown_edition()
                         || evidence.allows_edit_outside_selector()
                         || evidence.allows_unknown_creation()
-                        || evidence.allows_predecessor())
+                        || evidence.allows_predecessor()
+                        || evidence.allows_what_had_no_room())
             })
     }
 }
@@ -264,6 +265,18 @@ impl Evidence<'_> {
                         || self.overlaps(absent, self.next_shown(gap.listed - 1))
                 })
             })
+    }
+
+    /// Whether the pod was there when a leader took over from a ledger that lacked entries, or had only their summaries.
+    fn allows_what_had_no_room(&self) -> bool {
+        let is_older = |gap: &Gap| {
+            // A source outside the selector can be compared only when it is back.
+            let back = (gap.listed..self.editions.len()).find(|edition| self.is_shown(*edition));
+            let mut ends = back.into_iter().flat_map(|back| self.ends(back));
+            !self.created_after(End { latest: gap.until, version: None })
+                || ends.any(|end| !self.created_after(end))
+        };
+        self.gaps().any(|gap| gap.partial && gap.leading && is_older(gap))
     }
 
     /// Whether a required source first appeared where lull could have missed an earlier one of its name, and the pod's

@@ -56,8 +56,7 @@ impl Shelf {
 impl World<'_> {
     pub fn read_ledger(&mut self, process: usize) {
         if let Some(shelf) = self.shelf.as_mut().filter(|_| self.leader == Some(process)) {
-            let last = shelf.book.replace(shelf.open(&self.settings).0.within(1, shelf.bytes));
-            self.referee.lacks_memory |= last.is_some_and(|book| !book.is_complete());
+            shelf.book = Some(shelf.open(&self.settings).0.within(1, shelf.bytes));
         }
         self.inherit_gaps(process);
         self.tell(process, Input::Lead(Box::new(self.ledger.clone())));
@@ -80,6 +79,7 @@ impl World<'_> {
             }),
             trusted: std::array::from_fn(|source| own.watches[source].trusted(now)),
             unordered: own.watches.iter().any(|watch| watch.died_silently),
+            partial: false,
         };
         // With nothing to store, the watermark travels on the Lease, which is renewed every two seconds.
         let renews = self.ledger.watched.is_none_or(|stored| now.since(stored.at) >= Duration::from_secs(2));
@@ -113,14 +113,14 @@ impl World<'_> {
     fn store(&mut self, process: usize, mut mark: Watermark, mut coverage: Coverage) {
         let mut is_whole = true;
         if let Some(Shelf { book: Some(book), handed, .. }) = &self.shelf {
-            mark = book.covered(mark);
+            (mark, coverage.partial) = (book.covered(mark), !book.is_complete());
             for (source, handed) in handed.iter().enumerate() {
                 let stored = self.ledger.sources.get(&source_id(source)).map(|it| it.history.stored_version);
                 if handed.is_some() && stored != *handed {
                     let is_stored = |edition: &Edition| stored == Some(Some(edition.at.version));
                     coverage.editions[source] =
                         self.cluster.sources[source].iter().position(is_stored).unwrap_or(0);
-                    is_whole = false;
+                    (coverage.trusted[source], is_whole) = (self.stored.trusted[source], false);
                 }
             }
         }

@@ -129,8 +129,6 @@ pub struct Referee {
     pub request_seen: [Option<Time>; 2],
     /// For each pod whose last visit had proof, when lull first came with that config.
     pub proven: BTreeMap<usize, Time>,
-    /// A leader has taken over from a ledger that had no room for all that it should hold.
-    pub lacks_memory: bool,
     /// For each app, the process that last told of its stale pods, and when.
     notices: [Option<(usize, Time)>; 2],
     /// From when on nothing that the script has done could delay lull.
@@ -152,8 +150,7 @@ impl Referee {
     }
 
     pub fn fault(&mut self, promise: Promise, detail: String) {
-        let is_excused = promise == Promise::NeverTwice && self.lacks_memory;
-        if !is_excused && self.breaches.iter().all(|breach| breach.promise != promise) {
+        if self.breaches.iter().all(|breach| breach.promise != promise) {
             self.breaches.push(Breach { promise, detail });
         }
     }

@@ -33,6 +33,8 @@ pub struct Gap {
     pub inherited: bool,
     /// A watch had died silently, so the ledger's watermark cannot say which resourceVersions it covers.
     pub unordered: bool,
+    /// The ledger had no room for all that it should hold.
+    pub partial: bool,
     /// The process led when it ended.
     pub leading: bool,
 }
@@ -44,6 +46,7 @@ pub struct Coverage {
     pub editions: [usize; SOURCES],
     pub trusted: [Time; SOURCES],
     pub unordered: bool,
+    pub partial: bool,
 }
 
 #[derive(Default)]
@@ -140,6 +143,7 @@ impl World<'_> {
                 trusted: self.stored.trusted[source],
                 inherited: true,
                 unordered: self.stored.unordered,
+                partial: self.stored.partial,
                 leading: self.leader == Some(process),
             };
             if watch.connected || watch.silent {

@@ -106,8 +106,10 @@ impl Outlook {
             None => trouble.pod.is_some(),
         };
         let has_taken = |pod: &Pod| {
+            // Another pod may take its first calls on the files from before.
+            let is_sure = |note: &Note| note.is_finished() || trouble.pod.as_ref() == Some(&pod.name);
             (pod.created >= self.from && pod.created >= since.floor() && pod.ready_since.is_some())
-                || self.note(pod).is_some_and(|note| note.is_taken() && note.at > *since)
+                || self.note(pod).is_some_and(|note| note.is_taken() && note.at > *since && is_sure(note))
         };
         stands && !verdict.live().any(has_taken)
     }

@@ -133,25 +133,47 @@ fn a_refusal_without_proof_is_put_to_the_same_pod_four_more_times() {
     kit.expect_hold(app, "reload-refused");
 }
 
+/// The workload also reads the Secret `db` through variables, and has refused `rules`.
+fn refused_beside_a_variable() -> (Kit, Ref, Ref, Ref) {
+    let mut kit = Kit::new();
+    kit.settings = all_rights();
+    let [rules, db] = ["rules", "db"].map(|name| kit.create(secret(name, &[("file", "one")])));
+    let app = deployment("app").replicas(3).annotate(IN_PLACE, POST).volume(rules).env_from(db);
+    let app = kit.deploy(declaring_port(app));
+    kit.start();
+    refuse(&mut kit, rules, app);
+    (kit, rules, db, app)
+}
+
 #[test]
 fn a_variable_that_changes_later_does_not_restart_the_workload_onto_the_refused_file() {
-    for deletes in [false, true] {
-        let mut kit = Kit::new();
-        kit.settings = all_rights();
-        let [rules, db] = ["rules", "db"].map(|name| kit.create(secret(name, &[("file", "one")])));
-        let app = deployment("app").replicas(3).annotate(IN_PLACE, POST).volume(rules).env_from(db);
-        let app = kit.deploy(declaring_port(app));
-        kit.start();
-        refuse(&mut kit, rules, app);
-        if deletes {
-            kit.delete_pod(app);
-        }
+    for remove in [|_: &mut Kit, _| {}, Kit::delete_pod, scale_down] {
+        let (mut kit, rules, db, app) = refused_beside_a_variable();
+        remove(&mut kit, app);
         kit.set(db, "file", "two");
         kit.pass(HOUR);
         kit.expect_hold(app, "reload-refused");
         kit.set(rules, "file", "two");
         kit.pass(5);
         kit.expect_restart(app);
+    }
+}
+
+#[test]
+fn a_refusal_holds_a_restart_while_the_next_pod_gives_no_answer_or_one_about_its_old_file() {
+    for answers in [false, true] {
+        let (mut kit, _, db, app) = refused_beside_a_variable();
+        kit.set(db, "file", "two");
+        kit.pass(MINUTE);
+        let visits = kit.visits();
+        (visits.distroless, visits.withheld) = (true, true);
+        visits.obstacle = (!answers).then_some(lull::model::Visited::Unreachable);
+        scale_down(&mut kit, app);
+        kit.pass(MINUTE);
+        assert!(kit.visits().touches > 2);
+        (kit.visits().withheld, kit.visits().obstacle) = (false, None);
+        kit.pass(HOUR);
+        kit.expect_hold(app, "reload-refused");
     }
 }
 
