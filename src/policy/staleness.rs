@@ -139,10 +139,11 @@ impl Evidence<'_> {
         }
     }
 
-    /// Whether a pod must have read the version of an interval.
+    /// Whether a pod must have read the version of an interval, and no visit can have brought it a later one.
     fn runs_on(&self, pod: &Pod, interval: &StaleInterval) -> bool {
         interval.from.is_none_or(|from| pod.created > from.latest)
             && self.started_before(pod, interval.until).is_some()
+            && pod.note.as_ref().is_none_or(|note| note.at < interval.until.earliest)
             && interval.is_certain
     }
 

@@ -208,3 +208,26 @@ fn a_refusal_by_a_pod_of_an_older_revision_does_not_hold_the_restart_that_repair
         ],
     ));
 }
+
+#[test]
+fn a_pod_that_an_unfinished_visit_has_repaired_does_not_vouch_for_the_bad_value() {
+    keeps(Script::of(
+        121187073,
+        Setup {
+            lull_first: true,
+            debounce_ms: 5000,
+            skews_ms: [-600000, -49727],
+            late_source: Some(0),
+            in_place: Some(Http { proof: true }),
+            apps: vec![app(2, Recreate, [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (1294, Arm(AnswerLost), 240241),
+            (1842, Set { source: 0, key: 0, value: Some(9) }, 672958),
+            (658, Deploy(Deploy { image: true, ..default() }), 814916),
+            (7179, CloseWindow, 268830),
+            (387, Break { process: 0, kind: Secrets, silent_ms: 0, down_ms: 342 }, 91144),
+        ],
+    ));
+}
