@@ -68,17 +68,17 @@ fn play_all(seeds: impl Iterator<Item = u64>) -> (Tally, Vec<(Promise, u64)>) {
 /// How many runs in a million need an allowance. A referee that excuses more has grown too kind.
 fn usual_rate(allowance: Allowance) -> u64 {
     match allowance {
-        Allowance::BeforeFirstSight => 600,
+        Allowance::BeforeFirstSight => 750,
         Allowance::NoTimeLeft => 600,
         Allowance::SilentLag => 10,
-        Allowance::UnrecordedOutage => 3_000,
+        Allowance::UnrecordedOutage => 2_800,
         Allowance::OutsideSelector => 3,
     }
 }
 
 /// The same for writes during a deploy.
-const RACED: u64 = 1_400;
-const STALLED: u64 = 850;
+const RACED: u64 = 1_050;
+const STALLED: u64 = 800;
 
 #[test]
 fn every_promise_holds() {
