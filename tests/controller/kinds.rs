@@ -30,6 +30,8 @@ fn a_kind_that_is_not_compiled_in_needs_only_its_row() {
         api: "example.com/v1",
         plural: "queues",
         paused: "/halted",
+        // Rows are shared by the whole process, so the tests that run beside this one would begin to watch the kind.
+        by_default: false,
         pods,
         ..KindRow::USUAL
     };
