@@ -71,6 +71,15 @@ fn a_write_with_a_time_before_the_watermark_may_have_committed_after_it() {
     assert!(is_stale(&after_gap(202, 300).first(&source), pod(201, 201)));
 }
 
+#[test]
+fn the_watermark_does_not_order_the_creation_of_a_source_that_the_ledger_lacks() {
+    // The pod started on what the source was created with, and was last written before the watermark.
+    let started = Pod { version: Some(version(101)), ..pod(101, 101) };
+    let listed = |source| after_gap(110, 130).first(&source);
+    assert!(is_stale_given(&listed(secret(120, &[("a", 2)])), started.clone(), ordered()));
+    assert!(!is_stale_given(&listed(secret(100, &[("a", 1)])), started, ordered()));
+}
+
 /// [`changed`], with an outage. The flag says whether that concerns the change.
 fn with_outage(from: i64, until: i64) -> (History, bool) {
     let mut history = watched(&[(100, &[("a", 1)]), (200, &[("a", 2)])]);

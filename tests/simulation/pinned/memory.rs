@@ -274,7 +274,7 @@ fn a_request_that_the_ledger_has_no_room_for_outlives_a_crash() {
 }
 
 #[test]
-fn the_watermark_does_not_order_the_creation_of_a_source_that_the_ledger_lacks() {
+fn a_source_that_the_ledger_never_had_room_for_is_edited_while_lull_is_down() {
     keeps(Script::of(
         110019914,
         Setup {
