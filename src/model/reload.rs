@@ -240,6 +240,8 @@ pub struct Visit {
     pub note: Note,
     /// The files to check before the call. `None` if lull may not.
     pub proof: Option<Vec<File>>,
+    /// If those are right, the pod has today's files and no others.
+    pub is_conclusive: bool,
     /// `None` for a pod with no node, for which the touch is all.
     pub call: Option<Call>,
 }

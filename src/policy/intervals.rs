@@ -24,7 +24,7 @@ pub struct StaleInterval {
     /// A pod that was created and started in this time has this very content: it is known, no container starts without
     /// the source, no node may have served an older copy, and no edit can hide in a creation that lull did not see.
     pub is_certain: bool,
-    /// lull does not even know which keys it had, since it has no record of the version before it either.
+    /// lull does not know which keys the source had.
     pub is_blind: bool,
     /// The UIDs of pods whose times mislead, by what the CSI driver reports: those that mounted a later version from
     /// their start, and those that mounted this one before it reached any running pod.
@@ -122,10 +122,7 @@ pub fn of(subscription: &Subscription<'_>, verified: ChangeSeq, settings: &Setti
                     && history.past[..index].last().is_none_or(|earlier| {
                         earlier.end.cached.is_none() && earlier.content != Content::Unseen
                     }),
-                is_blind: *content == Content::Unknown
-                    && !history.past[..index]
-                        .last()
-                        .is_some_and(|it| matches!(it.content, Content::Known(_))),
+                is_blind: *content == Content::Unknown,
                 mounted_later: pods_ahead(&history.past[index..]),
                 mounted_early: pods_ahead(&history.past[index.saturating_sub(1)..index]),
                 change: Change { seq: change.latest_seq().max(end.latest_seq()), ..change.clone() },

@@ -65,7 +65,9 @@ impl Cluster {
         let sees = self.can_reach(pod) && self.in_place.is_some_and(Reload::has_proof);
         match visit.proof.as_ref().zip(self.pods[pod].files).filter(|_| sees) {
             None => Stage::Call { proven: false },
-            Some((wanted, files)) if self.has_files(files.editions, wanted) => Stage::Call { proven: true },
+            Some((wanted, files)) if self.has_files(files.editions, wanted) => {
+                Stage::Call { proven: visit.is_conclusive }
+            }
             _ if earlier + 1 < LOOKS => Stage::Look(earlier + 1),
             _ => Stage::Note(Visited::Undelivered),
         }

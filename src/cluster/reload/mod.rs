@@ -52,7 +52,7 @@ async fn visit(api: &Api, id: &WorkloadId, visit: &Visit, expected: &Expected) -
                 }
                 Call::Signal { container, signal } => send(api, id, pod, container, *signal).await,
             };
-            Visited::of_call(taken, files == Files::Right)
+            Visited::of_call(taken, files == Files::Right && visit.is_conclusive)
         }
     };
     tracing::info!(workload = %id, %pod, outcome = ?visited, "visited a pod to reload it in place");

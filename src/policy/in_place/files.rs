@@ -135,6 +135,12 @@ impl Files {
         hasher.finish()
     }
 
+    /// Whether a volume may still hold a file from this interval whose name lull does not know, and so cannot look for.
+    pub(crate) fn may_hold_unknown(&self, interval: &StaleInterval) -> bool {
+        interval.is_blind
+            && self.routes(&interval.source, None).any(|it| it.items.is_empty() && self.fixes(it).is_none())
+    }
+
     /// The files that show a pod to have today's config. Each volume is looked at once, in the called container if that mounts it.
     pub(crate) fn to_prove<'a>(
         &self,

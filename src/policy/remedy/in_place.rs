@@ -102,15 +102,15 @@ fn visit(order: &Order<'_>, outlook: &Outlook, pod: &Pod) -> Result<Visit, Wait>
         ..note
     };
     let in_sight = order.subscriptions.iter().filter(|it| !(it.history.deleted && outlook.selective));
-    // The right files do not show that one is gone whose name lull does not know.
-    let is_blind = order.intervals.iter().any(|it| it.is_blind && it.taken.by_reload);
-    let proves = outlook.proves && !pod.reach.on_host && (!is_blind || note.has_outlasted_sync());
+    let proves = outlook.proves && !pod.reach.on_host;
+    let is_blind = order.intervals.iter().any(|it| outlook.files.may_hold_unknown(it));
     Ok(Visit {
         pod: pod.name.clone(),
         uid: pod.uid.clone(),
         version: pod.version,
         note,
         proof: proves.then(|| outlook.files.to_prove(in_sight, order.intervals)),
+        is_conclusive: !is_blind || note.has_outlasted_sync(),
         call: pod.reach.placed.then_some(call),
     })
 }

@@ -175,3 +175,43 @@ fn of_two_projected_sources_with_one_key_the_later_is_the_file_to_prove() {
         assert_eq!(files, [(order[1], "/etc/conf.d/app")]);
     }
 }
+
+#[test]
+fn the_file_of_a_key_that_came_and_went_while_lull_was_down_is_not_left_loaded() {
+    let (mut kit, rules, app) = plain("watch");
+    kit.stop();
+    kit.set(rules, "extra", "passing");
+    // Its new container has the file, and its kubelet is slow to take that away.
+    kit.restart_container(app);
+    kit.visits().withheld = true;
+    kit.pass(1);
+    kit.patch(rules, json!({"data": {"extra": null}}));
+    kit.start();
+    kit.pass(90);
+    kit.expect_event(app, "ReloadedInPlace");
+    kit.expect_hold(app, "reload");
+    kit.visits().withheld = false;
+    kit.pass(30);
+    ends_on(&mut kit, rules, app, "one");
+    assert!(kit.visits().last.as_ref().unwrap().is_conclusive);
+    assert_eq!(calls(&mut kit), 12);
+}
+
+#[test]
+fn after_an_edit_while_lull_was_down_no_app_is_called_early_and_listed_items_need_one_call() {
+    for (items, expected) in [(json!(null), 12), (json!([{"key": "file", "path": "file"}]), 3)] {
+        let list = |spec: &mut serde_json::Value| spec["volumes"][0]["configMap"]["items"] = items;
+        let (mut kit, rules, app) = mounted(all_rights(), POST, |app, _| app.pod(list));
+        kit.stop();
+        kit.set(rules, "file", "two");
+        kit.visits().withheld = true;
+        kit.start();
+        kit.pass(30);
+        kit.expect_event(app, "ReloadedInPlace");
+        assert_eq!(calls(&mut kit), 0);
+        kit.visits().withheld = false;
+        kit.pass(120);
+        ends_on(&mut kit, rules, app, "two");
+        assert_eq!(calls(&mut kit), expected);
+    }
+}

@@ -1,7 +1,10 @@
 //! A reload in place, from the pod's side: the kubelet brings the files, and the app takes or refuses them.
 
-use lull::model::{Call, Name, Note, RELOAD_NOTE, Time, Visit, Visited};
-use lull::protocol::Failure;
+use std::collections::BTreeMap;
+
+use lull::model::{Call, File, Name, Note, RELOAD_NOTE, Time, Visit, Visited};
+use lull::protocol::{Failure, Resource};
+use serde_json::Value;
 
 use super::cluster::Cluster;
 use super::manifest::Ref;
@@ -48,27 +51,41 @@ impl Cluster {
         (self.visits.touches, self.visits.last) = (self.visits.touches + 1, Some(visit.clone()));
         let files = if self.visits.withheld { pod.read.clone() } else { self.config(id) };
         let holds = |value| {
-            let has = |(source, data): (&Ref, &serde_json::Value)| {
+            let has = |(source, data): (&Ref, &Value)| {
                 data.as_object().unwrap().values().any(|own| *own == source.encode(value))
             };
             files.iter().any(has)
         };
         let (is_refused, is_harmful) = (holds(REFUSED), holds(HARMFUL));
         let looks = visit.proof.is_some() && !self.visits.distroless;
+        let is_right = |file: &File| {
+            let value = |config: &BTreeMap<Ref, Value>| {
+                let is_source = |id: &Ref| {
+                    (id.resource, id.name) == (Resource::Source(file.source.kind), &*file.source.name)
+                };
+                config
+                    .iter()
+                    .find(|(id, _)| is_source(id))
+                    .and_then(|(_, data)| data.get(&*file.key).cloned())
+            };
+            value(&files) == value(&self.config(id))
+        };
+        let (has_arrived, proves) =
+            (visit.proof.iter().flatten().all(is_right), looks && visit.is_conclusive);
         let visited = match self.visits.obstacle {
-            _ if looks && files != self.config(id) => Visited::Undelivered,
+            _ if looks && !has_arrived => Visited::Undelivered,
             Some(obstacle) => obstacle,
-            None if self.visits.is_starting => Visited::of_call(Ok(()), looks),
+            None if self.visits.is_starting => Visited::of_call(Ok(()), proves),
             None => {
                 self.visits.calls.push((self.now, visit.pod.clone()));
                 if is_refused && matches!(visit.call, Some(Call::Http { .. })) {
-                    Visited::of_call(Err(Visited::Refused(500)), looks)
+                    Visited::of_call(Err(Visited::Refused(500)), proves)
                 } else {
                     pod.read = files;
                     if pod.ready == is_harmful {
                         self.report(pod, !is_harmful);
                     }
-                    Visited::of_call(Ok(()), looks)
+                    Visited::of_call(Ok(()), proves)
                 }
             }
         };

@@ -231,3 +231,23 @@ fn a_pod_that_an_unfinished_visit_has_repaired_does_not_vouch_for_the_bad_value(
         ],
     ));
 }
+
+#[test]
+fn a_key_comes_and_goes_while_lull_is_down_and_its_file_is_still_there() {
+    keeps(Script::of(
+        130000118,
+        Setup {
+            evict: true,
+            lull_first: true,
+            in_place: Some(Signal { proof: true }),
+            apps: vec![app(2, rolling(2, 1), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (25269, Set { source: 0, key: 1, value: None }, 518561),
+            (29940, Crash { down_ms: 119115 }, 726548),
+            (100, Set { source: 0, key: 1, value: Some(1) }, 855877),
+            (94533, Set { source: 0, key: 1, value: None }, 633041),
+        ],
+    ));
+}
