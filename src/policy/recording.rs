@@ -266,6 +266,36 @@ pub fn doubt_first_listing(history: &mut History, mark: Watermark) {
     }
 }
 
+/// A list dates the end of a gap by the last write that has a time, and one that only removed a key has none. Adds the
+/// versions that a standby has `seen` to last for longer, to a history that such a list has just ended.
+pub fn add_undated(history: &mut History, seen: Vec<Version>) {
+    let Some(Version { content: Content::Unknown, end: gap }) = history.past.last().cloned() else { return };
+    for Version { content, end } in seen {
+        let outlasts = end.untimed && end.written >= gap.written && end.bounds.latest > gap.bounds.latest;
+        if outlasts && end.event == Event::Edit && matches!(content, Content::Known(_) | Content::Unknown) {
+            history.push(content, Change { seq: gap.seq, cached: None, ..end });
+        }
+    }
+}
+
+/// No list shows a deleted source that has come back and gone again. Adds what a standby has `seen` of that since the
+/// mark. Returns whether there was any.
+pub fn add_passing_return(history: &mut History, seen: &History, mark: Watermark, seq: ChangeSeq) -> bool {
+    let known = history.past.last().and_then(|version| version.end.bounds.by);
+    let is_news = |Version { end: Change { bounds, .. }, .. }: &Version| {
+        bounds.latest >= mark.at.floor()
+            && bounds.by.map_or(seen.written > history.written, |by| Some(by) > known)
+    };
+    let Some(first) = seen.past.iter().position(is_news) else { return false };
+    history.replace_data(&seen.data);
+    for Version { content, end } in seen.past[first..].iter().cloned() {
+        history.push(content, Change { seq, cached: None, ..end });
+    }
+    (history.written, history.version, history.uid) = (seen.written, seen.version, seen.uid);
+    (history.immutable, history.summarised) = (seen.immutable, false);
+    true
+}
+
 /// Notes which versions the kubelets may go on serving because of an outage. Returns whether that is news.
 pub fn note_outage(history: &mut History, outage: Outage, seq: ChangeSeq) -> bool {
     let is_affected = |Change { bounds, cached, .. }: &Change| {

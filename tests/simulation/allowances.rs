@@ -10,7 +10,7 @@ use crate::watches::Gap;
 pub enum Allowance {
     /// The value was gone when lull first saw the source: at its installation, or as the source entered the selector.
     BeforeFirstSight,
-    /// The value came and went while no leader kept a record, and left no field manager's time behind.
+    /// The value came and went while no leader kept a record, unseen by the next, and left no field manager's time behind.
     NoTimeLeft,
     /// The value came, and the container started, while a watch lagged without a sign. The watch then broke or lull
     /// died, and the value was gone by the next list.
@@ -70,7 +70,10 @@ impl Referee {
         if at_install || gaps().any(labelled_later) {
             return Some(Allowance::BeforeFirstSight);
         }
-        if gaps().any(|gap| reading.left_no_time(known(gap), gap.listed)) {
+        let was_seen = |gap: &Gap| self.shown.contains(&(gap.process, source, edition));
+        if gaps()
+            .any(|gap| (edition != counted || !was_seen(gap)) && reading.left_no_time(known(gap), gap.listed))
+        {
             return Some(Allowance::NoTimeLeft);
         }
         if gaps().any(|gap| gap.known < edition && edition < gap.listed && start.at.time < gap.trusted) {

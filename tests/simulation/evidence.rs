@@ -179,8 +179,10 @@ impl Evidence<'_> {
 
     /// Whether the pod may have read what was in effect from one write until another.
     fn overlaps(&self, began: usize, ended: usize) -> bool {
-        let began = self.counts_from(began);
-        !self.started_before(self.beginning(began)) && self.ends(ended).any(|end| !self.created_after(end))
+        // A departure that a list found is dated less closely than the writes before it.
+        let is_older =
+            [self.counts_from(began), began].iter().all(|it| self.started_before(self.beginning(*it)));
+        !is_older && self.ends(ended).any(|end| !self.created_after(end))
     }
 
     /// Whether the pod read, or may have read, an edition that differs from one that lull may take for today's. The

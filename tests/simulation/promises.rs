@@ -1,6 +1,6 @@
 //! The referee. It judges by what the model knows to have happened, and shares no code with lull's rule.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lull::model::{Step, Time};
@@ -116,6 +116,8 @@ pub struct Referee {
     pub gaps: Vec<Gap>,
     /// For each edition of each source, the last time that a watch delivered it.
     pub deliveries: [Vec<Option<Time>>; SOURCES],
+    /// Each process, with each source and edition that a watch or a list has shown it.
+    pub shown: BTreeSet<(usize, usize, usize)>,
     pub outages: Vec<SeenOutage>,
     pub breaches: Vec<Breach>,
     pub tally: Tally,

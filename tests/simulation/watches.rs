@@ -18,6 +18,7 @@ const NAMESPACES: WatchId = WatchId { resource: Resource::Namespaces, namespace:
 /// Two editions of a source that a process had to compare, without having been shown those between.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Gap {
+    pub process: usize,
     pub source: usize,
     /// The edition that the process had, from its watch or from the ledger, and the one that it then found.
     pub known: usize,
@@ -134,6 +135,7 @@ impl World<'_> {
         for (source, watch) in own.watches.iter_mut().enumerate().take(SOURCES) {
             let from = self.ledger.watched.map_or(now, |mark| mark.at);
             let gap = Gap {
+                process,
                 source,
                 known: self.stored.editions[source],
                 listed: own.grounds.editions[source],
@@ -208,6 +210,7 @@ impl World<'_> {
         watch.gap = own.grounds.editions.get(source).map(|shown| {
             let inherited = if self.leader == Some(process) { self.stored.editions[source] } else { 0 };
             Gap {
+                process,
                 source,
                 known: inherited.max(*shown),
                 shown: Some(*shown),
@@ -233,6 +236,7 @@ impl World<'_> {
             let version = self.cluster.sources[source][edition].at.version;
             self.cluster.agenda.note(format_args!("lull {process} sees source {source} at rv {version}"));
             self.processes[process].grounds.editions[source] = edition;
+            self.referee.shown.insert((process, source, edition));
         }
         if let Event::Deployment(workload) = &event {
             let (app, grounds) = (number(&workload.id.name), &mut self.processes[process].grounds);

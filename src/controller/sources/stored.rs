@@ -10,7 +10,7 @@ use crate::model::{
     ChangeSeq, History, Name, Outage, PackedMap, Source, SourceId, SourceKind, SourceRecord, Time, Watermark,
     limits,
 };
-use crate::policy::recording::{self, Sighting};
+use crate::policy::recording::{self, Recording, Sighting};
 use crate::protocol::Resource;
 
 /// A term that begins with no ledger keeps the changes of this long, since they may have come during the election.
@@ -36,7 +36,7 @@ impl SourceIndex {
         if let Some(outage) = stored_outage {
             self.note_outage(outage, now);
         }
-        let seq = self.next_seq(now);
+        let recording @ Recording { sighting, seq, .. } = self.recording(Sighting::Listed(mark), now);
         let recent = ChangeSeq::at(now - ELECTION);
         self.entries.retain_marked(if self.keep_all { ANY } else { HAS_PAST | FOLLOWED }, |id, entry| {
             stored.relieve();
@@ -69,15 +69,20 @@ impl SourceIndex {
             let has_lagged = entry.floor.take().is_some() && !own.history.deleted;
             let ledger = &entry.record.history;
             let ledger_version = ledger.past.last().and_then(|version| version.end.bounds.by);
-            let (epoch, sighting) = (entry.epoch, Sighting::Listed(mark));
+            let epoch = entry.epoch;
             let lags = (has_lagged
                 || own.history.version.zip(ledger_version).is_some_and(|(own, ledger)| own < ledger))
                 && !ledger.summarised
                 && mark.is_some_and(|mark| now.since(mark.at) < TOMBSTONE)
                 && ledger.written >= own.history.written;
+            let is_gone_for_both = !lags && ledger.deleted && own.history.deleted && entry.seen.is_some();
+            let has_returned = mark.filter(|_| is_gone_for_both && !entry.is_class).is_some_and(|mark| {
+                recording::add_passing_return(&mut entry.record.history, &own.history, mark, seq)
+            });
             let news = match entry.seen.clone() {
                 // Mounts are not one object with one version; they are compared as a whole afterwards.
                 _ if id.kind == SourceKind::SecretProviderClass => News::Nothing,
+                _ if has_returned => self.record_change(id.clone(), &recording),
                 _ if lags => {
                     entry.floor = ledger_version;
                     News::Nothing
@@ -90,11 +95,11 @@ impl SourceIndex {
                     News::Nothing
                 }
                 Some(seen) if !own.history.deleted => {
-                    let History { data, uid, written, version, immutable, .. } = own.history;
+                    let History { data, uid, written, version, immutable, past, .. } = own.history;
                     let Seen { created, writer, provenance } = seen;
-                    let (id, annotations) = (id.clone(), own.annotations);
+                    let annotations = own.annotations;
                     let source = Source {
-                        id,
+                        id: id.clone(),
                         uid: uid.unwrap_or_default(),
                         version,
                         created,
@@ -105,7 +110,12 @@ impl SourceIndex {
                         annotations,
                         provenance,
                     };
-                    self.observe(source, sighting, epoch, now)
+                    let news = self.observe(source, sighting, epoch, now);
+                    if news == News::Change {
+                        self.edit(&id, |record| recording::add_undated(&mut record.history, past));
+                        self.record_change(id.clone(), &recording);
+                    }
+                    news
                 }
                 _ if watches.is_current(Resource::Source(id.kind), &id.namespace) => {
                     // Its watch may only be late, and then brings what the ledger has already.

@@ -439,3 +439,91 @@ fn a_standby_has_first_listed_a_source_that_was_edited_in_the_second_of_its_crea
         ],
     ));
 }
+
+#[test]
+fn a_source_on_which_no_pod_can_start_leaves_the_selector_in_a_gap() {
+    keeps(Script::of(
+        130008119,
+        Setup {
+            helm: true,
+            evict: true,
+            debounce_ms: 5000,
+            source_selector: true,
+            apps: vec![app(1, rolling(2, 1), [Everything, A]), app(1, rolling(0, 1), [A, Everything])],
+            ..default()
+        },
+        &[
+            (41367, Crash { down_ms: 86338 }, 655106),
+            (100, Set { source: 0, key: 1, value: Some(1) }, 845148),
+            (79792, Set { source: 0, key: 0, value: None }, 194606),
+            (6405, Break { process: 1, kind: ConfigMaps, silent_ms: 0, down_ms: 71 }, 979664),
+            (1173, Select { source: 0, selected: false }, 766684),
+        ],
+    ));
+}
+
+#[test]
+fn a_standby_has_seen_the_removal_of_a_key_that_came_after_the_watermark() {
+    keeps(Script::of(
+        133041500,
+        Setup {
+            standby: true,
+            evict: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, rolling(1, 0), [Everything, Nothing])],
+            ..default()
+        },
+        &[
+            (5430, SlowAdmission { ms: 576 }, 59424),
+            (2127, Set { source: 0, key: 1, value: None }, 803205),
+            (49132, Crash { down_ms: 111924 }, 788738),
+            (100, Set { source: 0, key: 1, value: Some(1) }, 516135),
+            (89396, Set { source: 0, key: 1, value: None }, 421112),
+            (370, Outage { ms: 5044, lags_ms: [0, 20685] }, 832194),
+            (22178, SetImage { app: 1 }, 450949),
+        ],
+    ));
+}
+
+#[test]
+fn a_pod_starts_on_a_key_that_only_a_standby_sees_come_and_go() {
+    let tally = keeps(Script::of(
+        1,
+        Setup { standby: true, apps: vec![app(1, rolling(1, 0), [Everything, Nothing])], ..default() },
+        &[
+            (1000, Set { source: 0, key: 1, value: None }, 1),
+            (50000, Crash { down_ms: 100000 }, 2),
+            (1000, Set { source: 0, key: 1, value: Some(1) }, 3),
+            (60000, DeletePod { pod: 0 }, 4),
+            (20000, Set { source: 0, key: 1, value: None }, 5),
+        ],
+    ));
+    assert_eq!((tally.patches, tally.allowances), (2, default()));
+}
+
+#[test]
+fn a_standby_has_seen_a_deleted_source_come_back_and_go_again() {
+    keeps(Script::of(
+        133034126,
+        Setup {
+            helm: true,
+            standby: true,
+            evict: true,
+            lull_first: true,
+            debounce_ms: 5000,
+            apps: vec![
+                app(3, Recreate, [Everything, Everything]),
+                app(1, rolling(2, 1), [Everything, Nothing]),
+            ],
+            ..default()
+        },
+        &[
+            (1762, Crash { down_ms: 3192 }, 119124),
+            (4, SetImage { app: 0 }, 151977),
+            (1416, Delete { source: 1 }, 161002),
+            (22032, Crash { down_ms: 79499 }, 863229),
+            (61492, Deploy(Deploy { rollback: true, relabel: true, wait: true, ..default() }), 39246),
+            (1908, Delete { source: 1 }, 15350),
+        ],
+    ));
+}
