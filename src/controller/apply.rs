@@ -195,6 +195,7 @@ impl Applier<'_, '_> {
                 Phase::ReadingPods(
                     ticket,
                     Basis {
+                        at: *now,
                         seq,
                         requested: assessment.requested(),
                         stamp: state.stamp,

@@ -62,6 +62,7 @@ impl Phase {
 /// What was true when the pods were asked for.
 #[derive(Clone, Debug)]
 pub(super) struct Basis {
+    pub at: Time,
     pub seq: ChangeSeq,
     /// The open request by `lull restart`.
     pub requested: Option<Time>,

@@ -231,10 +231,12 @@ impl WorkloadState {
 
     /// Whether the pods of a phase are young enough for a verdict on them to count.
     pub fn can_go_by(&self, phase: &Phase, assessment: &Assessment<'_>, now: Time) -> bool {
+        let reports_due = assessment.verdict.as_ref().and_then(|it| it.reports_due).filter(|due| *due <= now);
         match phase {
             _ if phase.snapshot().is_some_and(|it| it.basis.may_lag) && !self.has_far_to_go(assessment) => {
                 false
             }
+            _ if phase.snapshot().is_some_and(|it| Some(it.basis.at) < reports_due) => false,
             Phase::Checking(..) => true,
             Phase::Waiting(Some(snapshot)) => {
                 // A container may have started on a node's cache at any time until that had caught up.

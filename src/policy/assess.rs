@@ -154,6 +154,8 @@ pub(crate) fn assess<'a>(facts: &Facts<'_>, sources: &'a impl Sources) -> Assess
         reloads,
     };
     let verdict = judged_pods(facts).map(|pods| Verdict::judge(pods, &intervals, &evidence));
+    // No kubelet reports on the pod that stands for a Job or CronJob.
+    let verdict = verdict.map(|it| Verdict { reports_due: workload.id.kind.pods.and(it.reports_due), ..it });
     let assessment = Assessment {
         subscriptions,
         over_limit,

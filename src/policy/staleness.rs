@@ -3,11 +3,16 @@
 //! [`StaleInterval`]. [`Evidence::clears`] is the whole comparison.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use strum::Display;
 
 use super::intervals::StaleInterval;
 use crate::model::{Bounds, ChangeSeq, Digest, Key, Note, Pod, PodsAtWrite, TemplateStamp, Time};
+
+/// How long a kubelet is given to report a start. It looks at its containers each second, and tries a failed status write
+/// again within ten.
+const REPORT_LAG: Duration = Duration::from_secs(15);
 
 /// What shows that a pod did not read the version of an interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -139,6 +144,13 @@ impl Evidence<'_> {
         }
     }
 
+    /// If only its status shows that a pod did not start again in an interval, when that status can be trusted to.
+    pub fn report_due(&self, pod: &Pod, interval: &StaleInterval) -> Option<Time> {
+        let may_be_older = interval.from.is_some_and(|from| pod.created <= from.latest);
+        (may_be_older && self.clears(&Pod { last_start: None, ..pod.clone() }, interval).is_none())
+            .then(|| interval.end() + REPORT_LAG)
+    }
+
     /// Whether a pod must have read the version of an interval, and no visit can have brought it a later one.
     fn runs_on(&self, pod: &Pod, interval: &StaleInterval) -> bool {
         interval.from.is_none_or(|from| pod.created > from.latest)
@@ -186,6 +198,8 @@ pub struct Verdict {
     pub intervals: Vec<StaleInterval>,
     /// The resourceVersions as of which lists of pods might show that a stale pod is fresh after all.
     pub open_ties: BTreeSet<u64>,
+    /// No pod is stale, but pods that were read before this time may not show a start on a value that was undone.
+    pub reports_due: Option<Time>,
 }
 
 impl Verdict {
@@ -219,6 +233,10 @@ impl Verdict {
         for (judged, overlaps) in verdict.pods.iter_mut().zip(by_pod) {
             judged.suspect =
                 judged.pod.ready_since.is_none() && overlaps.iter().any(|index| !served.contains(index));
+        }
+        if verdict.stale().next().is_none() {
+            let due = |pod| intervals.iter().filter_map(move |it| evidence.report_due(pod, it));
+            verdict.reports_due = verdict.live().flat_map(due).max();
         }
         Self { intervals: overlapped.into_iter().map(|index| intervals[index].clone()).collect(), ..verdict }
     }

@@ -15,6 +15,7 @@ mod in_place;
 mod jobs;
 mod kinds;
 mod kit;
+mod late_reports;
 mod late_sources;
 mod ledger;
 mod limits;

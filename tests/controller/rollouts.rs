@@ -128,6 +128,8 @@ fn an_aborted_restart_is_taken_back_when_its_value_is() {
         kit.expect_write(app, "unmark");
         kit.expect_event(app, "RestartWithdrawn").says(&["Secret db"]);
         kit.pass(1);
+        kit.expect_hold(app, "kubelet");
+        kit.pass(10);
         kit.expect_event(app, "Recovered");
         kit.pass(HOUR);
         kit.expect_fresh(app);
@@ -150,7 +152,7 @@ fn taking_a_restart_back_waits_for_a_freeze_and_outlasts_a_refusal() {
     kit.pass_until_write();
     kit.expect_write(app, "unmark");
     kit.expect_event(app, "RestartWithdrawn");
-    kit.pass(1);
+    kit.pass(10);
     kit.expect_event(app, "Recovered");
 }
 

@@ -25,6 +25,10 @@ pub enum Task {
     Kubelet {
         pod: usize,
     },
+    /// The kubelet reports a start that it has kept back.
+    Report {
+        pod: usize,
+    },
     /// The kubelet brings a pod's volumes up to date.
     Sync {
         pod: usize,

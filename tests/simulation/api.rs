@@ -242,7 +242,7 @@ impl Cluster {
             created: pod.created.time.floor(),
             accepted: None,
             first_start: pod.first.map(|start| NodeTime(self.node_time(pod, start.at.time))),
-            last_start: pod.last.map(|start| NodeTime(self.node_time(pod, start.at.time))),
+            last_start: pod.shown.or(pod.last).map(|start| NodeTime(self.node_time(pod, start.at.time))),
             ready_since: if let Phase::Ready(since) = pod.phase { Some(NodeTime(since)) } else { None },
             reported: pod.reported,
             fault: self

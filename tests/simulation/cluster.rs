@@ -90,6 +90,8 @@ pub struct Pod {
     /// reloads it.
     pub first: Option<Start>,
     pub last: Option<Start>,
+    /// The start that its status still shows, while the kubelet has yet to report the last.
+    pub shown: Option<Start>,
     /// What its volumes hold, and what they held when the app last read them.
     pub files: Option<Start>,
     pub loaded: Option<Start>,

@@ -42,6 +42,7 @@ impl Cluster {
             phase: Phase::Starting,
             first: None,
             last: None,
+            shown: None,
             files: None,
             loaded: None,
             note: None,
@@ -126,6 +127,9 @@ impl Cluster {
         }
         (self.nodes[node].dead, self.had_absent_pod) = (true, true);
         for pod in 0..self.pods.len() {
+            if self.pods[pod].node == node {
+                self.report_start(pod);
+            }
             if self.pods[pod].node == node && self.pods[pod].is_ready() {
                 self.set_phase(pod, Phase::Running);
             }
@@ -174,6 +178,33 @@ impl Cluster {
         self.agenda.soon(20..4_000, Task::Kubelet { pod });
     }
 
+    pub fn restart_unreported(&mut self, number: usize, ms: u64) {
+        let start = Start { at: self.moment(), editions: self.served(&self.pods[number]) };
+        let Some(config) = self.config(&self.pods[number], start.editions) else {
+            return self.restart_container(number);
+        };
+        let pod = &mut self.pods[number];
+        pod.shown = pod.shown.or(pod.last);
+        [pod.last, pod.files, pod.loaded] = [Some(start); 3];
+        self.sync_later(number);
+        self.agenda.note(format_args!("pod {number} starts on {config:?}, unreported"));
+        self.agenda.after(ms, Task::Report { pod: number });
+    }
+
+    pub fn report_start(&mut self, pod: usize) {
+        if self.pods[pod].shown.is_some() && self.pods[pod].is_live() {
+            self.report(pod, Phase::Running);
+            let own = &self.pods[pod];
+            // The next start of a crash loop gets the files that have come meanwhile.
+            if self.is_crash_looping(own)
+                && own.files.map(|it| it.editions) != own.loaded.map(|it| it.editions)
+            {
+                return self.restart_container(pod);
+            }
+            self.agenda.soon(20..4_000, Task::Kubelet { pod });
+        }
+    }
+
     pub fn delete_pod(&mut self, pod: usize) {
         if self.pods[pod].is_live() {
             self.agenda.note(format_args!("pod {pod} is deleted"));
@@ -189,7 +220,7 @@ impl Cluster {
 
     /// A status write by the kubelet.
     pub fn report(&mut self, pod: usize, phase: Phase) -> Moment {
-        self.pods[pod].reported = Some(self.agenda.now.floor());
+        (self.pods[pod].reported, self.pods[pod].shown) = (Some(self.agenda.now.floor()), None);
         self.set_phase(pod, phase)
     }
 

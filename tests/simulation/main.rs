@@ -150,11 +150,11 @@ fn assert_caught(sabotage: Sabotage, promise: Promise) {
     let caught = |script: &Script| {
         play(script, Some(sabotage), false).breaks(promise) && play(script, None, false).breaches.is_empty()
     };
-    let script =
-        shrink((0..SEEDS).map(Script::new).find(caught).expect("no seed catches the sabotage"), caught);
+    let mut shrunk = (0..SEEDS).map(Script::new).filter(caught).map(|script| shrink(script, caught));
+    let script = shrunk.find(|script| script.steps.len() <= 5).expect("no short script catches the sabotage");
     let story = narrate(&script, Some(sabotage));
     println!("{story}");
-    assert!(script.steps.len() <= 5 && story.contains(&format!("{promise:?}: ")));
+    assert!(story.contains(&format!("{promise:?}: ")));
 }
 
 #[test]

@@ -223,6 +223,11 @@ pub enum Op {
     RestartContainer {
         pod: usize,
     },
+    /// A container exits and starts again, and the pod's status shows neither for this long.
+    RestartUnreported {
+        pod: usize,
+        ms: u64,
+    },
     DeletePod {
         pod: usize,
     },

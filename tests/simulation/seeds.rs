@@ -14,6 +14,7 @@ struct Faults {
     late_commits: bool,
     outages: bool,
     dead_nodes: bool,
+    late_reports: bool,
     long_crashes: bool,
     /// Bad values are common, and so are their repairs, people's commands and closed windows.
     bad_day: bool,
@@ -52,6 +53,7 @@ impl Script {
             late_commits: one_in(rng, 5),
             outages: one_in(rng, 5),
             dead_nodes: one_in(rng, 6),
+            late_reports: one_in(rng, 4),
             long_crashes: one_in(rng, 6),
             bad_day: one_in(rng, 4),
             source_selector: setup.source_selector,
@@ -130,7 +132,7 @@ fn app(rng: &mut Rng, optional: bool) -> App {
 /// A step that only some runs have.
 fn fault(rng: &mut Rng, faults: &Faults) -> Option<Op> {
     let lag = |rng: &mut Rng| pick(rng, &[0, 1, 1, 1]) * rng.u64(..=60_000);
-    Some(match rng.u8(..30) {
+    Some(match rng.u8(..34) {
         0 if faults.late_commits => slow_admission(rng),
         1..6 if faults.outages => {
             Op::Outage { ms: 5_000 + pause(rng), lags_ms: [(); NODES].map(|()| lag(rng)) }
@@ -143,6 +145,10 @@ fn fault(rng: &mut Rng, faults: &Faults) -> Option<Op> {
         18..21 if faults.long_crashes => Op::Crash { down_ms: rng.u64(280_000..400_000) },
         21..25 if faults.namespace_selector => Op::Crash { down_ms: pause(rng) },
         25..28 if faults.churn => Op::Churn { count: rng.usize(1..=3) },
+        // A kubelet looks at its containers each second, and tries a failed status write again within ten.
+        28..34 if faults.late_reports => {
+            Op::RestartUnreported { pod: rng.usize(..8), ms: rng.u64(..=11_000) }
+        }
         _ => return None,
     })
 }

@@ -188,6 +188,7 @@ impl World<'_> {
             Task::Heal => self.heal(),
             Task::Reconcile { app } => self.cluster.reconcile(app),
             Task::Kubelet { pod } => self.cluster.advance_pod(pod),
+            Task::Report { pod } => self.cluster.report_start(pod),
             Task::Sync { pod } => self.cluster.sync(pod),
             Task::Commit(admission) => self.cluster.commit(admission),
             Task::CatchUp { node } => self.cluster.retry_blocked(Some(node)),
@@ -229,6 +230,9 @@ impl World<'_> {
                 cluster.pods.iter().filter(|pod| matches!(pod.phase, Phase::Running | Phase::Ready(_)));
             pods.map(|pod| pod.number).cycle().nth(nth)
         };
+        let restartable = |cluster: &Cluster, nth: usize| {
+            running(cluster, nth).filter(|pod| !cluster.nodes[cluster.pods[*pod].node].dead)
+        };
         match op {
             Op::Set { source, key, value } => {
                 let mut values = past(cluster, source).first().copied().unwrap_or([Some(0); 2]);
@@ -265,8 +269,10 @@ impl World<'_> {
                 cluster.update_app(app % apps, |deployment, _| deployment.replicas = replicas)
             }
             Op::RestartContainer { pod } => {
-                let pod = running(cluster, pod).filter(|pod| !cluster.nodes[cluster.pods[*pod].node].dead);
-                pod.into_iter().for_each(|pod| cluster.restart_container(pod))
+                restartable(cluster, pod).into_iter().for_each(|pod| cluster.restart_container(pod))
+            }
+            Op::RestartUnreported { pod, ms } => {
+                restartable(cluster, pod).into_iter().for_each(|pod| cluster.restart_unreported(pod, ms))
             }
             Op::DeletePod { pod } => {
                 running(cluster, pod).into_iter().for_each(|pod| cluster.delete_pod(pod))

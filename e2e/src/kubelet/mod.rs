@@ -157,18 +157,21 @@ impl Kubelet {
 
     /// Restarts a running pod's containers in place, as after a crash. They read their config again.
     pub fn restart_containers(&self, pod: &Pod) {
+        self.restart_unreported(pod, || ());
+    }
+
+    /// The same, but the pod's status shows nothing of it until `meanwhile` has run.
+    pub fn restart_unreported(&self, pod: &Pod, meanwhile: impl FnOnce()) {
         let run = Run { node: self.node.clone(), pod: self.node.api.get(&pod.object) };
         let first = pod.started.expect("the pod has started");
-        block_on(async {
-            let read = run.read_again().await?;
-            let latest = Timestamp::now();
-            let last_run = Some((first, latest));
-            let starts = Starts { latest, restarts: pod.restarts + 1, last_run, ..Starts::once(first) };
-            run.record_start(read, starts);
-            let ready = !run.is_bad()?;
-            run.report(State::Running { ready }, starts).await
-        })
-        .expect("the pod is still there");
+        let read = block_on(run.read_again()).expect("the pod is still there");
+        let latest = Timestamp::now();
+        let last_run = Some((first, latest));
+        let starts = Starts { latest, restarts: pod.restarts + 1, last_run, ..Starts::once(first) };
+        run.record_start(read, starts);
+        meanwhile();
+        block_on(async { run.report(State::Running { ready: !run.is_bad()? }, starts).await })
+            .expect("the pod is still there");
     }
 
     /// Stops working for the pods of a namespace whose test is over.

@@ -136,7 +136,9 @@ impl<'a> Subject<'a> {
         let ready = counts.is_none_or(|counts| {
             counts.ready >= counts.desired && workload.has_rolled_out(workload.generation)
         });
-        let stale = verdict.stale().next().is_some() || pods.iter().any(|pod| pod.stale);
+        let stale = verdict.stale().next().is_some()
+            || pods.iter().any(|pod| pod.stale)
+            || verdict.reports_due > Some(now);
         let covering =
             assessment.covering().map(|progress| &progress.restart).filter(|restart| restart.is_open());
         let soaks = assessment.progress.as_ref().is_some_and(|progress| progress.must_soak);

@@ -74,6 +74,7 @@ pub(super) const RULES: &[Rule] = &[
     rule(&[Confirm], in_place::settle, &[&RELOAD]),
     rule(JUDGED, sources::immutable, &[&sources::IMMUTABLE]),
     rule(&[Confirm, Begin, Continue, Unblock, UnblockOwn, Withdraw], sources::outage, &[&sources::OUTAGE]),
+    rule(&[Confirm], sources::late_reports, &[&sources::KUBELET]),
     rule(STALE, sources::missing, &[&sources::MISSING]),
     rule(STALE, rollout::paused, &[&rollout::PAUSED]),
     rule(&[LeaveAlone], rollout::old_pods, &[&ROLLOUT, &rollout::PROMOTION, &MANUAL]),

@@ -1,4 +1,4 @@
-//! Holds for sources with which a restart would do no good.
+//! Holds for sources with which a restart would do no good, and for kubelets that may be behind.
 
 use crate::controller::case::{Case, Finding, Goal, Ruling};
 use crate::model::{Hold, Reason, Reference, Reported, SourceId, SourceKind, Time, WaitsFor, Workload, list};
@@ -24,6 +24,13 @@ pub(super) const OUTAGE: Hold = Hold::new(
     "lull goes on when the kubelets have had time to catch up",
 );
 
+pub(super) const KUBELET: Hold = Hold::new(
+    "kubelet",
+    WaitsFor::Event,
+    Reported::Never,
+    "lull reads the pods again, and restarts it only if a container has started meanwhile",
+);
+
 /// After an outage of the API server, a kubelet may start a new pod on config from its cache. Until that is over a
 /// restart could miss the change, and pods that are fresh now say nothing about the next one.
 pub(super) fn outage(&Case { context, assessment, goal, .. }: &Case<'_>) -> Ruling {
@@ -32,6 +39,14 @@ pub(super) fn outage(&Case { context, assessment, goal, .. }: &Case<'_>) -> Ruli
     let end = cached.max(latest).map(Time::next_second).filter(|end| *end > context.now);
     let detail = |end| format!("the API server was away, so until {end} a new pod could start on old config");
     Ruling::wait(end.map(|end| OUTAGE.because(detail(end)).until(end)))
+}
+
+/// A value has come and gone, and a container that restarted on it may not show in its pod's status yet.
+pub(super) fn late_reports(&Case { context, verdict, .. }: &Case<'_>) -> Ruling {
+    let detail = "a kubelet may have yet to report a restart on a value that was undone";
+    Ruling::wait(
+        verdict.reports_due.filter(|due| *due > context.now).map(|due| KUBELET.because(detail).until(due)),
+    )
 }
 
 /// Nothing restarts while new pods could not start.

@@ -402,3 +402,21 @@ fn pods_that_were_read_before_a_request_do_not_show_it_to_be_done() {
         ],
     ));
 }
+
+#[test]
+fn a_restart_on_a_value_that_is_undone_is_reported_after_the_debounce() {
+    keeps(Script::of(
+        130000001,
+        Setup {
+            evict: true,
+            debounce_ms: 1000,
+            apps: vec![app(1, rolling(1, 0), [AAndOptionalB, Nothing])],
+            ..default()
+        },
+        &[
+            (2056, Set { source: 0, key: 1, value: Some(1) }, 224188),
+            (304, RestartUnreported { pod: 7, ms: 9106 }, 982946),
+            (375, Deploy(Deploy { rollback: true, ..default() }), 391670),
+        ],
+    ));
+}

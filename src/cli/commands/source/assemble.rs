@@ -35,7 +35,7 @@ impl<'a> Assembly<'a> {
         let idle = self.idle(in_charge.as_deref());
         let keeper =
             in_charge.into_iter().flatten().find_map(|it| Some((it, it.ledger.sources.get(self.id)?)));
-        let stored = keeper.map(|(instance, record)| self.stored(instance, record));
+        let stored = keeper.zip(self.fleet).map(|((own, record), fleet)| self.stored(own, record, fleet.now));
         let knowledge = Knowledge { sighted: self.sighted, stored, lists };
         let ignored = keeper.map_or(&[][..], |(_, record)| &record.annotations.ignore_keys);
         let reports: BTreeMap<_, _> =
@@ -138,7 +138,7 @@ impl<'a> Assembly<'a> {
         Some(LastWrite { at: Moment(at.0), writer: writer.clone() })
     }
 
-    fn stored(&self, instance: &'a Instance, record: &'a SourceRecord) -> Stored<'a> {
+    fn stored(&self, instance: &'a Instance, record: &'a SourceRecord, now: Time) -> Stored<'a> {
         let name = Some(instance.to_string());
         let own = self
             .fleet
@@ -175,6 +175,7 @@ impl<'a> Assembly<'a> {
                     .is_some_and(|watched| Some(watched) >= self.since && has_last_write(watched)),
             lingers: history.past.iter().any(|version| version.end.replaced_immutable)
                 && followers.iter().any(|(report, _)| is_held(report)),
+            now,
         }
     }
 

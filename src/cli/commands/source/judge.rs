@@ -34,6 +34,7 @@ pub struct Stored<'a> {
     pub is_current: bool,
     /// It replaced an immutable source, and lull is waiting for the nodes to drop their copies of that.
     pub lingers: bool,
+    pub now: Time,
 }
 
 /// The UIDs of the pods that existed as of a resourceVersion. `None` if the API server no longer has that list.
@@ -97,8 +98,11 @@ impl Knowledge<'_> {
         let Some(stored) = &self.stored else { return self.by_last_write(reader) };
         let SourceRecord { history, annotations } = stored.record;
         // The deletion of an optional source is worth no restart, so its workload is fresh while the pods keep the value.
-        let mut overlaps =
-            if vouched != Vouched::No && !history.deleted { Vec::new() } else { overlaps(reader, stored) };
+        let (rule, intervals) = (Evidence::default(), intervals_of(reader, stored));
+        let overlap = |it: &&StaleInterval| {
+            (vouched == Vouched::No || history.deleted) && rule.clears(&reader.pod, it).is_none()
+        };
+        let mut overlaps: Vec<_> = intervals.iter().filter(overlap).cloned().collect();
         let tie = |it: &StaleInterval| {
             let created = reader.pod.created;
             it.until.by.filter(|_| {
@@ -118,6 +122,9 @@ impl Knowledge<'_> {
         let left_out = history.left_out.as_ref().filter(|it| it.touches(keys.as_ref())).map(|it| it.until);
         if vouched == Vouched::Reloaded && stored.is_current {
             return judged(State::Fresh, Proof::Reloaded);
+        }
+        if intervals.iter().any(|it| rule.report_due(&reader.pod, it) > Some(stored.now)) {
+            return judged(State::Unknown, "its kubelet may have yet to report a restart");
         }
         let is_complete = stored.is_current
             && holds(stored.followed.as_ref(), keys.as_ref(), &annotations.ignore_keys)
@@ -185,8 +192,8 @@ impl Knowledge<'_> {
     }
 }
 
-/// The times in which the pod may have read something other than today's data.
-fn overlaps(reader: &Reader, Stored { record, settings, .. }: &Stored<'_>) -> Vec<StaleInterval> {
+/// The times in which the pod would have read something other than today's data.
+fn intervals_of(reader: &Reader, Stored { record, settings, .. }: &Stored<'_>) -> Vec<StaleInterval> {
     // The question is what a pod holds, so the settings that say which changes are worth a restart do not count.
     let settings = Settings { reload_on_delete: true, reload_on_create: false, ..(*settings).clone() };
     let subscription = Subscription {
@@ -196,7 +203,5 @@ fn overlaps(reader: &Reader, Stored { record, settings, .. }: &Stored<'_>) -> Ve
         uses: reader.uses.clone(),
         ignored: Default::default(),
     };
-    let mut found = intervals::of(&subscription, ChangeSeq::default(), &settings);
-    found.retain(|interval| Evidence::default().clears(&reader.pod, interval).is_none());
-    found
+    intervals::of(&subscription, ChangeSeq::default(), &settings)
 }

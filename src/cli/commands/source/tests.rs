@@ -69,13 +69,17 @@ fn lull(change: impl FnOnce(&mut Value)) -> FleetReport {
     let mut ledger = Ledger::default();
     ledger.sources.insert(db(), serde_json::from_value(record).unwrap());
     let instance = Instance { watched: Some(at(NOW)), ..output_tests::instance(ledger) };
+    let reports = vec![web(&instance).report(at(NOW))];
+    FleetReport { instances: vec![instance], reports, unwatched: Vec::new(), gaps: Vec::new(), now: at(NOW) }
+}
+
+fn web(instance: &Instance) -> Subject<'_> {
     let web = json!({
         "metadata": { "namespace": "shop", "name": "web", "annotations": { "reloader.stakater.com/auto": "true" } },
         "spec": { "template": { "spec": { "containers": [env("password")] } } },
     });
     let web = instance.decoder().workload(WorkloadKind::DEPLOYMENT, &web.to_string(), at(NOW)).unwrap();
-    let reports = vec![Subject::new(&instance, web, None).report(at(NOW))];
-    FleetReport { instances: vec![instance], reports, unwatched: Vec::new(), gaps: Vec::new(), now: at(NOW) }
+    Subject::new(instance, web, None)
 }
 
 fn db() -> SourceId {
@@ -184,6 +188,27 @@ fn a_history_clears_a_pod_only_for_keys_and_times_that_it_covers() {
 }
 
 #[test]
+fn no_pod_is_cleared_of_a_value_that_was_undone_until_its_kubelet_has_had_time_to_report() {
+    for (undone, expected) in [(NOW - 14, [Unknown, Stale]), (NOW - 15, [Fresh, Fresh])] {
+        let version = |seq: u64, differences: Value, second: i64| {
+            let bounds = json!({ "earliest": at(second), "latest": at(second) });
+            json!({ "content": { "known": differences }, "end": { "seq": seq, "bounds": bounds, "written": at(second) } })
+        };
+        let passing = json!([["password", "AAAAAAAAAAE"]]);
+        let lull = lull(|record| {
+            record["history"]["past"] =
+                json!([version(7, json!([]), undone - 2), version(8, passing, undone)]);
+            record["history"]["written"] = json!(at(undone));
+        });
+        let (old, source) = (pod(4000, env("password")), written(&[("password", undone)]));
+        let mut web = web(&lull.instances[0]);
+        web.pods = Some(vec![readers(&old)[0].pod.clone()]);
+        let report = web.report(at(NOW));
+        assert_eq!([state(&old, &source, Some(&lull)), report.state], expected);
+    }
+}
+
+#[test]
 fn a_volume_is_filled_before_its_container_starts() {
     let slow = |created, started, mount: &Value| {
         let mut pod = pod_on(0, created, started, json!({ "name": "app", "volumeMounts": [mount] }));
@@ -216,6 +241,7 @@ fn a_pod_still_holds_a_deleted_source_whatever_lull_makes_of_its_workload() {
         followed: None,
         is_current: true,
         lingers: false,
+        now: at(NOW),
     };
     let knowledge =
         Knowledge { sighted: &Sighted::Absent(at(NOW - 5)), stored: Some(stored), lists: &Lists::new() };
