@@ -232,6 +232,8 @@ impl Applier<'_, '_> {
             }
             (Finding::PausedSince(since), Some(pending)) => pending.paused_since = Some(since),
             (Finding::Replaced, _) => self.succeed(assessment),
+            (Finding::Provisional(finding, due), _) => self.episode().provisional = Some((finding, due)),
+            (Finding::Verified(finding), _) => state.record.verified = Some(finding),
             (Finding::Unannounced { .. } | Finding::PausedSince(_), None) => {}
         }
     }

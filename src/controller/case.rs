@@ -151,6 +151,10 @@ pub(super) enum Finding {
     PausedSince(Time),
     /// The open restart has replaced every pod, though a doubt remains.
     Replaced,
+    /// Every pod is fresh, unless a kubelet reports a restart by this time.
+    Provisional(VerifiedFresh, Time),
+    /// Such a finding has held, though a later change is in doubt.
+    Verified(VerifiedFresh),
 }
 
 /// An Event that is sent once in an episode.

@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use super::retry::Attempts;
 use crate::model::{
-    ChangeSeq, DeployOwner, Pod, PodsAtWrite, Restart, Status, TemplateStamp, Time, Wait, WaitsFor, Way,
-    Workload,
+    ChangeSeq, DeployOwner, Pod, PodsAtWrite, Restart, Status, TemplateStamp, Time, VerifiedFresh, Wait,
+    WaitsFor, Way, Workload,
 };
 use crate::policy::assess::Assessment;
 use crate::policy::overrides::NamespacePolicy;
@@ -154,6 +154,8 @@ pub(super) struct Episode {
     pub burst: Option<Burst>,
     /// The latest change that has been counted into a burst.
     pub noticed: ChangeSeq,
+    /// A finding that every pod is fresh, and the time by which a kubelet's report could overturn it.
+    pub provisional: Option<(VerifiedFresh, Time)>,
     pub attempts: Attempts,
     /// The last write met a conflict, so the workload is read again with its pods.
     pub needs_reread: bool,

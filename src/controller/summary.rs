@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Controller;
 use super::holds::debounce::DEBOUNCE;
 use super::holds::policy::APPROVAL;
+use super::holds::sources::KUBELET;
 use super::holds::{self, deploys};
 use super::state::WorkloadState;
 use crate::model::{
@@ -164,6 +165,7 @@ fn conditions(
             "Every pod was reloaded in place, some without proof of the new files".into()
         }
         Freshness::Reloading => format!("The {} is reloading in place{cause}{hold}", state.id().kind),
+        Freshness::Stale if state.is_held_by(&[&KUBELET]) => format!("A restart may be due{cause}{hold}"),
         Freshness::Stale => format!("A restart is due{cause}{hold}"),
         Freshness::Restarting => format!("The {} is restarting{cause}{hold}", state.id().kind),
         Freshness::Stuck => {

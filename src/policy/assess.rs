@@ -393,9 +393,14 @@ impl Assessment<'_> {
         let is_retried = has_changed
             && self.verdict.as_ref().is_some_and(is_gone)
             && self.progress.iter().all(|it| it.trouble.is_none());
+        // The config has been taken back as well as the template, and only the kubelets' reports are awaited.
+        let is_repaired = restart.outcome == Some(Outcome::Reverted)
+            && has_changed
+            && self.verdict.as_ref().is_some_and(|it| it.reports_due.is_some());
         let has_failed =
             restart.failed && matches!(restart.outcome, Some(Outcome::Stuck | Outcome::Reverted));
-        (has_failed && !correction_is_due && !is_retried && soaks_until.is_none()).then_some(trouble)
+        let may_end = correction_is_due || is_retried || is_repaired || soaks_until.is_some();
+        (has_failed && !may_end).then_some(trouble)
     }
 
     /// Whether the config has changed since a restart of lull's that the workload's controller has given up.

@@ -166,3 +166,27 @@ fn first_statuses_are_paced_and_no_restart_waits_for_them() {
         assert!(second.len() <= 20, "{second:?}");
     }
 }
+
+#[test]
+fn a_workload_that_was_rolled_back_with_its_config_is_not_stuck_while_its_kubelets_may_report() {
+    let (mut kit, db, [web]) = at_rest(Settings::default(), [deployment("web")]);
+    kit.set(db, "password", "bad");
+    kit.pass(5);
+    kit.expect_restart(web);
+    // The rollout stalls with no pod to blame, as under a quota.
+    kit.set_ready(web, true);
+    kit.pass(HOUR);
+    kit.expect_event(web, "RolloutStuck").says(&["no progress"]);
+    assert_eq!(kit.published(), ["restarting", "stuck"]);
+    kit.set(db, "password", "one");
+    kit.revert(web);
+    kit.take_writes();
+    kit.roll_out(web);
+    kit.pass(14);
+    kit.expect_hold(web, "kubelet");
+    let ready = &kit.statuses.objects[&web]["status"]["conditions"][0];
+    assert!(ready["message"].as_str().unwrap().starts_with("A restart may be due"), "{ready}");
+    kit.pass(MINUTE);
+    kit.expect_event(web, "Recovered");
+    assert_eq!(kit.published(), ["stale", "fresh"]);
+}

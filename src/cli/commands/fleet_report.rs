@@ -226,7 +226,8 @@ async fn reports_on(api: &Api, all: &[Instance], raw: &Raw, depth: Depth) -> Res
 }
 
 async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Result<Report, api::Error> {
-    let decoder = instance.decoder();
+    // The pods show nothing that is later than the request for them.
+    let (decoder, asked_at) = (instance.decoder(), api.now());
     let mut workload = decoder.workload(raw.id.kind, &raw.json, api.now())?;
     let mut surveyed = None;
     if workload.template.from_pods {
@@ -259,7 +260,7 @@ async fn report(api: &Api, instance: &Instance, raw: &Raw, depth: Depth) -> Resu
     {
         subject.namespace = policy;
     }
-    let report = subject.report(api.now());
+    let report = subject.report(asked_at);
     Ok(match published {
         Some(published) => published.complete(report, &subject.workload, api.now()),
         None => report,

@@ -2,7 +2,7 @@
 
 use super::deploys;
 use super::pacing::until_listed;
-use super::sources::IMMUTABLE;
+use super::sources::{IMMUTABLE, KUBELET};
 use crate::controller::case::{Case, Ruling};
 use crate::controller::state::WorkloadState;
 use crate::model::{Hold, Reason, Reported, Restart, WaitsFor, WorkloadId};
@@ -30,8 +30,8 @@ pub(super) fn after(&Case { context, state, .. }: &Case<'_>) -> Ruling {
     let cycles = context.workloads.cycles(&id.namespace);
     let leads_back = |other: &WorkloadId| cycles.is_some_and(|cycles| cycles.joins(id, other));
     let is_busy = |other: &WorkloadState| {
-        // No restart will ever make a workload fresh whose immutable source was created again.
-        let stale = other.record.pending.is_some() && !other.is_held_by(&[&IMMUTABLE]);
+        // Under these holds no pod is known to be stale, and the doubt may never end.
+        let stale = other.record.pending.is_some() && !other.is_held_by(&[&IMMUTABLE, &KUBELET]);
         stale || other.record.restart.as_ref().is_some_and(Restart::is_open)
     };
     let mut outside_cycle = firsts.iter().filter(|first| !leads_back(first));

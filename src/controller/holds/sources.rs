@@ -1,7 +1,9 @@
 //! Holds for sources with which a restart would do no good, and for kubelets that may be behind.
 
 use crate::controller::case::{Case, Finding, Goal, Ruling};
-use crate::model::{Hold, Reason, Reference, Reported, SourceId, SourceKind, Time, WaitsFor, Workload, list};
+use crate::model::{
+    Hold, Reason, Reference, Reported, SourceId, SourceKind, Time, VerifiedFresh, WaitsFor, Workload, list,
+};
 use crate::policy::subscription::{self, Sources};
 
 pub(super) const MISSING: Hold = Hold::new(
@@ -24,7 +26,7 @@ pub(super) const OUTAGE: Hold = Hold::new(
     "lull goes on when the kubelets have had time to catch up",
 );
 
-pub(super) const KUBELET: Hold = Hold::new(
+pub(in crate::controller) const KUBELET: Hold = Hold::new(
     "kubelet",
     WaitsFor::Event,
     Reported::Never,
@@ -41,12 +43,23 @@ pub(super) fn outage(&Case { context, assessment, goal, .. }: &Case<'_>) -> Ruli
     Ruling::wait(end.map(|end| OUTAGE.because(detail(end)).until(end)))
 }
 
-/// A value has come and gone, and a container that restarted on it may not show in its pod's status yet.
-pub(super) fn late_reports(&Case { context, verdict, .. }: &Case<'_>) -> Ruling {
-    let detail = "a kubelet may have yet to report a restart on a value that was undone";
-    Ruling::wait(
-        verdict.reports_due.filter(|due| *due > context.now).map(|due| KUBELET.because(detail).until(due)),
-    )
+/// A value has come and gone, or may have, and a container that restarted on it may not show in its pod's status yet.
+pub(super) fn late_reports(&Case { context, state, assessment, verdict, .. }: &Case<'_>) -> Ruling {
+    let Some(due) = verdict.reports_due.filter(|due| *due > context.now) else { return Ruling::PASS };
+    let detail = "no pod looks stale, but a kubelet may have yet to report a restart on an earlier value";
+    let ruling = Ruling::wait(KUBELET.because(detail).until(due));
+    let finding = assessment.fresh_as_of(context.sources.seq());
+    // A value can keep coming and going. The first finding then holds once its reports are in, and the next one waits.
+    let is_news =
+        |it: &VerifiedFresh| it.seq >= assessment.verified_through && *it == assessment.fresh_as_of(it.seq);
+    match state.episode.as_ref().and_then(|episode| episode.provisional).filter(|(it, _)| is_news(it)) {
+        None => ruling.noting(Finding::Provisional(finding, due)),
+        Some((earlier, its_due)) if state.snapshot().is_some_and(|it| its_due <= it.basis.at) => ruling
+            .noting(Finding::Verified(earlier))
+            .noting(Finding::Replaced)
+            .noting(Finding::Provisional(finding, due)),
+        Some(_) => ruling,
+    }
 }
 
 /// Nothing restarts while new pods could not start.

@@ -190,7 +190,7 @@ impl Pace<'_> {
             // It is stale for what only a restart brings, and a refusal holds that.
             _ if note.is_finished() => return Err(REFUSED.because(HAS_FAILED)),
             Visited::Unproven => {
-                "without proof of the new files, lull repeats itself for three minutes".into()
+                "without proof of the new files, lull repeats itself for up to three minutes".into()
             }
             Visited::Undelivered => format!("pod {} has yet to get the new files", pod.name),
             _ => format!("pod {} has yet to answer", pod.name),
