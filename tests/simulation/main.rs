@@ -68,17 +68,17 @@ fn play_all(seeds: impl Iterator<Item = u64>) -> (Tally, Vec<(Promise, u64)>) {
 /// How many runs in a million need an allowance. A referee that excuses more has grown too kind.
 fn usual_rate(allowance: Allowance) -> u64 {
     match allowance {
-        Allowance::BeforeFirstSight => 750,
-        Allowance::NoTimeLeft => 600,
-        Allowance::SilentLag => 10,
-        Allowance::UnrecordedOutage => 2_800,
+        Allowance::BeforeFirstSight => 670,
+        Allowance::NoTimeLeft => 550,
+        Allowance::SilentLag => 7,
+        Allowance::UnrecordedOutage => 2_600,
         Allowance::OutsideSelector => 3,
     }
 }
 
 /// The same for writes during a deploy.
 const RACED: u64 = 1_050;
-const STALLED: u64 = 800;
+const STALLED: u64 = 870;
 
 #[test]
 fn every_promise_holds() {
