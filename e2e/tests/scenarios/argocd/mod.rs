@@ -50,6 +50,21 @@ impl<'a> App<'a> {
         let options = &self.t.get(&self.object)["spec"]["syncPolicy"]["syncOptions"];
         let operation = json!({"sync": {"revision": revision, "syncOptions": options}});
         self.t.patch(&self.object, json!({"operation": operation, "status": {"operationState": null}}));
+        self.wait_until_taken_up("the sync has begun", |app| !app["status"]["operationState"].is_null());
+    }
+
+    /// Argo CD puts the answer to its own write into its cache, even over a later version. So it can overlook a request
+    /// until the Application changes again.
+    #[track_caller]
+    fn wait_until_taken_up(&self, what: &str, is_taken_up: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, || {
+            let app = self.t.get(&self.object);
+            if !is_taken_up(&app) {
+                self.t.annotate(&self.object, "e2e/seen", &Timestamp::now().as_second().to_string());
+                return None;
+            }
+            Some(app)
+        })
     }
 
     #[track_caller]
@@ -65,10 +80,8 @@ impl<'a> App<'a> {
     pub fn refreshed(&self) -> Value {
         const REFRESH: &str = "argocd.argoproj.io/refresh";
         self.t.annotate(&self.object, REFRESH, "normal");
-        eventually("the app is refreshed", || {
-            let app = self.t.get(&self.object);
-            app["metadata"]["annotations"][REFRESH].is_null().then(|| app["status"].clone())
-        })
+        let is_done = |app: &Value| app["metadata"]["annotations"][REFRESH].is_null();
+        self.wait_until_taken_up("the app is refreshed", is_done)["status"].take()
     }
 }
 
