@@ -53,6 +53,10 @@ pub fn a_reload_ends_without_a_restart_wherever_lull_is_killed(t: &Scenario) {
         trap.send_replace(place);
         t.set(&rules, RULES, &rule(&name));
         eventually(&format!("lull has got to {place:?}"), || *trap.borrow() == Trap::Sprung);
+        // A change that the ledger lacks would be a write that lull did not watch, for which it repeats its calls.
+        eventually("the ledger has the change", || {
+            matches!(run(t, "status").row("deployment/prometheus").get(1), Some(&("stale" | "reloading")))
+        });
         lull.kill();
         lull.start();
 
