@@ -90,7 +90,7 @@ fn a_restart_that_is_reported_late_is_found_while_the_value_keeps_coming_and_goi
         kit.pass_and_set(1, db, "password", "one");
         kit.pass(3);
         // The status dates the start at the last `other` but one.
-        kit.skew_nodes(-15);
+        kit.skew_nodes(-14);
         kit.restart_container(web);
         kit.skew_nodes(0);
         kit.pass(2);

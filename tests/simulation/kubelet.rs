@@ -127,10 +127,11 @@ impl Cluster {
         }
         (self.nodes[node].dead, self.had_absent_pod) = (true, true);
         for pod in 0..self.pods.len() {
-            if self.pods[pod].node == node {
-                self.report_start(pod);
+            if self.pods[pod].node != node {
+                continue;
             }
-            if self.pods[pod].node == node && self.pods[pod].is_ready() {
+            self.report_start(pod);
+            if self.pods[pod].is_ready() {
                 self.set_phase(pod, Phase::Running);
             }
         }
@@ -155,10 +156,7 @@ impl Cluster {
                 None => (self.pods[number].phase, self.had_absent_pod) = (Phase::Blocked, true),
                 Some(config) => {
                     let start = Start { at: self.report(number, Phase::Running), editions };
-                    let pod = &mut self.pods[number];
-                    pod.first.get_or_insert(start);
-                    [pod.last, pod.files, pod.loaded] = [Some(start); 3];
-                    self.sync_later(number);
+                    self.start_container(number, start);
                     self.agenda.note(format_args!("pod {number} starts on {config:?}"));
                     self.agenda.soon(20..4_000, Task::Kubelet { pod: number });
                 }
@@ -173,6 +171,14 @@ impl Cluster {
         }
     }
 
+    /// The container reads its variables and its files, whether or not the status says so yet.
+    fn start_container(&mut self, number: usize, start: Start) {
+        let pod = &mut self.pods[number];
+        pod.first.get_or_insert(start);
+        [pod.last, pod.files, pod.loaded] = [Some(start); 3];
+        self.sync_later(number);
+    }
+
     pub fn restart_container(&mut self, pod: usize) {
         self.report(pod, Phase::Starting);
         self.agenda.soon(20..4_000, Task::Kubelet { pod });
@@ -185,8 +191,7 @@ impl Cluster {
         };
         let pod = &mut self.pods[number];
         pod.shown = pod.shown.or(pod.last);
-        [pod.last, pod.files, pod.loaded] = [Some(start); 3];
-        self.sync_later(number);
+        self.start_container(number, start);
         self.agenda.note(format_args!("pod {number} starts on {config:?}, unreported"));
         self.agenda.after(ms, Task::Report { pod: number });
     }

@@ -49,7 +49,8 @@ impl Cluster {
     fn visit_pod(&mut self, id: Ref, pod: &mut Pod, visit: &Visit) -> Result<(), Failure> {
         self.write_note(pod, visit.note);
         (self.visits.touches, self.visits.last) = (self.visits.touches + 1, Some(visit.clone()));
-        let files = if self.visits.withheld { pod.read.clone() } else { self.config(id) };
+        let today = self.config(id);
+        let files = if self.visits.withheld { &pod.read } else { &today }.clone();
         let holds = |value| {
             let has = |(source, data): (&Ref, &Value)| {
                 data.as_object().unwrap().values().any(|own| *own == source.encode(value))
@@ -68,7 +69,7 @@ impl Cluster {
                     .find(|(id, _)| is_source(id))
                     .and_then(|(_, data)| data.get(&*file.key).cloned())
             };
-            value(&files) == value(&self.config(id))
+            value(&files) == value(&today)
         };
         let (has_arrived, proves) =
             (visit.proof.iter().flatten().all(is_right), looks && visit.is_conclusive);
